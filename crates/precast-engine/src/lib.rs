@@ -1,0 +1,1 @@
+//! The queue, scheduler, memory budgets and device workers of the precast prover.

@@ -1,0 +1,1 @@
+//! Filecoin requests as circuits, witnesses and public inputs for the precast prover.

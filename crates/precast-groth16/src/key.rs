@@ -1,0 +1,111 @@
+//! What a backend is given: a circuit with its parameters, and the values to prove.
+
+use std::sync::Arc;
+
+use precast_pce::{Matrix, Pce, Rows, Shape};
+use precast_srs::{Query, Srs};
+use precast_witness::Witness;
+
+use crate::{MAX_BATCH, ProverError};
+
+/// A circuit and parameters whose sizes agree. Cheap to clone.
+#[derive(Clone)]
+pub struct ProvingKey {
+    shape: Arc<Shape>,
+    pce: Option<Arc<Pce>>,
+    srs: Arc<dyn Srs>,
+}
+
+impl ProvingKey {
+    /// Pairs a compiled circuit with its parameters.
+    pub fn new(pce: Arc<Pce>, srs: Arc<dyn Srs>) -> Result<Self, ProverError> {
+        let key = Self::without_pce(pce.shape().clone(), srs)?;
+        Ok(Self { pce: Some(pce), ..key })
+    }
+
+    /// A key for assignments that bring their own rows.
+    pub fn without_pce(shape: Arc<Shape>, srs: Arc<dyn Srs>) -> Result<Self, ProverError> {
+        let sizes = [
+            ("inputs", srs.verifying_key().ic.len(), shape.inputs()),
+            ("H points", srs.points(Query::H), shape.domain() - 1),
+            ("L points", srs.points(Query::L), shape.aux()),
+            ("A points", srs.points(Query::A), shape.a().count()),
+            ("B1 points", srs.points(Query::B1), shape.b().count()),
+            ("B2 points", srs.points(Query::B2), shape.b().count()),
+        ];
+        match sizes.into_iter().find(|(_, found, needed)| found != needed) {
+            Some((what, found, needed)) => Err(ProverError::Mismatch(format!(
+                "{} is for another circuit: it has {found} {what} where this one needs {needed}",
+                srs.name()
+            ))),
+            None => Ok(Self { shape, pce: None, srs }),
+        }
+    }
+
+    /// The circuit's sizes and densities.
+    pub fn shape(&self) -> &Arc<Shape> {
+        &self.shape
+    }
+
+    /// The compiled circuit, if there is one.
+    pub fn pce(&self) -> Option<&Arc<Pce>> {
+        self.pce.as_ref()
+    }
+
+    /// The parameters.
+    pub fn srs(&self) -> &Arc<dyn Srs> {
+        &self.srs
+    }
+
+    /// Checks that `batch` can be proved with this key. Every backend does so before it indexes anything.
+    pub fn check(&self, batch: &[Assignment]) -> Result<(), ProverError> {
+        if !(1..=MAX_BATCH).contains(&batch.len()) {
+            return Err(ProverError::Misuse("a batch holds 1 to 16 partitions"));
+        }
+        for assignment in batch {
+            let rows = match (assignment.rows(), &self.pce) {
+                (Some(rows), _) => rows.of(Matrix::A).len(),
+                (None, Some(_)) => self.shape.rows(),
+                (None, None) => return Err(ProverError::Misuse("a key without a PCE needs ready rows")),
+            };
+            let witness = assignment.witness();
+            let found = (witness.inputs().len(), witness.aux_len(), rows);
+            let needed = (self.shape.inputs(), self.shape.aux(), self.shape.rows());
+            if found != needed {
+                return Err(ProverError::Mismatch(format!(
+                    "the witness has (inputs, auxiliary variables, rows) = {found:?} where the circuit has {needed:?}"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The values of one partition. Cheap to clone.
+#[derive(Clone)]
+pub struct Assignment {
+    witness: Arc<Witness>,
+    rows: Option<Arc<Rows>>,
+}
+
+impl Assignment {
+    /// A witness whose rows the backend computes from the key's PCE.
+    pub fn new(witness: Witness) -> Self {
+        Self { witness: Arc::new(witness), rows: None }
+    }
+
+    /// A witness with rows that were evaluated during synthesis.
+    pub fn with_rows(witness: Witness, rows: Rows) -> Self {
+        Self { witness: Arc::new(witness), rows: Some(Arc::new(rows)) }
+    }
+
+    /// The witness.
+    pub fn witness(&self) -> &Witness {
+        &self.witness
+    }
+
+    /// The ready rows, if it has them.
+    pub fn rows(&self) -> Option<&Rows> {
+        self.rows.as_deref()
+    }
+}

@@ -1,0 +1,1 @@
+//! Finds and runs nvcc for precast's build scripts.

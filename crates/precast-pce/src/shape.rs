@@ -1,0 +1,92 @@
+//! What a prover must know of a circuit, with or without its matrices.
+
+use blstrs::Scalar;
+use precast_witness::RankedBitmap;
+
+/// One of the three matrices of `Aw * Bw = Cw`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Matrix {
+    /// The left factors.
+    A = 0,
+    /// The right factors.
+    B = 1,
+    /// The products.
+    C = 2,
+}
+
+/// The variables that have a non-zero coefficient somewhere in a matrix.
+///
+/// The matrix's query holds one point for each, inputs first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Density {
+    pub(crate) inputs: RankedBitmap,
+    pub(crate) aux: RankedBitmap,
+}
+
+impl Density {
+    /// The inputs that are used, the constant one first.
+    pub fn inputs(&self) -> &RankedBitmap {
+        &self.inputs
+    }
+
+    /// The auxiliary variables that are used.
+    pub fn aux(&self) -> &RankedBitmap {
+        &self.aux
+    }
+
+    /// The number of points in the query.
+    pub fn count(&self) -> usize {
+        self.inputs.count() + self.aux.count()
+    }
+}
+
+/// A circuit's sizes and query densities.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Shape {
+    pub(crate) rows: usize,
+    pub(crate) a: Density,
+    pub(crate) b: Density,
+}
+
+impl Shape {
+    /// The constraints, plus the row `input * 0 = 0` that Groth16 appends for each input.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The public inputs, the constant one included.
+    pub fn inputs(&self) -> usize {
+        self.a.inputs.bits().len()
+    }
+
+    /// The auxiliary variables.
+    pub fn aux(&self) -> usize {
+        self.a.aux.bits().len()
+    }
+
+    /// The size of the evaluation domain: the rows, rounded up to a power of two.
+    pub fn domain(&self) -> usize {
+        self.rows.next_power_of_two()
+    }
+
+    /// The variables of the A query. Every input is among them.
+    pub fn a(&self) -> &Density {
+        &self.a
+    }
+
+    /// The variables of both B queries.
+    pub fn b(&self) -> &Density {
+        &self.b
+    }
+}
+
+/// The vectors `Aw`, `Bw` and `Cw`, each of [`Shape::rows`] values.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rows(pub(crate) [Vec<Scalar>; 3]);
+
+impl Rows {
+    /// The product of one matrix with the witness.
+    pub fn of(&self, matrix: Matrix) -> &[Scalar] {
+        &self.0[matrix as usize]
+    }
+}

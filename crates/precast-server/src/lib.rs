@@ -1,0 +1,1 @@
+//! The precast daemon: cuzk's gRPC protocol, status pages and configuration.

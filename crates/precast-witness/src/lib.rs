@@ -1,0 +1,9 @@
+//! The packed witness of the precast prover, and the constraint system that fills it.
+
+mod bitmap;
+mod packed;
+mod system;
+
+pub use bitmap::{Bitmap, RankedBitmap};
+pub use packed::{Value, Witness, WitnessBuilder};
+pub use system::generate;

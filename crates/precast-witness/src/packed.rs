@@ -1,0 +1,158 @@
+//! A circuit's values at one bit for each boolean.
+
+use blstrs::Scalar;
+use ff::Field;
+
+use crate::{Bitmap, RankedBitmap};
+
+/// An auxiliary value as it is stored.
+#[derive(Clone, Copy, Debug)]
+pub enum Value<'a> {
+    /// Zero or one.
+    Bit(bool),
+    /// Any field element, zero and one included.
+    Wide(&'a Scalar),
+}
+
+/// The values of all of a circuit's variables.
+///
+/// Packing is an encoding, not an assumption: a producer may store any position as wide, so two
+/// witnesses are equal when their decoded values are.
+#[derive(Clone)]
+pub struct Witness {
+    inputs: Vec<Scalar>,
+    bits: Bitmap,
+    wide: RankedBitmap,
+    wide_values: Vec<Scalar>,
+}
+
+impl Witness {
+    /// The public inputs, starting with the constant one.
+    pub fn inputs(&self) -> &[Scalar] {
+        &self.inputs
+    }
+
+    /// The number of auxiliary variables.
+    pub fn aux_len(&self) -> usize {
+        self.bits.len()
+    }
+
+    /// The auxiliary variables that are stored as a one bit. Wide positions are clear.
+    pub fn bits(&self) -> &Bitmap {
+        &self.bits
+    }
+
+    /// The auxiliary variables that are stored as field elements.
+    pub fn wide(&self) -> &RankedBitmap {
+        &self.wide
+    }
+
+    /// The values at the [`wide`](Self::wide) positions, in order.
+    pub fn wide_values(&self) -> &[Scalar] {
+        &self.wide_values
+    }
+
+    /// Auxiliary variable `index` as it is stored.
+    #[inline]
+    pub fn value(&self, index: usize) -> Value<'_> {
+        if self.wide.bits().get(index) {
+            Value::Wide(&self.wide_values[self.wide.rank(index)])
+        } else {
+            Value::Bit(self.bits.get(index))
+        }
+    }
+
+    /// Auxiliary variable `index`, decoded.
+    #[inline]
+    pub fn aux(&self, index: usize) -> Scalar {
+        match self.value(index) {
+            Value::Bit(false) => Scalar::ZERO,
+            Value::Bit(true) => Scalar::ONE,
+            Value::Wide(value) => *value,
+        }
+    }
+
+    /// The heap memory that the values take.
+    pub fn size_in_bytes(&self) -> usize {
+        size_of_val(self.inputs())
+            + size_of_val(self.wide_values())
+            + 2 * size_of_val(self.bits.words())
+            + size_of_val(self.wide.ranks())
+    }
+}
+
+impl PartialEq for Witness {
+    fn eq(&self, other: &Self) -> bool {
+        self.inputs == other.inputs
+            && self.aux_len() == other.aux_len()
+            && (0..self.aux_len()).all(|i| self.aux(i) == other.aux(i))
+    }
+}
+
+impl std::fmt::Debug for Witness {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Witness")
+            .field("inputs", &self.inputs.len())
+            .field("aux", &self.aux_len())
+            .field("wide", &self.wide_values.len())
+            .finish()
+    }
+}
+
+/// Collects a run of variables in the order in which a circuit allocates them.
+///
+/// The constant one is not part of any run: [`finish`](Self::finish) adds it, so runs that were filled
+/// apart can be joined without a stray input.
+#[derive(Clone, Debug, Default)]
+pub struct WitnessBuilder {
+    inputs: Vec<Scalar>,
+    bits: Bitmap,
+    wide: Bitmap,
+    wide_values: Vec<Scalar>,
+}
+
+impl WitnessBuilder {
+    /// Appends a public input and returns its index, counting the constant one.
+    pub fn push_input(&mut self, value: Scalar) -> usize {
+        self.inputs.push(value);
+        self.inputs.len()
+    }
+
+    /// Appends an auxiliary variable, as a bit if it is one, and returns its index.
+    #[inline]
+    pub fn push(&mut self, value: Scalar) -> usize {
+        let index = self.bits.len();
+        if value == Scalar::ZERO || value == Scalar::ONE {
+            self.push_bits(u64::from(value == Scalar::ONE), 1);
+        } else {
+            self.push_wide(value);
+        }
+        index
+    }
+
+    /// Appends the low `count` bits of `bits` as auxiliary variables, lowest first.
+    #[inline]
+    pub fn push_bits(&mut self, bits: u64, count: u32) {
+        self.bits.push(bits, count);
+        self.wide.push(0, count);
+    }
+
+    /// Appends an auxiliary variable as a field element, whatever its value.
+    #[inline]
+    pub fn push_wide(&mut self, value: Scalar) {
+        self.bits.push(0, 1);
+        self.wide.push(1, 1);
+        self.wide_values.push(value);
+    }
+
+    /// The witness that holds the constant one and then these variables.
+    pub fn finish(mut self) -> Witness {
+        self.inputs.insert(0, Scalar::ONE);
+        Witness {
+            inputs: self.inputs,
+            bits: self.bits,
+            wide: RankedBitmap::new(self.wide),
+            wide_values: self.wide_values,
+        }
+    }
+}
