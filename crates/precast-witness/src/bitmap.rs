@@ -65,10 +65,36 @@ impl Bitmap {
 
     /// Appends all of `other`.
     pub fn append(&mut self, other: &Self) {
-        self.words.reserve(other.words.len());
-        for (i, &word) in other.words.iter().enumerate() {
-            self.push(word, (other.len - 64 * i).min(64) as u32);
+        let used = self.len % 64;
+        self.len += other.len;
+        match (self.words.last_mut(), &other.words[..]) {
+            (Some(last), words @ [first, ..]) if used != 0 => {
+                *last |= first << used;
+                self.words.extend(words.windows(2).map(|pair| pair[0] >> (64 - used) | pair[1] << used));
+                if self.words.len() < self.len.div_ceil(64) {
+                    self.words.push(words[words.len() - 1] >> (64 - used));
+                }
+            }
+            (_, words) => self.words.extend_from_slice(words),
         }
+    }
+
+    /// Makes room for `count` more bits.
+    pub(crate) fn reserve(&mut self, count: usize) {
+        self.words.reserve_exact((self.len + count).div_ceil(64) - self.words.len());
+    }
+
+    /// Appends clear bits until there are `len` bits, which is at least as many as there are.
+    pub(crate) fn pad_to(&mut self, len: usize) {
+        debug_assert!(len >= self.len);
+        self.words.resize(len.div_ceil(64), 0);
+        self.len = len;
+    }
+
+    /// Appends `count` set bits.
+    pub(crate) fn push_ones(&mut self, count: usize) {
+        (0..count / 64).for_each(|_| self.push(u64::MAX, 64));
+        self.push(u64::MAX, (count % 64) as u32);
     }
 
     /// The positions of the set bits, ascending.

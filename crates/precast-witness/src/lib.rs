@@ -2,8 +2,10 @@
 
 mod bitmap;
 mod packed;
+mod run;
 mod system;
 
 pub use bitmap::{Bitmap, RankedBitmap};
 pub use packed::{Value, Witness, WitnessBuilder};
+pub use run::{Run, UnevenRuns};
 pub use system::generate;

@@ -1,7 +1,9 @@
 //! A circuit's values at one bit for each boolean.
 
+use bellpepper_core::Index;
 use blstrs::Scalar;
 use ff::Field;
+use rayon::prelude::*;
 
 use crate::{Bitmap, RankedBitmap};
 
@@ -79,13 +81,35 @@ impl Witness {
             + 2 * size_of_val(self.bits.words())
             + size_of_val(self.wide.ranks())
     }
+
+    /// The first variable, inputs before auxiliaries, that decodes to another value in `other` or that only
+    /// one of the two has.
+    pub fn first_difference(&self, other: &Self) -> Option<Index> {
+        let inputs = self.inputs.len().max(other.inputs.len());
+        if let Some(input) = (0..inputs).find(|&i| self.inputs.get(i) != other.inputs.get(i)) {
+            return Some(Index::Input(input));
+        }
+        let shared = self.aux_len().min(other.aux_len());
+        (0..shared.div_ceil(64))
+            .into_par_iter()
+            .filter(|&word| !self.same_bits_only(other, word))
+            .find_map_first(|word| {
+                (64 * word..shared.min(64 * word + 64)).find(|&i| self.aux(i) != other.aux(i))
+            })
+            .or((self.aux_len() != other.aux_len()).then_some(shared))
+            .map(Index::Aux)
+    }
+
+    /// Whether both hold nothing but bits in bitmap word `word`, and the same ones.
+    fn same_bits_only(&self, other: &Self, word: usize) -> bool {
+        self.wide.bits().words()[word] | other.wide.bits().words()[word] == 0
+            && self.bits.words()[word] == other.bits.words()[word]
+    }
 }
 
 impl PartialEq for Witness {
     fn eq(&self, other: &Self) -> bool {
-        self.inputs == other.inputs
-            && self.aux_len() == other.aux_len()
-            && (0..self.aux_len()).all(|i| self.aux(i) == other.aux(i))
+        self.first_difference(other).is_none()
     }
 }
 
@@ -105,10 +129,10 @@ impl std::fmt::Debug for Witness {
 /// apart can be joined without a stray input.
 #[derive(Clone, Debug, Default)]
 pub struct WitnessBuilder {
-    inputs: Vec<Scalar>,
-    bits: Bitmap,
-    wide: Bitmap,
-    wide_values: Vec<Scalar>,
+    pub(crate) inputs: Vec<Scalar>,
+    pub(crate) bits: Bitmap,
+    pub(crate) wide: Bitmap,
+    pub(crate) wide_values: Vec<Scalar>,
 }
 
 impl WitnessBuilder {
@@ -143,6 +167,13 @@ impl WitnessBuilder {
         self.bits.push(0, 1);
         self.wide.push(1, 1);
         self.wide_values.push(value);
+    }
+
+    /// Appends the inputs and positions of `other`, but not its wide values.
+    pub(crate) fn append_layout(&mut self, other: &Self) {
+        self.inputs.extend_from_slice(&other.inputs);
+        self.bits.append(&other.bits);
+        self.wide.append(&other.wide);
     }
 
     /// The witness that holds the constant one and then these variables.

@@ -1,0 +1,155 @@
+//! Runs of variables that are filled in parallel, straight into the memory of their witness.
+
+#![allow(unsafe_code)]
+
+use std::mem::MaybeUninit;
+
+use blstrs::Scalar;
+use rayon::prelude::*;
+
+use crate::WitnessBuilder;
+
+/// Runs that were to be of one shape hold different numbers of wide values.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("run {index} holds {found} wide values, but the last run holds {expected}")]
+pub struct UnevenRuns {
+    index: usize,
+    found: usize,
+    expected: usize,
+}
+
+/// Takes consecutive variables of a circuit from a producer that knows which of them are bits.
+pub struct Run<'a> {
+    /// Everything but the wide values that fit in `room`. Its bitmaps lag: see [`Self::mark`].
+    part: WitnessBuilder,
+    /// The final home of the wide values. Invariant: the first `pushed` slots, as far as there are any, are
+    /// initialized.
+    room: &'a mut [MaybeUninit<Scalar>],
+    pushed: usize,
+    marked: usize,
+}
+
+impl<'a> Run<'a> {
+    fn new(room: &'a mut [MaybeUninit<Scalar>]) -> Self {
+        Self { part: WitnessBuilder::default(), room, pushed: 0, marked: 0 }
+    }
+
+    /// Appends a public input.
+    pub fn push_input(&mut self, value: Scalar) {
+        self.part.inputs.push(value);
+    }
+
+    /// Appends the low `count` bits of `bits` as auxiliary variables, lowest first. `count` is at most 64.
+    #[inline]
+    pub fn push_bits(&mut self, bits: u64, count: u32) {
+        if self.marked != self.pushed {
+            self.mark();
+        }
+        self.part.bits.push(bits, count);
+    }
+
+    /// Appends an auxiliary variable as a field element, whatever its value, and returns it.
+    #[inline]
+    pub fn push_wide(&mut self, value: Scalar) -> Scalar {
+        match self.room.get_mut(self.pushed) {
+            Some(slot) => _ = slot.write(value),
+            None => self.part.wide_values.push(value),
+        }
+        self.pushed += 1;
+        value
+    }
+
+    /// Brings both bitmaps up to date. Bits and wide values come in long stretches, so this happens once a
+    /// stretch rather than once a variable.
+    fn mark(&mut self) {
+        let WitnessBuilder { bits, wide, .. } = &mut self.part;
+        wide.pad_to(bits.len());
+        wide.push_ones(self.pushed - self.marked);
+        bits.pad_to(wide.len());
+        self.marked = self.pushed;
+    }
+
+    fn finish(mut self) -> WitnessBuilder {
+        self.mark();
+        self.part
+    }
+}
+
+impl WitnessBuilder {
+    /// Appends the variables that `fill` pushes, and returns what it returns.
+    pub fn push_run<T>(&mut self, fill: impl FnOnce(&mut Run) -> T) -> T {
+        let mut run = Run::new(&mut []);
+        let result = fill(&mut run);
+        let part = run.finish();
+        self.append_layout(&part);
+        self.wide_values.extend(part.wide_values);
+        result
+    }
+
+    /// Appends the runs that `fill` pushes for the indices below `count`, then `repeats` more copies of the
+    /// last one, if there is one.
+    ///
+    /// All runs must hold as many wide values as the last, which is filled first to learn that number. The
+    /// others are filled in parallel and in place, so each page is first touched by the thread that fills
+    /// it. On an error nothing is appended; which run's error is returned does not depend on timing.
+    pub fn push_runs<E: From<UnevenRuns> + Send>(
+        &mut self,
+        count: usize,
+        repeats: usize,
+        fill: &(dyn Fn(usize, &mut Run) -> Result<(), E> + Sync),
+    ) -> Result<(), E> {
+        let Some(others) = count.checked_sub(1) else { return Ok(()) };
+        let mut last = Run::new(&mut []);
+        fill(others, &mut last)?;
+        let last = last.finish();
+        let (runs, expected) = (count + repeats, last.wide_values.len());
+
+        let total = runs.checked_mul(expected).expect("the witness fits in memory");
+        self.wide_values.reserve_exact(total);
+        let mut free = &mut self.wide_values.spare_capacity_mut()[..total];
+        prefer_huge_pages(free);
+        let mut rooms: Vec<_> =
+            (0..runs).map(|_| free.split_off_mut(..expected).expect("a room for each run")).collect();
+
+        let copies = rooms.split_off(others);
+        let parts = rooms.into_par_iter().with_max_len(1).enumerate().map(|(index, room)| {
+            let mut run = Run::new(room);
+            run.part.bits.reserve(last.bits.len());
+            run.part.wide.reserve(last.bits.len());
+            fill(index, &mut run)?;
+            if run.pushed != expected {
+                return Err(UnevenRuns { index, found: run.pushed, expected }.into());
+            }
+            Ok(run.finish())
+        });
+        let parts = parts.collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>, E>>()?;
+        copies.into_par_iter().for_each(|room| _ = room.write_copy_of_slice(&last.wide_values));
+        // SAFETY: the rooms tile the `total` reserved slots, and each is either a copy of the last run or
+        // belongs to a run that pushed as many values as it has slots. A producer cannot swap its run for
+        // another: each has a lifetime of its own, and there is no public constructor.
+        unsafe { self.wide_values.set_len(self.wide_values.len() + total) };
+
+        self.bits.reserve(runs * last.bits.len());
+        self.wide.reserve(runs * last.bits.len());
+        parts.into_iter().for_each(|part| self.append_layout(&part));
+        (0..=repeats).for_each(|_| self.append_layout(&last));
+        Ok(())
+    }
+}
+
+/// Asks for 2 MiB pages: in small ones, gibibytes cost a million faults to fill and as many steps to free.
+#[cfg(target_os = "linux")]
+fn prefer_huge_pages(memory: &mut [MaybeUninit<Scalar>]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let start = memory.as_mut_ptr().cast::<u8>();
+    let skip = start.align_offset(HUGE_PAGE);
+    let len = size_of_val(memory).saturating_sub(skip) / HUGE_PAGE * HUGE_PAGE;
+    if len > 0 {
+        // SAFETY: the range lies inside `memory`, and this advice changes no contents. A refusal only costs
+        // speed.
+        unsafe { libc::madvise(start.add(skip).cast(), len, libc::MADV_HUGEPAGE) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn prefer_huge_pages(_: &mut [MaybeUninit<Scalar>]) {}
