@@ -1,1 +1,13 @@
-//! Filecoin requests as circuits, witnesses and public inputs for the precast prover.
+//! Filecoin requests as circuits, witnesses and public inputs.
+
+mod circuit;
+mod error;
+mod registry;
+mod request;
+mod size;
+mod tree;
+
+pub use circuit::{CircuitId, Kind};
+pub use error::{NameError, RequestError};
+pub use request::{Priority, Request};
+pub use size::{SectorSize, parse_size};

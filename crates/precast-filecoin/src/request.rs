@@ -1,0 +1,157 @@
+//! A request as a client sends it, before any check.
+
+pub(crate) mod json;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Map, Value, json};
+
+use self::json::{Field, Object};
+use crate::{Kind, RequestError};
+
+/// The protocol's names for `ProofKind`, from 0.
+const KINDS: [&str; 5] = [
+    "PROOF_KIND_UNSPECIFIED",
+    "POREP_SEAL_COMMIT",
+    "SNAP_DEALS_UPDATE",
+    "WINDOW_POST_PARTITION",
+    "WINNING_POST",
+];
+/// The protocol's names for `Priority`, from 0.
+const PRIORITIES: [&str; 5] = ["PRIORITY_UNSPECIFIED", "LOW", "NORMAL", "HIGH", "CRITICAL"];
+
+/// How urgent a client says that its request is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Priority {
+    /// After everything else.
+    Low,
+    /// What Curio gives sealing.
+    Normal,
+    /// What Curio gives WindowPoSt.
+    High,
+    /// What Curio gives WinningPoSt.
+    Critical,
+}
+
+impl Priority {
+    /// Every priority, in the order of the protocol's values 1 to 4.
+    pub const ALL: [Self; 4] = [Self::Low, Self::Normal, Self::High, Self::Critical];
+}
+
+/// The fields of the protocol's `SubmitProofRequest`.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Request {
+    /// The client's label. Curio reuses it for different work.
+    pub request_id: String,
+    /// The kind of proof; `None` is the protocol's unspecified value.
+    pub proof_kind: Option<Kind>,
+    /// The sector size in bytes, or 0 to go by `registered_proof`.
+    pub sector_size: u64,
+    /// The network's number for the proof. For PoRep, 0 defers to the C1 output.
+    pub registered_proof: u64,
+    /// `None` asks for the kind's default.
+    pub priority: Option<Priority>,
+    /// PoRep: the C1 file, a JSON object with `SectorNum`, `Phase1Out` and `SectorSize`.
+    pub vanilla_proof: Vec<u8>,
+    /// PoSt: one bincode proof for each sector. SnapDeals: one for each partition.
+    pub vanilla_proofs: Vec<Vec<u8>>,
+    /// PoRep: the sector's number, or 0 to go by the C1 file.
+    pub sector_number: u64,
+    /// The miner's actor number.
+    pub miner_id: u64,
+    /// PoSt: the 32 bytes from which the challenges are drawn.
+    pub randomness: Vec<u8>,
+    /// WindowPoSt: the partition's place in the proof.
+    pub partition_index: u32,
+    /// SnapDeals: the replica's commitment before the update.
+    pub comm_r_old: Vec<u8>,
+    /// SnapDeals: the replica's commitment after it.
+    pub comm_r_new: Vec<u8>,
+    /// SnapDeals: the commitment to the new data.
+    pub comm_d_new: Vec<u8>,
+}
+
+impl Request {
+    /// Reads the protobuf JSON mapping of `SubmitProofRequest` or `ProveRequest`, or a bare C1 file.
+    ///
+    /// A C1 file does not say whose sector it is: set [`miner_id`](Self::miner_id) afterwards.
+    pub fn from_json(bytes: &[u8]) -> Result<Self, RequestError> {
+        let text = json::text(bytes)?;
+        let mut object = Object::parse(&text)?;
+        if object.has("Phase1Out") {
+            let vanilla_proof = text.as_bytes().to_vec();
+            return Ok(Self { proof_kind: Some(Kind::PoRep), vanilla_proof, ..Self::default() });
+        }
+        if object.has("submit") {
+            let inner = object.take("submit").object()?;
+            object.finish()?;
+            object = inner;
+        }
+        let variant = |field: Field<'_>, names| field.variant(names).map(|number| number.checked_sub(1));
+        let request = Self {
+            request_id: object.take("request_id").string()?.into_owned(),
+            proof_kind: variant(object.take("proof_kind"), &KINDS)?.map(|i| Kind::ALL[i]),
+            sector_size: object.take("sector_size").size()?,
+            registered_proof: object.take("registered_proof").integer()?,
+            priority: variant(object.take("priority"), &PRIORITIES)?.map(|i| Priority::ALL[i]),
+            vanilla_proof: object.take("vanilla_proof").bytes()?,
+            vanilla_proofs: object.take("vanilla_proofs").list_of_bytes()?,
+            sector_number: object.take("sector_number").integer()?,
+            miner_id: object.take("miner_id").integer()?,
+            randomness: object.take("randomness").bytes()?,
+            partition_index: object.take("partition_index").integer()?,
+            comm_r_old: object.take("comm_r_old").bytes()?,
+            comm_r_new: object.take("comm_r_new").bytes()?,
+            comm_d_new: object.take("comm_d_new").bytes()?,
+        };
+        object.finish()?;
+        Ok(request)
+    }
+
+    /// The protobuf JSON mapping of `SubmitProofRequest`, without the fields that have their default.
+    pub fn to_json(&self) -> String {
+        let number = |value: u64| if value == 0 { Value::Null } else { value.to_string().into() };
+        let bytes = |value: &Vec<u8>| Value::from(BASE64_STANDARD.encode(value));
+        let fields = [
+            ("requestId", json!(self.request_id)),
+            ("proofKind", json!(self.proof_kind.map(|kind| KINDS[kind as usize + 1]))),
+            ("sectorSize", number(self.sector_size)),
+            ("registeredProof", number(self.registered_proof)),
+            ("priority", json!(self.priority.map(|priority| PRIORITIES[priority as usize + 1]))),
+            ("vanillaProof", bytes(&self.vanilla_proof)),
+            ("vanillaProofs", self.vanilla_proofs.iter().map(bytes).collect()),
+            ("sectorNumber", number(self.sector_number)),
+            ("minerId", number(self.miner_id)),
+            ("randomness", bytes(&self.randomness)),
+            ("partitionIndex", json!(self.partition_index)),
+            ("commROld", bytes(&self.comm_r_old)),
+            ("commRNew", bytes(&self.comm_r_new)),
+            ("commDNew", bytes(&self.comm_d_new)),
+        ];
+        let defaults = [Value::Null, json!(""), json!([]), json!(0)];
+        let set = fields.into_iter().filter(|(_, value)| !defaults.contains(value));
+        let object: Map<_, _> = set.map(|(name, value)| (name.to_owned(), value)).collect();
+        format!("{:#}\n", Value::Object(object))
+    }
+
+    /// The bytes of vanilla proof that the request holds.
+    pub fn payload_bytes(&self) -> usize {
+        self.vanilla_proof.len() + self.vanilla_proofs.iter().map(Vec::len).sum::<usize>()
+    }
+}
+
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request")
+            .field("request_id", &self.request_id)
+            .field("proof_kind", &self.proof_kind)
+            .field("registered_proof", &self.registered_proof)
+            .field("miner_id", &self.miner_id)
+            .field("payload_bytes", &self.payload_bytes())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,187 @@
+//! JSON as the protobuf mapping allows it and as editors save it. Large values are borrowed, not copied.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use base64::Engine;
+use base64::alphabet::{STANDARD, URL_SAFE};
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use crate::error::require;
+use crate::{RequestError, SectorSize};
+
+/// More fields than any of our objects has.
+const MAX_FIELDS: usize = 64;
+
+/// Decodes UTF-8 or UTF-16, and drops a byte-order mark.
+pub(crate) fn text(bytes: &[u8]) -> Result<Cow<'_, str>, RequestError> {
+    let unit = match bytes {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => u16::from_be_bytes,
+        _ => {
+            let text = str::from_utf8(bytes).map_err(|error| {
+                RequestError::new(format_args!("not JSON: byte {} is not UTF-8", error.valid_up_to()))
+            })?;
+            return Ok(text.trim_start_matches('\u{feff}').into());
+        }
+    };
+    let (pairs, rest) = bytes.as_chunks();
+    let units = pairs.iter().map(|&pair| unit(pair)).skip_while(|&unit| unit == 0xfeff);
+    match char::decode_utf16(units).collect::<Result<String, _>>() {
+        Ok(text) if rest.is_empty() => Ok(text.into()),
+        _ => Err(RequestError::new("not JSON: neither UTF-8 nor UTF-16")),
+    }
+}
+
+/// Tells a file that was cut short from one that is wrong.
+pub(crate) fn syntax_error(error: serde_json::Error) -> RequestError {
+    use serde_json::error::Category;
+    match error.classify() {
+        Category::Eof => RequestError::new(format_args!("the JSON is truncated: {error}")),
+        Category::Data => RequestError::new(error),
+        Category::Syntax | Category::Io => RequestError::new(format_args!("not valid JSON: {error}")),
+    }
+}
+
+/// An object whose fields are taken by name, in either `snake_case` or `camelCase`.
+pub(crate) struct Object<'a>(Vec<(String, &'a RawValue)>);
+
+impl<'a> Object<'a> {
+    pub(crate) fn parse(text: &'a str) -> Result<Self, RequestError> {
+        require!(!text.trim().is_empty(), "it is empty, where a JSON object should be");
+        serde_json::from_str(text).map_err(syntax_error)
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.position(name).is_some()
+    }
+
+    /// Removes a field. One that is absent or null reads as its type's default.
+    pub(crate) fn take(&mut self, name: &'static str) -> Field<'a> {
+        let value = self.position(name).map(|i| self.0.remove(i).1.get());
+        Field { name, value: value.filter(|&value| value != "null") }
+    }
+
+    /// Refuses a field that nobody took: a misspelt name would otherwise read as zero.
+    pub(crate) fn finish(self) -> Result<(), RequestError> {
+        require!(self.0.is_empty(), "unknown field `{}`", self.0[0].0);
+        Ok(())
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        fn letters(name: &str) -> impl Iterator<Item = u8> {
+            name.bytes().filter(|&byte| byte != b'_').map(|byte| byte.to_ascii_lowercase())
+        }
+        self.0.iter().position(|(key, _)| letters(key).eq(letters(name)))
+    }
+}
+
+impl<'de> Deserialize<'de> for Object<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Object(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Object<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a JSON object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        use serde::de::Error;
+        while let Some(key) = map.next_key::<String>()? {
+            if self.has(&key) {
+                return Err(A::Error::custom(format_args!("field `{key}` is given twice")));
+            }
+            if self.0.len() == MAX_FIELDS {
+                return Err(A::Error::custom(format_args!("more than {MAX_FIELDS} fields")));
+            }
+            self.0.push((key, map.next_value()?));
+        }
+        Ok(self)
+    }
+}
+
+/// One field's JSON text.
+#[derive(Clone, Copy)]
+pub(crate) struct Field<'a> {
+    name: &'static str,
+    value: Option<&'a str>,
+}
+
+impl<'a> Field<'a> {
+    pub(crate) fn object(self) -> Result<Object<'a>, RequestError> {
+        Object::parse(self.value.unwrap_or("{}")).map_err(|error| error.within(self.name))
+    }
+
+    pub(crate) fn string(self) -> Result<Cow<'a, str>, RequestError> {
+        let value = self.value.unwrap_or("\"\"");
+        match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+            Some(plain) if !plain.contains('\\') => Ok(plain.into()),
+            _ => serde_json::from_str::<String>(value).map(Cow::from).map_err(|_| self.is_not("a string")),
+        }
+    }
+
+    /// A whole number, bare or quoted. `1e3` and `1000.0` pass while a double holds them exactly.
+    pub(crate) fn integer<T: TryFrom<u64>>(self) -> Result<T, RequestError> {
+        let text = self.scalar();
+        let exact = |x: &f64| x.fract() == 0.0 && (0.0..2f64.powi(53)).contains(x);
+        let value = text.parse::<u64>().ok().or_else(|| text.parse().ok().filter(exact).map(|x| x as u64));
+        let expected = format_args!("a whole number of at most {} bits", 8 * size_of::<T>());
+        value.and_then(|value| value.try_into().ok()).ok_or_else(|| self.is_not(expected))
+    }
+
+    /// A number of bytes, or a sector size by name.
+    pub(crate) fn size(self) -> Result<u64, RequestError> {
+        self.integer()
+            .or_else(|_| self.scalar().parse().map(SectorSize::bytes))
+            .map_err(|_| self.is_not("a sector size"))
+    }
+
+    /// An enum's number, given as that or as its name.
+    pub(crate) fn variant(self, names: &[&str]) -> Result<usize, RequestError> {
+        let by_name = names.iter().position(|name| name.eq_ignore_ascii_case(self.scalar()));
+        by_name
+            .or_else(|| self.integer().ok().filter(|&number| number < names.len()))
+            .ok_or_else(|| self.is_not(format_args!("one of {}", names[1..].join(", "))))
+    }
+
+    /// Base64 in either alphabet, with or without padding and line breaks.
+    pub(crate) fn bytes(self) -> Result<Vec<u8>, RequestError> {
+        const CONFIG: GeneralPurposeConfig =
+            GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
+        let text = self.string()?;
+        let decoded = GeneralPurpose::new(&STANDARD, CONFIG).decode(&*text).or_else(|_| {
+            let alphabet = if text.contains(['-', '_']) { &URL_SAFE } else { &STANDARD };
+            GeneralPurpose::new(alphabet, CONFIG).decode(text.split_ascii_whitespace().collect::<String>())
+        });
+        decoded.map_err(|error| RequestError::new(format_args!("{} is not base64: {error}", self.name)))
+    }
+
+    pub(crate) fn list_of_bytes(self) -> Result<Vec<Vec<u8>>, RequestError> {
+        let items: Vec<&RawValue> = serde_json::from_str(self.value.unwrap_or("[]"))
+            .map_err(|_| self.is_not("a list of base64 strings"))?;
+        let decode = |(i, item): (usize, &RawValue)| {
+            let item = Field { name: "it", value: Some(item.get()) };
+            item.bytes().map_err(|error| error.within(format_args!("{}[{i}]", self.name)))
+        };
+        items.into_iter().enumerate().map(decode).collect()
+    }
+
+    fn scalar(self) -> &'a str {
+        self.value.unwrap_or("0").trim_matches('"').trim()
+    }
+
+    fn is_not(self, expected: impl fmt::Display) -> RequestError {
+        RequestError::new(format_args!(
+            "{} is {:.40}, not {expected}",
+            self.name,
+            self.value.unwrap_or("null")
+        ))
+    }
+}
