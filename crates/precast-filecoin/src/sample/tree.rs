@@ -1,0 +1,188 @@
+//! Merkle trees of any size that store only what their openings need.
+
+use std::collections::BTreeMap;
+
+use blstrs::Scalar;
+use ff::Field;
+use filecoin_hashers::{POSEIDON_CONSTANTS_2, POSEIDON_CONSTANTS_8, POSEIDON_CONSTANTS_11};
+use neptune::Poseidon;
+use rand_chacha::ChaCha8Rng;
+use rayon::prelude::*;
+use sha2::{Digest, Sha256};
+
+use super::wire::{MerkleProof, Node, Path, PathElement, ProofData};
+
+/// A node's bytes as a field element. Every node made here is below the modulus.
+pub(super) fn scalar(node: &Node) -> Scalar {
+    Scalar::from_bytes_le(node).expect("a node is a field element")
+}
+
+/// A field element drawn uniformly.
+pub(super) fn random_node(rng: &mut ChaCha8Rng) -> Node {
+    Scalar::random(rng).to_bytes_le()
+}
+
+/// `node` without its top two bits, as Filecoin fits digests, data and randomness into the field.
+pub(super) fn truncate(mut node: Node) -> Node {
+    node[31] &= 0x3f;
+    node
+}
+
+/// The truncated SHA-256 of `nodes`.
+pub(super) fn sha256(nodes: &[Node]) -> Node {
+    truncate(Sha256::digest(nodes.as_flattened()).into())
+}
+
+/// The Poseidon hash of a pair, of eight siblings or of a column of eleven labels.
+pub(super) fn poseidon(nodes: &[Node]) -> Node {
+    let preimage: Vec<Scalar> = nodes.iter().map(scalar).collect();
+    let digest = match nodes.len() {
+        2 => Poseidon::new_with_preimage(&preimage, &POSEIDON_CONSTANTS_2).hash(),
+        8 => Poseidon::new_with_preimage(&preimage, &POSEIDON_CONSTANTS_8).hash(),
+        _ => Poseidon::new_with_preimage(&preimage, &POSEIDON_CONSTANTS_11).hash(),
+    };
+    digest.to_bytes_le()
+}
+
+/// A tree's hash, its height and how the stock encoding splits its paths.
+#[derive(Clone, Copy)]
+pub(super) struct Shape {
+    hash: fn(&[Node]) -> Node,
+    /// Bits of a leaf's index.
+    index_bits: u32,
+    /// Bits of the index that one level takes; the top level takes what is left.
+    level_bits: u32,
+    /// Levels that the stock encoding keeps apart from the base tree.
+    upper_levels: usize,
+}
+
+impl Shape {
+    /// The binary SHA-256 tree over a sector's data.
+    pub(super) fn data(leaves: u64) -> Self {
+        Self { hash: sha256, index_bits: leaves.ilog2(), level_bits: 1, upper_levels: 0 }
+    }
+
+    /// The Poseidon tree over a sector's replica or columns.
+    pub(super) fn replica(leaves: u64) -> Self {
+        // Production sectors are cut into base trees of 2^27 leaves.
+        let upper_levels = leaves.ilog2().saturating_sub(27).div_ceil(3) as usize;
+        Self { hash: poseidon, index_bits: leaves.ilog2(), level_bits: 3, upper_levels }
+    }
+
+    /// The base-two logarithm of each level's arity, from the leaves up.
+    fn levels(self) -> impl Iterator<Item = u32> {
+        (0..self.index_bits)
+            .step_by(self.level_bits as usize)
+            .map(move |below| self.level_bits.min(self.index_bits - below))
+    }
+}
+
+/// Nodes of one height. Each stored node stands for a run of `2^run_bits` equal ones.
+struct Row {
+    nodes: BTreeMap<u64, Node>,
+    run_bits: u32,
+}
+
+impl Row {
+    fn get(&self, index: u64) -> Node {
+        self.nodes[&(index >> self.run_bits)]
+    }
+
+    /// The keys of the stored nodes of the row above, and the length of their runs.
+    fn parents(&self, arity_bits: u32) -> (Vec<u64>, u32) {
+        let merged_bits = arity_bits.saturating_sub(self.run_bits);
+        let mut keys: Vec<u64> = self.nodes.keys().map(|key| key >> merged_bits).collect();
+        keys.dedup();
+        (keys, self.run_bits.saturating_sub(arity_bits))
+    }
+
+    fn above(&self, arity_bits: u32, hash: fn(&[Node]) -> Node) -> Self {
+        let (keys, run_bits) = self.parents(arity_bits);
+        let nodes = keys.par_iter().map(|&key| {
+            let children: Vec<Node> = children(key << run_bits, arity_bits).map(|i| self.get(i)).collect();
+            (key, hash(&children))
+        });
+        Self { nodes: nodes.collect(), run_bits }
+    }
+}
+
+fn children(parent: u64, arity_bits: u32) -> std::ops::Range<u64> {
+    parent << arity_bits..(parent + 1) << arity_bits
+}
+
+/// A tree with a real root and real openings.
+pub(super) struct Tree {
+    shape: Shape,
+    /// From the leaves to the root.
+    rows: Vec<Row>,
+}
+
+impl Tree {
+    /// The tree whose leaves are equal runs of `values`, a power of two of them. It opens anywhere, so
+    /// it serves where the challenges depend on the root.
+    pub(super) fn of_runs(shape: Shape, values: &[Node]) -> Self {
+        let nodes = (0..).zip(values.iter().copied()).collect();
+        Self::grow(shape, Row { nodes, run_bits: shape.index_bits - values.len().ilog2() }, |_, _| {})
+    }
+
+    /// A tree that opens at `leaves` only. No opening shows what lies under a sibling, so siblings are
+    /// drawn at random, which costs no hash and gives witnesses as varied as a real sector's.
+    pub(super) fn through(shape: Shape, leaves: BTreeMap<u64, Node>, rng: &mut ChaCha8Rng) -> Self {
+        Self::grow(shape, Row { nodes: leaves, run_bits: 0 }, |row, arity_bits| {
+            let (parents, _) = row.parents(arity_bits);
+            for index in parents.into_iter().flat_map(|parent| children(parent, arity_bits)) {
+                row.nodes.entry(index).or_insert_with(|| random_node(rng));
+            }
+        })
+    }
+
+    fn grow(shape: Shape, mut row: Row, mut complete: impl FnMut(&mut Row, u32)) -> Self {
+        let mut rows = Vec::new();
+        for arity_bits in shape.levels() {
+            complete(&mut row, arity_bits);
+            let above = row.above(arity_bits, shape.hash);
+            rows.push(std::mem::replace(&mut row, above));
+        }
+        rows.push(row);
+        Self { shape, rows }
+    }
+
+    pub(super) fn root(&self) -> Node {
+        self.node(self.rows.len() - 1, 0)
+    }
+
+    /// Node `index` of the row `height` levels above the leaves.
+    pub(super) fn node(&self, height: usize, index: u64) -> Node {
+        self.rows[height].get(index)
+    }
+
+    /// The inclusion proof of leaf `index`.
+    pub(super) fn open(&self, index: u64) -> MerkleProof {
+        let (root, leaf) = (self.root(), self.node(0, index));
+        let mut path = self.path(index);
+        let mut top = || Path { path: path.split_off(path.len() - 1) };
+        let data = match self.shape.upper_levels {
+            0 => ProofData::Single { root, leaf, path: Path { path } },
+            1 => {
+                let sub_proof = top();
+                ProofData::Sub { base_proof: Path { path }, sub_proof, root, leaf }
+            }
+            _ => {
+                let (top_proof, sub_proof) = (top(), top());
+                ProofData::Top { base_proof: Path { path }, sub_proof, top_proof, root, leaf }
+            }
+        };
+        MerkleProof { data }
+    }
+
+    fn path(&self, mut index: u64) -> Vec<PathElement> {
+        let step = |(row, arity_bits): (&Row, u32)| {
+            let family = children(index >> arity_bits, arity_bits);
+            let position = index - family.start;
+            let hashes = family.filter(|&i| i != index).map(|i| row.get(i)).collect();
+            index >>= arity_bits;
+            PathElement { hashes, index: position }
+        };
+        self.rows.iter().zip(self.shape.levels()).map(step).collect()
+    }
+}
