@@ -1,7 +1,22 @@
 //! Records a bellpepper-core circuit once; stores and evaluates it.
 
+mod blocks;
+mod cache;
+mod direct;
+mod error;
+mod evaluate;
+mod file;
 mod pce;
+mod record;
 mod shape;
+mod system;
+mod tables;
+mod transpose;
 
+pub use cache::Cache;
+pub use direct::synthesize;
+pub use error::PceError;
 pub use pce::{Instance, Pce, Template, Term};
+pub use record::{record, record_repeated, record_with_progress};
 pub use shape::{Density, Matrix, Rows, Shape};
+pub use transpose::{RowWeights, Transposed};

@@ -1,7 +1,7 @@
 //! What a prover must know of a circuit, with or without its matrices.
 
 use blstrs::Scalar;
-use precast_witness::RankedBitmap;
+use precast_witness::{Bitmap, RankedBitmap, Witness};
 
 /// One of the three matrices of `Aw * Bw = Cw`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +14,11 @@ pub enum Matrix {
     C = 2,
 }
 
+impl Matrix {
+    /// All three, in the order in which a row stores them.
+    pub const ALL: [Self; 3] = [Self::A, Self::B, Self::C];
+}
+
 /// The variables that have a non-zero coefficient somewhere in a matrix.
 ///
 /// The matrix's query holds one point for each, inputs first.
@@ -24,6 +29,10 @@ pub struct Density {
 }
 
 impl Density {
+    pub(crate) fn new(inputs: Bitmap, aux: Bitmap) -> Self {
+        Self { inputs: RankedBitmap::new(inputs), aux: RankedBitmap::new(aux) }
+    }
+
     /// The inputs that are used, the constant one first.
     pub fn inputs(&self) -> &RankedBitmap {
         &self.inputs
@@ -77,6 +86,11 @@ impl Shape {
     /// The variables of both B queries.
     pub fn b(&self) -> &Density {
         &self.b
+    }
+
+    /// Whether `witness` has as many inputs and auxiliary variables as the circuit.
+    pub fn fits(&self, witness: &Witness) -> bool {
+        (witness.inputs().len(), witness.aux_len()) == (self.inputs(), self.aux())
     }
 }
 

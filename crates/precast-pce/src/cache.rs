@@ -1,0 +1,70 @@
+//! A folder of compiled circuits.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::{Pce, file};
+
+/// Keeps compiled circuits from one run to the next. Any number of processes may share the folder.
+#[derive(Clone, Debug)]
+pub struct Cache {
+    dir: PathBuf,
+}
+
+impl Cache {
+    /// A cache in `dir`, which is created when there is something to store.
+    pub fn new(dir: impl Into<PathBuf>) -> Self {
+        Self { dir: dir.into() }
+    }
+
+    /// The file for `identifier`. It is inside the folder whatever the identifier holds.
+    pub fn path(&self, identifier: &str) -> PathBuf {
+        let plain = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+        let label: String = identifier.chars().take(64).map(plain).collect();
+        self.dir.join(format!("{label}-{:016x}.pce", xxh3_64(identifier.as_bytes())))
+    }
+
+    /// Loads the circuit that `identifier` names, or else calls `record` and stores the result.
+    ///
+    /// Only `record` can fail: a file that is damaged or stale, or cannot be written, costs a warning and
+    /// a recording. The identifier must change whenever the circuit does.
+    pub fn get_or_record<E>(
+        &self,
+        identifier: &str,
+        record: impl FnOnce() -> Result<Pce, E>,
+    ) -> Result<Pce, E> {
+        let path = self.path(identifier);
+        match load(&path, identifier) {
+            Ok(pce) => return Ok(pce),
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {}
+            Err(error) => tracing::warn!("cannot use {path:?}: {error}; recording the circuit again"),
+        }
+        let pce = record()?;
+        if let Err(error) = self.store(&path, identifier, &pce) {
+            tracing::warn!("cannot write {path:?}: {error}; the next run will record the circuit again");
+        }
+        Ok(pce)
+    }
+
+    fn store(&self, path: &Path, identifier: &str, pce: &Pce) -> io::Result<()> {
+        fs::create_dir_all(&self.dir)?;
+        // The umask decides who else may read it, as for any other file.
+        let mode = Permissions::from_mode(0o666);
+        let mut partial =
+            tempfile::Builder::new().suffix(".partial").permissions(mode).tempfile_in(&self.dir)?;
+        file::write(pce, identifier, &mut partial)?;
+        partial.as_file().sync_all()?;
+        partial.persist(path)?;
+        Ok(())
+    }
+}
+
+fn load(path: &Path, identifier: &str) -> io::Result<Pce> {
+    let mut source = File::open(path)?;
+    let len = source.metadata()?.len();
+    file::read(&mut source, len, identifier)
+}
