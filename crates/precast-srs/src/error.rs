@@ -1,5 +1,9 @@
 //! What can be wrong with parameters.
 
+use std::path::Path;
+
+use crate::Query;
+
 /// A failure to read or write parameters. Every message names the file.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -20,4 +24,47 @@ pub enum SrsError {
         /// What is wrong with it.
         reason: String,
     },
+    /// The operating system refused to store it.
+    #[error("cannot write {name}: {cause}")]
+    Write {
+        /// The file.
+        name: String,
+        /// The system's reason.
+        cause: std::io::Error,
+    },
+    /// The caller asked for points that the query does not have.
+    #[error("{name} has no {bytes} bytes of whole {query:?} points from point {first} on")]
+    OutOfRange {
+        /// The file.
+        name: String,
+        /// The query.
+        query: Query,
+        /// The first point asked for.
+        first: usize,
+        /// The size of the caller's buffer.
+        bytes: usize,
+    },
+}
+
+impl SrsError {
+    pub(crate) fn read(name: &str, cause: std::io::Error) -> Self {
+        Self::Read { name: name.to_owned(), cause }
+    }
+
+    pub(crate) fn damaged(name: &str, reason: impl Into<String>) -> Self {
+        Self::Damaged { name: name.to_owned(), reason: reason.into() }
+    }
+}
+
+/// A path as messages show it: on one line, whatever it holds.
+pub(crate) fn name_of(path: &Path) -> String {
+    let mut name = String::new();
+    for c in path.to_string_lossy().chars() {
+        if c.is_control() {
+            name.extend(c.escape_default());
+        } else {
+            name.push(c);
+        }
+    }
+    name
 }

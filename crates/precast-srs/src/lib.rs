@@ -1,9 +1,19 @@
 //! Reads, checks and writes Groth16 parameter files.
 
+mod digest;
 mod error;
+mod file;
+mod memory;
+mod point;
 mod source;
 mod verifying_key;
+mod write;
 
+pub use digest::digest;
 pub use error::SrsError;
+pub use file::ParamsFile;
+pub use memory::MemorySrs;
+pub use point::{Point, read_points};
 pub use source::{Query, Srs};
 pub use verifying_key::VerifyingKey;
+pub use write::write_params;

@@ -44,4 +44,14 @@ pub trait Srs: Send + Sync {
     /// Fills `out` with whole points of `query`, from point `first` on, as a parameter file has them:
     /// big-endian and uncompressed. The points are not checked. Many threads may read at once.
     fn read(&self, query: Query, first: usize, out: &mut [u8]) -> Result<(), SrsError>;
+
+    /// The number of points that a [`read`](Self::read) of `bytes` bytes covers, if the query has them.
+    fn check_range(&self, query: Query, first: usize, bytes: usize) -> Result<usize, SrsError> {
+        let count = bytes / query.point_bytes();
+        if bytes.is_multiple_of(query.point_bytes()) && first.saturating_add(count) <= self.points(query) {
+            Ok(count)
+        } else {
+            Err(SrsError::OutOfRange { name: self.name().to_owned(), query, first, bytes })
+        }
+    }
 }

@@ -1,0 +1,70 @@
+//! From a parameter file's bytes to points for the CPU.
+
+use blstrs::{G1Affine, G2Affine};
+use rayon::prelude::*;
+
+use crate::{Query, Srs, SrsError};
+
+const COMPRESSED_OR_SIGNED: u8 = 0xa0;
+const INFINITY: u8 = 0x40;
+
+/// A point of G1 or G2, as a parameter file encodes it.
+pub trait Point: Copy + Default + Send + Sync {
+    /// The size of the encoding.
+    const BYTES: usize;
+
+    /// Decodes a finite point on the curve, or says what it is instead. Its subgroup is not checked.
+    fn decode(bytes: &[u8]) -> Result<Self, &'static str>;
+
+    /// Writes the encoding to `out`, which holds exactly [`BYTES`](Self::BYTES).
+    fn encode(&self, out: &mut [u8]);
+}
+
+macro_rules! point {
+    ($affine:ty) => {
+        impl Point for $affine {
+            const BYTES: usize = Self::uncompressed_size();
+
+            fn decode(bytes: &[u8]) -> Result<Self, &'static str> {
+                let bytes: &[u8; Self::BYTES] = bytes.try_into().map_err(|_| "has the wrong size")?;
+                if bytes[0] & COMPRESSED_OR_SIGNED != 0 {
+                    return Err("is not an uncompressed point");
+                }
+                if bytes[0] & INFINITY != 0 {
+                    return Err("is the point at infinity");
+                }
+                // blst refuses coordinates that are not reduced, and points off the curve.
+                Self::from_uncompressed_unchecked(bytes).into_option().ok_or("is not a point on the curve")
+            }
+
+            fn encode(&self, out: &mut [u8]) {
+                out.copy_from_slice(&self.to_uncompressed());
+            }
+        }
+    };
+}
+
+point!(G1Affine);
+point!(G2Affine);
+
+/// Decodes, in parallel, the points of `query` at `indices`. It reads all from the least to the greatest.
+///
+/// # Panics
+/// If the query is in the other group.
+pub fn read_points<P: Point>(srs: &dyn Srs, query: Query, indices: &[usize]) -> Result<Vec<P>, SrsError> {
+    assert_eq!(P::BYTES, query.point_bytes(), "{query:?} is in the other group");
+    let (Some(&first), Some(&last)) = (indices.iter().min(), indices.iter().max()) else {
+        return Ok(Vec::new());
+    };
+    let len = (last - first).saturating_add(1).saturating_mul(P::BYTES);
+    srs.check_range(query, first, len)?;
+    let mut bytes = vec![0; len];
+    srs.read(query, first, &mut bytes)?;
+    let mut points = vec![P::default(); indices.len()];
+    points.par_iter_mut().zip(indices).with_min_len(256).try_for_each(|(point, index)| {
+        P::decode(&bytes[(index - first) * P::BYTES..][..P::BYTES])
+            .map(|decoded| *point = decoded)
+            .map_err(|fault| SrsError::damaged(srs.name(), format!("{query:?} point {index} {fault}")))
+    })?;
+    Ok(points)
+}

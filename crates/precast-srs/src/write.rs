@@ -1,0 +1,150 @@
+//! Writes any parameters as a stock `.params` file.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::thread;
+
+use crate::error::name_of;
+use crate::{Query, Srs, SrsError};
+
+/// The most that one thread holds: 2^20 points of G1.
+const PIECE_BYTES: usize = 96 << 20;
+/// Enough to keep a GPU, the CPU and a disk busy at once.
+const MAX_THREADS: usize = 8;
+
+/// Streams `srs` to `path`, through at most 768 MiB of buffers.
+///
+/// The bytes go to `<path>.partial`, which is renamed once it is on the disk, so `path` is never
+/// incomplete. `progress` is told the bytes written and the bytes in all.
+pub fn write_params(
+    srs: &dyn Srs,
+    path: impl AsRef<Path>,
+    progress: &(dyn Fn(u64, u64) + Sync),
+) -> Result<(), SrsError> {
+    write_in_pieces(srs, path.as_ref(), PIECE_BYTES, progress)
+}
+
+pub(crate) fn write_in_pieces(
+    srs: &dyn Srs,
+    path: &Path,
+    piece_bytes: usize,
+    progress: &(dyn Fn(u64, u64) + Sync),
+) -> Result<(), SrsError> {
+    let failed = |cause| SrsError::Write { name: name_of(path), cause };
+    let partial = Partial::create(path).map_err(failed)?;
+    let (pieces, total) = write_layout(srs, &partial.file, piece_bytes).map_err(failed)?;
+    let written = total - pieces.iter().map(|piece| piece.bytes as u64).sum::<u64>();
+    progress(written, total);
+
+    let state = Mutex::new(Ok((pieces.into_iter(), written)));
+    let lock = || state.lock().unwrap_or_else(PoisonError::into_inner);
+    let next = || lock().as_mut().ok().and_then(|(pieces, _)| pieces.next());
+    on_threads(&|| {
+        let mut buffer = Vec::new();
+        while let Some(piece) = next() {
+            buffer.resize(piece.bytes, 0);
+            let read = srs.read(piece.query, piece.first, &mut buffer);
+            let result = read.and_then(|()| partial.file.write_all_at(&buffer, piece.offset).map_err(failed));
+            match (result, &mut *lock()) {
+                (Ok(()), Ok((_, written))) => {
+                    *written += piece.bytes as u64;
+                    progress(*written, total);
+                }
+                (Err(error), state @ Ok(_)) => *state = Err(error),
+                (_, Err(_)) => {}
+            }
+        }
+    });
+    state.into_inner().unwrap_or_else(PoisonError::into_inner)?;
+    partial.rename(path).map_err(failed)
+}
+
+/// A run of points and its place in the file.
+struct Piece {
+    query: Query,
+    first: usize,
+    bytes: usize,
+    offset: u64,
+}
+
+/// Writes the verifying key and the counts. Returns the pieces between them, and the file's length.
+fn write_layout(srs: &dyn Srs, file: &File, piece_bytes: usize) -> io::Result<(Vec<Piece>, u64)> {
+    let head = srs.verifying_key().to_bytes();
+    file.write_all_at(&head, 0)?;
+    let (mut pieces, mut offset) = (Vec::new(), head.len() as u64);
+    for query in Query::ALL {
+        let (points, piece_points) = (srs.points(query), piece_bytes / query.point_bytes());
+        let count = u32::try_from(points).map_err(|_| io::Error::other("a query has 2^32 points or more"))?;
+        file.write_all_at(&count.to_be_bytes(), offset)?;
+        offset += 4;
+        for first in (0..points).step_by(piece_points) {
+            let bytes = piece_points.min(points - first) * query.point_bytes();
+            pieces.push(Piece { query, first, bytes, offset });
+            offset += bytes as u64;
+        }
+    }
+    Ok((pieces, offset))
+}
+
+/// Runs `work` on this thread and on some others.
+///
+/// A source may compute on rayon's pool. One of the pool's own threads must not wait for others that
+/// need the pool, so it works alone.
+fn on_threads(work: &(dyn Fn() + Sync)) {
+    let threads = match rayon::current_thread_index() {
+        Some(_) => 1,
+        None => (rayon::current_num_threads() + 1).min(MAX_THREADS),
+    };
+    thread::scope(|scope| {
+        for _ in 1..threads {
+            scope.spawn(work);
+        }
+        work();
+    });
+}
+
+/// The file under its temporary name, locked. It is removed unless it is renamed.
+///
+/// The name is fixed so that the next run reuses the tens of gigabytes that a killed one left.
+struct Partial {
+    file: File,
+    path: Option<PathBuf>,
+}
+
+impl Partial {
+    fn create(target: &Path) -> io::Result<Self> {
+        let path = target.with_added_extension("partial");
+        loop {
+            let file = File::options().write(true).create(true).truncate(false).open(&path)?;
+            file.lock()?;
+            // The writer that held the lock may have renamed or removed this file meanwhile.
+            match path.metadata() {
+                Ok(named) if named.ino() == file.metadata()?.ino() => {
+                    file.set_len(0)?;
+                    return Ok(Self { file, path: Some(path) });
+                }
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
+        }
+    }
+
+    fn rename(mut self, target: &Path) -> io::Result<()> {
+        self.file.sync_all()?;
+        self.path.iter().try_for_each(|path| fs::rename(path, target))?;
+        self.path = None;
+        Ok(())
+    }
+}
+
+impl Drop for Partial {
+    fn drop(&mut self) {
+        if let Some(path) = &self.path {
+            // The error that brought us here is the one to report.
+            let _ = fs::remove_file(path);
+        }
+    }
+}
