@@ -1,11 +1,17 @@
 //! Groth16 proving: the backend trait, the CPU backend and development setup.
 
 mod backend;
+mod cpu;
 mod error;
 mod key;
+mod proof;
+mod setup;
 
 pub use backend::{
     Backend, BatchId, Device, FixedBase, KeyClass, KeyId, MAX_BATCH, Outcome, Stage, Step, Sums,
 };
+pub use cpu::{CpuBackend, CpuFixedBase};
 pub use error::ProverError;
 pub use key::{Assignment, ProvingKey};
+pub use proof::{Blinding, Proof, assemble, run};
+pub use setup::DevelopmentSrs;

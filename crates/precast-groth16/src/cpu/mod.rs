@@ -1,0 +1,15 @@
+//! The CPU backend, on blst's field arithmetic and rayon's threads.
+//!
+//! blst's own multi-scalar routines are not used: they run on a second thread pool, and cannot pause.
+
+mod backend;
+mod buckets;
+mod field;
+mod fixed_base;
+mod msm;
+mod ntt;
+mod partition;
+
+pub use backend::CpuBackend;
+pub use fixed_base::CpuFixedBase;
+pub(crate) use ntt::root_of_unity;

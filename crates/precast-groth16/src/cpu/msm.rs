@@ -1,0 +1,130 @@
+//! Pippenger's multi-scalar multiplication, fed a piece at a time.
+
+use blstrs::Scalar;
+use group::Group;
+use rayon::prelude::*;
+
+use super::buckets::{Buckets, LOOKAHEAD};
+use super::field::{Affine, Coordinate};
+
+/// Wider windows would save a few additions, but their buckets would outgrow the caches.
+const MAX_WIDTH: usize = 16;
+/// What summing up a bucket costs, in additions to one.
+const BUCKET_COST: usize = 4;
+
+/// A scalar's canonical bytes, little-endian, with zeros around them for the outermost windows to read.
+#[derive(Clone, Copy)]
+pub(crate) struct Digits([u8; 40]);
+
+impl Digits {
+    pub(crate) fn new(scalar: &Scalar) -> Self {
+        let mut bytes = [0; 40];
+        bytes[1..33].copy_from_slice(&scalar.to_bytes_le());
+        Self(bytes)
+    }
+
+    /// The number of windows. The top bit of the last is clear, so nothing carries out of it.
+    pub(crate) fn windows(width: usize) -> usize {
+        256_usize.div_ceil(width)
+    }
+
+    /// Booth's signed digit, at most `2^(width - 1)` in size. It depends on no other digit.
+    #[inline]
+    pub(crate) fn get(&self, window: usize, width: usize) -> i32 {
+        let below = 8 + window * width - 1;
+        let word = u32::from_le_bytes(*self.0[below / 8..].first_chunk().expect("the padding covers it"));
+        let bits = (word >> (below % 8) & ((2 << width) - 1)) as i32;
+        ((bits + 1) >> 1) - (bits >> width << width)
+    }
+}
+
+/// A sum of multiples of points, under way.
+pub(crate) struct Msm<P: Affine> {
+    width: usize,
+    /// Ordered by window. Those at the end are summed up first.
+    lanes: Vec<Lane<P>>,
+    /// Horner's sum of the lanes that are gone.
+    sum: P::Curve,
+}
+
+/// One thread's share: some of the buckets of one window.
+struct Lane<P: Affine> {
+    window: usize,
+    /// The size of the digit that the first bucket is for.
+    least: usize,
+    buckets: Buckets<P>,
+}
+
+impl<P: Affine> Msm<P> {
+    /// An empty sum, tuned for about `points` points.
+    pub(crate) fn new(points: usize) -> Self {
+        let cost = |&width: &usize| Digits::windows(width) * (points + (BUCKET_COST << (width - 1)));
+        let width = (2..=MAX_WIDTH).min_by_key(cost).unwrap_or(MAX_WIDTH);
+        let splits = (2 * rayon::current_num_threads()).div_ceil(Digits::windows(width));
+        Self::with_layout(width, splits.next_power_of_two().min(1 << (width - 1)))
+    }
+
+    fn with_layout(width: usize, splits: usize) -> Self {
+        let len = (1 << (width - 1)) / splits;
+        let lane = |i| Lane { window: i / splits, least: 1 + i % splits * len, buckets: Buckets::new(len) };
+        let lanes = (0..Digits::windows(width) * splits).into_par_iter().map(lane).collect();
+        Self { width, lanes, sum: P::Curve::identity() }
+    }
+
+    /// Adds `scalars[i] * points[i]` for every `i`. The points are finite.
+    pub(crate) fn add(&mut self, points: &[P], scalars: &[Digits]) {
+        self.lanes.par_iter_mut().with_max_len(1).for_each(|lane| lane.add(points, scalars, self.width));
+    }
+
+    /// Sums up a lane for each thread, and gives the result once none is left. Nothing may be added after.
+    pub(crate) fn reduce(&mut self) -> Option<P::Curve> {
+        let lanes = self.lanes.split_off(self.lanes.len().saturating_sub(rayon::current_num_threads()));
+        let sums: Vec<_> = lanes.into_par_iter().map(|l| (l.window > 0 && l.least == 1, l.sum())).collect();
+        for (ends_window, sum) in sums.into_iter().rev() {
+            self.sum += sum;
+            if ends_window {
+                self.sum = (0..self.width).fold(self.sum, |sum, _| sum.double());
+            }
+        }
+        self.lanes.is_empty().then_some(self.sum)
+    }
+}
+
+impl<P: Affine> Lane<P> {
+    fn add(&mut self, points: &[P], scalars: &[Digits], width: usize) {
+        let len = self.buckets.len();
+        let place = |scalar: &Digits| {
+            let digit = scalar.get(self.window, width);
+            let bucket = (digit.unsigned_abs() as usize).wrapping_sub(self.least);
+            (bucket < len).then_some((bucket, digit < 0))
+        };
+        for (i, (point, scalar)) in points.iter().zip(scalars).enumerate() {
+            if let Some((bucket, _)) = scalars.get(i + LOOKAHEAD).and_then(place) {
+                self.buckets.prefetch(bucket);
+            }
+            if let Some((bucket, negative)) = place(scalar) {
+                self.buckets.add(bucket, point, negative);
+            }
+        }
+    }
+
+    /// The sum of each bucket times its digit, by running sums.
+    fn sum(self) -> P::Curve {
+        let (mut running, mut sum) = (P::Curve::identity(), P::Curve::identity());
+        for bucket in self.buckets.finish().iter().rev().skip_while(|bucket| bucket.xy().1.is_zero()) {
+            running += bucket;
+            sum += &running;
+        }
+        if self.least > 1 { sum + running * Scalar::from(self.least as u64 - 1) } else { sum }
+    }
+}
+
+/// The plain sum of finite points.
+pub(crate) fn sum<P: Affine>(points: &[P]) -> P::Curve {
+    let chunk_sum = |points: &[P]| {
+        let mut buckets = Buckets::new(1);
+        points.iter().for_each(|point| buckets.add(0, point, false));
+        buckets.finish()[0].to_curve()
+    };
+    points.par_chunks(1 << 12).map(chunk_sum).sum()
+}

@@ -1,0 +1,246 @@
+//! One partition's arithmetic, as a queue of passes that advance a short piece at a time.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use blstrs::{G1Affine, G1Projective, G2Affine, G2Projective, Scalar};
+use ff::{Field, PrimeField};
+use group::Group;
+use precast_pce::Matrix;
+use precast_srs::{Query, read_points};
+use precast_witness::Value;
+use rayon::prelude::*;
+
+use super::field::Affine;
+use super::msm::{self, Digits, Msm};
+use super::ntt::{Direction, Ntt, ReversedPowers, bit_reverse};
+use crate::{Assignment, ProverError, ProvingKey, Stage, Sums};
+
+// What one thread does in about 20 ms.
+const ROWS: usize = 1 << 16;
+const PRODUCTS: usize = 1 << 19;
+const BIT_POINTS: usize = 1 << 15;
+const WIDE_POINTS: usize = 1 << 12;
+
+/// The two vectors of the domain's size.
+const X: usize = 0;
+const Y: usize = 1;
+
+/// What the passes work on.
+struct Work {
+    key: ProvingKey,
+    assignment: Assignment,
+    vectors: [Vec<Scalar>; 2],
+    sums: Sums,
+}
+
+/// Does a pass's next piece, and says whether that was the last.
+type Advance = Box<dyn FnMut(&mut Work) -> Result<bool, ProverError> + Send>;
+
+/// A partition under way.
+pub(crate) struct Partition {
+    work: Work,
+    passes: VecDeque<(Stage, Advance)>,
+}
+
+impl Partition {
+    /// Plans the work for an assignment that the key has [checked](ProvingKey::check).
+    pub(crate) fn new(key: ProvingKey, assignment: Assignment) -> Self {
+        let (g1, b2) = (G1Projective::identity(), G2Projective::identity());
+        let sums = Sums { h: g1, l: g1, a: g1, b1: g1, b2 };
+        let vectors = [X, Y].map(|_| Vec::with_capacity(key.shape().domain()));
+        let mut partition = Self { work: Work { key, assignment, vectors, sums }, passes: VecDeque::new() };
+        partition.plan_quotient();
+        partition.plan_h_sum();
+        partition.plan_witness_sum::<G1Affine>(Query::L, |sums| &mut sums.l);
+        partition.plan_witness_sum::<G1Affine>(Query::A, |sums| &mut sums.a);
+        partition.plan_witness_sum::<G1Affine>(Query::B1, |sums| &mut sums.b1);
+        partition.plan_witness_sum::<G2Affine>(Query::B2, |sums| &mut sums.b2);
+        partition
+    }
+
+    /// The stage of the next piece, or `None` when the sums are complete.
+    pub(crate) fn stage(&self) -> Option<Stage> {
+        self.passes.front().map(|&(stage, _)| stage)
+    }
+
+    pub(crate) fn sums(&self) -> Sums {
+        self.work.sums
+    }
+
+    /// Does the next piece.
+    pub(crate) fn advance(&mut self) -> Result<(), ProverError> {
+        if let Some((_, advance)) = self.passes.front_mut()
+            && advance(&mut self.work)?
+        {
+            self.passes.pop_front();
+        }
+        Ok(())
+    }
+
+    /// Leaves the quotient's coefficients in X, in bit-reversed order, after six transforms.
+    ///
+    /// On the coset of `g`, where `Z` is the constant `g^n - 1`, the product `AB` interpolates to
+    /// `h * (g^n - 1) + C`. So C is needed as coefficients only.
+    fn plan_quotient(&mut self) {
+        let n = self.work.key.shape().domain();
+        let (bits, g) = (n.ilog2(), Scalar::MULTIPLICATIVE_GENERATOR);
+        let inverse = |value: Scalar| value.invert().expect("g is outside the domain, and n is not zero");
+        let over_n = inverse(Scalar::from(n as u64));
+        for (matrix, vector) in [(Matrix::A, X), (Matrix::B, Y)] {
+            self.plan_rows(matrix, vector);
+            self.plan_transform(vector, Direction::Interpolate);
+            self.plan_scale(vector, ReversedPowers::new(over_n, g, bits));
+            self.plan_transform(vector, Direction::Evaluate);
+        }
+        self.plan_combine(|_, x, y| *x *= y);
+        self.plan_transform(X, Direction::Interpolate);
+        self.plan_rows(Matrix::C, Y);
+        self.plan_transform(Y, Direction::Interpolate);
+        let unshift = ReversedPowers::new(Scalar::ONE, inverse(g), bits);
+        let factor = over_n * inverse(g.pow_vartime([n as u64]) - Scalar::ONE);
+        self.plan_combine(move |i, x, y| *x = (*x * unshift.get(i) - y) * factor);
+    }
+
+    fn plan_rows(&mut self, matrix: Matrix, vector: usize) {
+        let shape = self.work.key.shape().clone();
+        self.plan(Stage::Rows, shape.domain(), ROWS, move |work, piece| {
+            let values = &mut work.vectors[vector];
+            values.truncate(piece.start);
+            values.par_extend(rayon::iter::repeat_n(Scalar::ZERO, piece.len()));
+            let rows = piece.start.min(shape.rows())..piece.end.min(shape.rows());
+            let out = &mut values[rows.clone()];
+            match (work.assignment.rows(), work.key.pce()) {
+                (Some(ready), _) => out.copy_from_slice(&ready.of(matrix)[rows]),
+                (None, Some(pce)) => pce.evaluate(work.assignment.witness(), matrix, rows.start, out),
+                (None, None) => unreachable!("the key has checked the assignment"),
+            }
+            Ok(())
+        });
+    }
+
+    fn plan_transform(&mut self, vector: usize, direction: Direction) {
+        let n = self.work.key.shape().domain();
+        let ntt = Arc::new(Ntt::new(n, direction));
+        for level in ntt.levels() {
+            let ntt = ntt.clone();
+            self.plan(Stage::Ntt, n, 2 * PRODUCTS / Ntt::cost(level), move |work, piece| {
+                ntt.pass(&mut work.vectors[vector], level, piece);
+                Ok(())
+            });
+        }
+    }
+
+    /// Multiplies each value of a vector by its factor.
+    fn plan_scale(&mut self, vector: usize, factors: ReversedPowers) {
+        self.plan(Stage::Ntt, self.work.key.shape().domain(), PRODUCTS, move |work, piece| {
+            let values = work.vectors[vector][piece.clone()].par_iter_mut();
+            values.zip(piece).with_min_len(1 << 10).for_each(|(value, i)| *value *= factors.get(i));
+            Ok(())
+        });
+    }
+
+    /// Updates each value of X from its index and the value of Y there.
+    fn plan_combine(&mut self, combine: impl Fn(usize, &mut Scalar, &Scalar) + Send + Sync + 'static) {
+        self.plan(Stage::Ntt, self.work.key.shape().domain(), PRODUCTS / 2, move |work, piece| {
+            let [x, y] = &mut work.vectors;
+            let values = x[piece.clone()].par_iter_mut().zip(&y[piece.clone()]);
+            values.zip(piece).with_min_len(1 << 10).for_each(|((x, y), i)| combine(i, x, y));
+            Ok(())
+        });
+    }
+
+    fn plan_h_sum(&mut self) {
+        let n = self.work.key.shape().domain();
+        let terms = move |work: &Work, piece: Range<usize>| {
+            let h = &work.vectors[X];
+            let scalars = piece.clone().into_par_iter().map(|i| Digits::new(&h[bit_reverse(i, n.ilog2())]));
+            (piece.collect(), scalars.collect())
+        };
+        self.plan_msm::<G1Affine>(Stage::MsmH, Query::H, n - 1, |sums| &mut sums.h, terms);
+    }
+
+    /// A point whose variable is a set bit costs one addition; a clear bit's is not even decoded.
+    fn plan_witness_sum<P: Affine>(&mut self, query: Query, sum: fn(&mut Sums) -> &mut P::Curve) {
+        let points = self.work.key.srs().points(query);
+        self.plan(Stage::MsmBits, points, BIT_POINTS, move |work, piece| {
+            let set = work.values(query, piece).filter(|(_, value)| matches!(value, Value::Bit(true)));
+            let indices: Vec<_> = set.map(|(point, _)| point).collect();
+            *sum(&mut work.sums) += msm::sum(&read_points::<P>(&**work.key.srs(), query, &indices)?);
+            Ok(())
+        });
+        let witness = self.work.assignment.witness();
+        let wide = points.min(witness.inputs().len() + witness.wide().count());
+        self.plan_msm::<P>(Stage::MsmWide, query, wide, sum, move |work, piece| {
+            let wide = work.values(query, piece).filter_map(|(point, value)| match value {
+                Value::Wide(scalar) => Some((point, Digits::new(scalar))),
+                Value::Bit(_) => None,
+            });
+            wide.unzip()
+        });
+    }
+
+    /// `terms` gives the points that count in a piece of the query, and their scalars.
+    fn plan_msm<P: Affine>(
+        &mut self,
+        stage: Stage,
+        query: Query,
+        expected_terms: usize,
+        sum: fn(&mut Sums) -> &mut P::Curve,
+        terms: impl Fn(&Work, Range<usize>) -> (Vec<usize>, Vec<Digits>) + Send + 'static,
+    ) {
+        let mut pieces = pieces(self.work.key.srs().points(query), WIDE_POINTS);
+        let mut started = None;
+        let advance = move |work: &mut Work| {
+            let msm = started.get_or_insert_with(|| Msm::<P>::new(expected_terms));
+            let Some(piece) = pieces.next() else {
+                return Ok(msm.reduce().map(|total| *sum(&mut work.sums) += total).is_some());
+            };
+            let (indices, scalars) = terms(work, piece);
+            msm.add(&read_points(&**work.key.srs(), query, &indices)?, &scalars);
+            Ok(false)
+        };
+        self.passes.push_back((stage, Box::new(advance)));
+    }
+
+    /// Queues a pass that calls `run` on consecutive pieces of `0..len`.
+    fn plan(
+        &mut self,
+        stage: Stage,
+        len: usize,
+        per_thread: usize,
+        run: impl Fn(&mut Work, Range<usize>) -> Result<(), ProverError> + Send + 'static,
+    ) {
+        let mut pieces = pieces(len, per_thread);
+        let advance = move |work: &mut Work| {
+            pieces.next().map_or(Ok(()), |piece| run(work, piece))?;
+            Ok(pieces.len() == 0)
+        };
+        self.passes.push_back((stage, Box::new(advance)));
+    }
+}
+
+/// Cuts `0..len` at the multiples of a power of two.
+fn pieces(len: usize, per_thread: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
+    let size = 1 << (per_thread * rayon::current_num_threads()).ilog2();
+    (0..len).step_by(size).map(move |start| start..len.min(start + size))
+}
+
+impl Work {
+    /// Each point in a piece of L, A or B, with the value of its variable.
+    fn values(&self, query: Query, piece: Range<usize>) -> impl Iterator<Item = (usize, Value<'_>)> {
+        let (shape, witness) = (self.key.shape(), self.assignment.witness());
+        let density = match query {
+            Query::A => Some(shape.a()),
+            Query::B1 | Query::B2 => Some(shape.b()),
+            Query::H | Query::L => None,
+        };
+        let inputs = density.into_iter().flat_map(|density| density.inputs().bits().ones()).skip(piece.start);
+        let first_aux = density.map_or(piece.start, |density| {
+            density.aux().select(piece.start.saturating_sub(density.inputs().count()))
+        });
+        let aux = (first_aux..shape.aux()).filter(move |&i| density.is_none_or(|d| d.aux().bits().get(i)));
+        piece.zip(inputs.map(|i| Value::Wide(&witness.inputs()[i])).chain(aux.map(|i| witness.value(i))))
+    }
+}

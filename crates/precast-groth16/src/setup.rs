@@ -1,0 +1,184 @@
+//! Parameters from a known trapdoor, for tests and benchmarks.
+
+use std::io;
+use std::sync::Arc;
+
+use blstrs::{G1Affine, G2Affine, Scalar};
+use ff::Field;
+use group::prime::PrimeCurveAffine;
+use precast_pce::{Density, Pce, RowWeights, Shape, Transposed};
+use precast_srs::{Point, Query, Srs, SrsError, VerifyingKey};
+use rand::SeedableRng;
+use rand_chacha::ChaCha20Rng;
+use rayon::prelude::*;
+
+use crate::cpu::root_of_unity;
+use crate::{FixedBase, ProverError};
+
+const NAME: &str = "the development parameters";
+const ONLY_A: [Scalar; 3] = [Scalar::ONE, Scalar::ZERO, Scalar::ZERO];
+const ONLY_B: [Scalar; 3] = [Scalar::ZERO, Scalar::ONE, Scalar::ZERO];
+/// The variables evaluated at a time for a query that keeps only some of them.
+const SPAN: usize = 1 << 21;
+/// The powers of tau that one thread computes at a time.
+const CHUNK: usize = 1 << 14;
+
+/// Valid parameters whose points are computed as they are read.
+///
+/// **Insecure**: whoever knows the seed can prove anything. Nothing of the circuit's size is kept, so each
+/// read evaluates the blocks that own its variables; reads should be large.
+pub struct DevelopmentSrs {
+    shape: Arc<Shape>,
+    /// Each variable's three polynomials, at tau.
+    polynomials: Transposed<Lagrange>,
+    tau: Scalar,
+    /// `Z(tau) / delta`, the scalar of H's first point.
+    h_first: Scalar,
+    /// `beta / delta`, `alpha / delta` and `1 / delta`.
+    l_factors: [Scalar; 3],
+    verifying_key: VerifyingKey,
+    fixed_base: Arc<dyn FixedBase>,
+}
+
+impl DevelopmentSrs {
+    /// Draws a trapdoor from `seed`. The same circuit and seed always give the same parameters.
+    ///
+    /// A circuit with an auxiliary variable in no constraint is refused, as bellperson's generator refuses
+    /// it: its point in L would be at infinity, which no reader of parameter files accepts.
+    pub fn new(pce: &Pce, seed: [u8; 32], fixed_base: Arc<dyn FixedBase>) -> Result<Self, ProverError> {
+        if let Some(variable) = pce.first_unconstrained() {
+            return Err(ProverError::Mismatch(format!(
+                "the circuit can have no parameters: auxiliary variable {variable} is in no constraint"
+            )));
+        }
+        let mut rng = ChaCha20Rng::from_seed(seed);
+        let [alpha, beta, gamma, delta, tau] = std::array::from_fn(|_| Scalar::random(&mut rng));
+        let shape = pce.shape().clone();
+        let vanishing = tau.pow_vartime([shape.domain() as u64]) - Scalar::ONE;
+        let lagrange = Lagrange {
+            tau,
+            inverse_root: inverse(root_of_unity(shape.domain())),
+            numerator: vanishing * inverse(Scalar::from(shape.domain() as u64)),
+        };
+        let polynomials = Transposed::new(Arc::new(pce.clone()), lagrange);
+        let over = |divisor| [beta, alpha, Scalar::ONE].map(|factor| factor * inverse(divisor));
+
+        let mut ic = vec![0; shape.inputs() * G1Affine::BYTES];
+        fixed_base.g1(&polynomials.inputs(over(gamma)), &mut ic)?;
+        let ic = ic.chunks(G1Affine::BYTES).map(G1Affine::decode).collect::<Result<_, _>>();
+        let (g1, g2) = (G1Affine::generator(), G2Affine::generator());
+        let verifying_key = VerifyingKey {
+            alpha_g1: (g1 * alpha).into(),
+            beta_g1: (g1 * beta).into(),
+            beta_g2: (g2 * beta).into(),
+            gamma_g2: (g2 * gamma).into(),
+            delta_g1: (g1 * delta).into(),
+            delta_g2: (g2 * delta).into(),
+            ic: ic.map_err(|fault| SrsError::Damaged {
+                name: NAME.to_owned(),
+                reason: format!("the point computed for an input {fault}"),
+            })?,
+        };
+        let (h_first, l_factors) = (vanishing * inverse(delta), over(delta));
+        Ok(Self { shape, polynomials, tau, h_first, l_factors, verifying_key, fixed_base })
+    }
+
+    /// The discrete logarithms of `count` points from point `first` on.
+    pub(crate) fn scalars(&self, query: Query, first: usize, count: usize) -> Vec<Scalar> {
+        match query {
+            Query::H => self.h_scalars(first, count),
+            Query::L => self.polynomials.aux(self.l_factors, first, count),
+            Query::A => self.used_scalars(self.shape.a(), ONLY_A, first, count),
+            Query::B1 | Query::B2 => self.used_scalars(self.shape.b(), ONLY_B, first, count),
+        }
+    }
+
+    fn h_scalars(&self, first: usize, count: usize) -> Vec<Scalar> {
+        let mut scalars = vec![Scalar::ZERO; count];
+        scalars.par_chunks_mut(CHUNK).enumerate().for_each(|(chunk, scalars)| {
+            let mut power = self.h_first * self.tau.pow_vartime([(first + chunk * CHUNK) as u64]);
+            for scalar in scalars {
+                *scalar = power;
+                power *= &self.tau;
+            }
+        });
+        scalars
+    }
+
+    /// The polynomial of a variable that a matrix uses is not zero, and a random tau is not its root.
+    fn used_scalars(&self, used: &Density, matrix: [Scalar; 3], first: usize, count: usize) -> Vec<Scalar> {
+        let mut scalars = Vec::with_capacity(count);
+        if first < used.inputs().count() {
+            let all = self.polynomials.inputs(matrix);
+            scalars.extend(used.inputs().bits().ones().skip(first).take(count).map(|input| all[input]));
+        }
+        let variable = |point: usize| used.aux().select(point.saturating_sub(used.inputs().count()));
+        let end = variable(first + count);
+        for start in (variable(first)..end).step_by(SPAN) {
+            let all = self.polynomials.aux(matrix, start, SPAN.min(end - start));
+            scalars.extend((start..).zip(all).filter(|&(i, _)| used.aux().bits().get(i)).map(|(_, s)| s));
+        }
+        scalars
+    }
+}
+
+impl Srs for DevelopmentSrs {
+    fn name(&self) -> &str {
+        NAME
+    }
+
+    fn verifying_key(&self) -> &VerifyingKey {
+        &self.verifying_key
+    }
+
+    fn points(&self, query: Query) -> usize {
+        match query {
+            Query::H => self.shape.domain() - 1,
+            Query::L => self.shape.aux(),
+            Query::A => self.shape.a().count(),
+            Query::B1 | Query::B2 => self.shape.b().count(),
+        }
+    }
+
+    fn read(&self, query: Query, first: usize, out: &mut [u8]) -> Result<(), SrsError> {
+        let result = match (query, self.check_range(query, first, out.len())?) {
+            (_, 0) => Ok(()),
+            (Query::B2, count) => self.fixed_base.g2(&self.scalars(query, first, count), out),
+            (_, count) => self.fixed_base.g1(&self.scalars(query, first, count), out),
+        };
+        result.map_err(|cause| SrsError::Read { name: NAME.to_owned(), cause: io::Error::other(cause) })
+    }
+}
+
+/// The domain's Lagrange basis at tau: `L_i(tau) = (Z(tau) / n) / (tau / w^i - 1)`.
+struct Lagrange {
+    tau: Scalar,
+    inverse_root: Scalar,
+    numerator: Scalar,
+}
+
+impl RowWeights for Lagrange {
+    /// All the denominators share one inversion.
+    fn weights(&self, first: usize, count: usize) -> Vec<Scalar> {
+        let mut ratio = self.tau * self.inverse_root.pow_vartime([first as u64]);
+        let mut product = Scalar::ONE;
+        let (mut weights, mut denominators) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        for _ in 0..count {
+            let denominator = ratio - Scalar::ONE;
+            weights.push(product);
+            product *= &denominator;
+            denominators.push(denominator);
+            ratio *= &self.inverse_root;
+        }
+        let mut rest = self.numerator * inverse(product);
+        for (weight, denominator) in weights.iter_mut().zip(&denominators).rev() {
+            *weight *= &rest;
+            rest *= denominator;
+        }
+        weights
+    }
+}
+
+fn inverse(value: Scalar) -> Scalar {
+    value.invert().expect("a random trapdoor is not zero, nor in the domain")
+}
