@@ -1,11 +1,15 @@
 //! Groth16 proving: the backend trait, the CPU backend and development setup.
 
 mod backend;
+#[cfg(any(test, feature = "conformance"))]
+pub mod conformance;
 mod cpu;
 mod error;
 mod key;
 mod proof;
 mod setup;
+#[cfg(test)]
+mod tests;
 
 pub use backend::{
     Backend, BatchId, Device, FixedBase, KeyClass, KeyId, MAX_BATCH, Outcome, Stage, Step, Sums,

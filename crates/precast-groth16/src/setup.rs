@@ -31,7 +31,7 @@ pub struct DevelopmentSrs {
     shape: Arc<Shape>,
     /// Each variable's three polynomials, at tau.
     polynomials: Transposed<Lagrange>,
-    tau: Scalar,
+    lagrange: Lagrange,
     /// `Z(tau) / delta`, the scalar of H's first point.
     h_first: Scalar,
     /// `beta / delta`, `alpha / delta` and `1 / delta`.
@@ -80,7 +80,7 @@ impl DevelopmentSrs {
             })?,
         };
         let (h_first, l_factors) = (vanishing * inverse(delta), over(delta));
-        Ok(Self { shape, polynomials, tau, h_first, l_factors, verifying_key, fixed_base })
+        Ok(Self { shape, polynomials, lagrange, h_first, l_factors, verifying_key, fixed_base })
     }
 
     /// The discrete logarithms of `count` points from point `first` on.
@@ -93,13 +93,22 @@ impl DevelopmentSrs {
         }
     }
 
+    /// The discrete logarithm of the sum over H for satisfied rows: `(A(tau) B(tau) - C(tau)) / delta`.
+    #[cfg(any(test, feature = "conformance"))]
+    pub(crate) fn quotient(&self, rows: &precast_pce::Rows) -> Scalar {
+        let basis = self.lagrange.weights(0, self.shape.rows());
+        let at_tau = |matrix| rows.of(matrix).iter().zip(&basis).map(|(value, l)| value * l).sum::<Scalar>();
+        let [a, b, c] = precast_pce::Matrix::ALL.map(at_tau);
+        (a * b - c) * self.l_factors[2]
+    }
+
     fn h_scalars(&self, first: usize, count: usize) -> Vec<Scalar> {
         let mut scalars = vec![Scalar::ZERO; count];
         scalars.par_chunks_mut(CHUNK).enumerate().for_each(|(chunk, scalars)| {
-            let mut power = self.h_first * self.tau.pow_vartime([(first + chunk * CHUNK) as u64]);
+            let mut power = self.h_first * self.lagrange.tau.pow_vartime([(first + chunk * CHUNK) as u64]);
             for scalar in scalars {
                 *scalar = power;
-                power *= &self.tau;
+                power *= &self.lagrange.tau;
             }
         });
         scalars
@@ -151,6 +160,7 @@ impl Srs for DevelopmentSrs {
 }
 
 /// The domain's Lagrange basis at tau: `L_i(tau) = (Z(tau) / n) / (tau / w^i - 1)`.
+#[derive(Clone, Copy)]
 struct Lagrange {
     tau: Scalar,
     inverse_root: Scalar,

@@ -118,3 +118,36 @@ fn multiples<P: Affine>(base: P, count: usize) -> Vec<P> {
     }
     multiples
 }
+
+#[cfg(test)]
+mod tests {
+    use ff::Field;
+    use rand::SeedableRng;
+    use rand_chacha::ChaCha8Rng;
+
+    use super::*;
+
+    fn agrees_with_blst<P: Affine>() {
+        let mut rng = ChaCha8Rng::seed_from_u64(1);
+        let mut scalars = [0, 1, 2, 128, 255, 256, 1 << 15, u64::MAX].map(Scalar::from).to_vec();
+        scalars.extend((0..30).map(|_| Scalar::random(&mut rng)).chain([-Scalar::ONE]));
+        let mut expected = vec![0; scalars.len() * P::BYTES];
+        for (scalar, out) in scalars.iter().zip(expected.chunks_mut(P::BYTES)) {
+            (P::generator() * scalar).to_affine().encode(out);
+        }
+        let tables = Tables::<P>::default();
+        for copies in [1, WIDE_FROM / scalars.len() + 1] {
+            let mut out = vec![0; copies * expected.len()];
+            tables.multiply(&scalars.repeat(copies), &mut out).unwrap();
+            assert!(out == expected.repeat(copies));
+            assert_eq!(tables.wide.get().is_some(), copies > 1);
+        }
+        assert!(tables.multiply(&scalars, &mut expected[1..]).is_err());
+    }
+
+    #[test]
+    fn both_tables_agree_with_blst() {
+        agrees_with_blst::<G1Affine>();
+        agrees_with_blst::<G2Affine>();
+    }
+}

@@ -128,3 +128,62 @@ pub(crate) fn sum<P: Affine>(points: &[P]) -> P::Curve {
     };
     points.par_chunks(1 << 12).map(chunk_sum).sum()
 }
+
+#[cfg(test)]
+mod tests {
+    use blstrs::{G1Affine, G2Affine};
+    use ff::Field;
+    use group::Curve;
+    use rand::SeedableRng;
+    use rand_chacha::ChaCha8Rng;
+
+    use super::*;
+
+    fn scalars() -> Vec<Scalar> {
+        let mut rng = ChaCha8Rng::seed_from_u64(1);
+        let powers = [1, 7, 8, 15, 16, 64, 254].map(|shift| Scalar::ONE.shl(shift));
+        let edges =
+            powers.into_iter().chain([Scalar::ZERO, Scalar::ONE]).flat_map(|s| [s, -s, s - Scalar::ONE]);
+        edges.chain((0..20).map(|_| Scalar::random(&mut rng))).collect()
+    }
+
+    #[test]
+    fn digits_add_up_to_their_scalar() {
+        for (scalar, width) in scalars().into_iter().flat_map(|s| (2..=MAX_WIDTH).map(move |w| (s, w))) {
+            let digits =
+                (0..Digits::windows(width)).rev().map(|window| Digits::new(&scalar).get(window, width));
+            let sum = digits.fold(Scalar::ZERO, |sum, digit| {
+                assert!(digit.abs() <= 1 << (width - 1));
+                let size = Scalar::from(u64::from(digit.unsigned_abs()));
+                sum.shl(width) + if digit < 0 { -size } else { size }
+            });
+            assert_eq!(sum, scalar, "width {width}");
+        }
+    }
+
+    fn agrees_with_one_product_at_a_time<P: Affine>() {
+        let few = [3, 5].map(|k| (P::generator() * Scalar::from(k)).to_affine());
+        let scalars = scalars();
+        let points: Vec<_> =
+            [few[0], few[0], -few[0], few[1]].into_iter().cycle().take(scalars.len()).collect();
+        let expected: P::Curve = points.iter().zip(&scalars).map(|(&point, scalar)| point * scalar).sum();
+        let digits: Vec<_> = scalars.iter().map(Digits::new).collect();
+        for (width, splits) in [(2, 1), (2, 2), (5, 4), (8, 1), (11, 2)] {
+            let mut msm = Msm::with_layout(width, splits);
+            points.chunks(10).zip(digits.chunks(10)).for_each(|(points, digits)| msm.add(points, digits));
+            assert_eq!(std::iter::repeat_with(|| msm.reduce()).flatten().next(), Some(expected));
+        }
+
+        assert_eq!(sum::<P>(&[]), P::Curve::identity());
+        assert_eq!(sum(&[few[0], -few[0]]), P::Curve::identity());
+        assert_eq!(sum(&[few[1]].repeat(5000)), few[1] * Scalar::from(5000));
+        let many = points.repeat(40);
+        assert_eq!(sum(&many), many.iter().map(P::to_curve).sum());
+    }
+
+    #[test]
+    fn sums_of_equal_and_opposite_points_agree_with_blst() {
+        agrees_with_one_product_at_a_time::<G1Affine>();
+        agrees_with_one_product_at_a_time::<G2Affine>();
+    }
+}

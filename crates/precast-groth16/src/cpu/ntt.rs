@@ -137,3 +137,39 @@ impl Ntt {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::{Rng, SeedableRng};
+    use rand_chacha::ChaCha8Rng;
+
+    use super::*;
+
+    fn transform(values: &mut [Scalar], direction: Direction, piece: usize) {
+        let (size, ntt) = (values.len(), Ntt::new(values.len(), direction));
+        for level in ntt.levels() {
+            (0..size)
+                .step_by(piece)
+                .for_each(|start| ntt.pass(values, level, start..size.min(start + piece)));
+        }
+    }
+
+    #[test]
+    fn agrees_with_horners_rule_in_pieces_of_any_size() {
+        let mut rng = ChaCha8Rng::seed_from_u64(1);
+        for (bits, piece) in [(0, 12), (1, 12), (2, 12), (5, 12), (12, 12), (15, 12), (15, 14), (15, 20)] {
+            let size = 1 << bits;
+            let coefficients: Vec<_> = (0..size).map(|_| Scalar::random(&mut rng)).collect();
+            let reversed: Vec<_> = (0..size).map(|i| coefficients[bit_reverse(i, bits)]).collect();
+            let mut values = reversed.clone();
+            transform(&mut values, Direction::Evaluate, 1 << piece);
+            for i in (0..16).map(|_| rng.gen_range(0..size)) {
+                let x = root_of_unity(size).pow_vartime([i as u64]);
+                assert_eq!(values[i], coefficients.iter().rev().fold(Scalar::ZERO, |sum, c| sum * x + c));
+            }
+            transform(&mut values, Direction::Interpolate, 1 << piece);
+            let n = Scalar::from(size as u64);
+            assert!(values.iter().zip(&reversed).all(|(value, c)| *value == c * n), "2^{bits}");
+        }
+    }
+}
