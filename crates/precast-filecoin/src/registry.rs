@@ -33,7 +33,6 @@ pub(crate) const SEAL: [RegisteredSealProof; 20] = {
 };
 
 /// Update proofs by number.
-#[allow(dead_code)]
 pub(crate) const UPDATE: [RegisteredUpdateProof; 5] = {
     use RegisteredUpdateProof::*;
     [StackedDrg2KiBV1, StackedDrg8MiBV1, StackedDrg512MiBV1, StackedDrg32GiBV1, StackedDrg64GiBV1]
@@ -89,7 +88,6 @@ impl CircuitId {
 }
 
 /// A miner's prover id: its number in LEB128, padded with zeros.
-#[allow(dead_code)]
 pub(crate) fn prover_id(mut miner_id: u64) -> [u8; 32] {
     let mut id = [0; 32];
     for byte in &mut id {

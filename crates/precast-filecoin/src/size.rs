@@ -52,7 +52,6 @@ impl SectorSize {
     }
 
     /// The 32-byte nodes in a sector: the leaves of its trees.
-    #[allow(dead_code)]
     pub(crate) const fn nodes(self) -> usize {
         (self.bytes() / 32) as usize
     }

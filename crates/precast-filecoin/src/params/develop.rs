@@ -1,0 +1,110 @@
+//! Insecure parameters from a public trapdoor, for tests and benchmarks.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use precast_groth16::{DevelopmentSrs, FixedBase};
+use precast_pce::Pce;
+use precast_srs::{Srs, VerifyingKey};
+use sha2::{Digest, Sha256};
+
+use super::marker::{Marker, write_by_rename};
+use super::{ParamsDir, ParamsError, aggregate, at};
+use crate::{CircuitId, Kind, Verifier};
+
+/// The trapdoor depends on the name alone, so every machine and backend makes the same parameters.
+pub(super) fn seed(name: &str) -> [u8; 32] {
+    Sha256::digest(format!("precast development parameters for {name}")).into()
+}
+
+/// The parameters that [`ParamsDir::generate`] writes, without a file: points are computed as they are
+/// read. `pce` is the circuit's.
+pub fn development_params(
+    circuit: CircuitId,
+    pce: &Pce,
+    fixed_base: Arc<dyn FixedBase>,
+) -> Result<(Arc<dyn Srs>, Verifier), ParamsError> {
+    let srs = DevelopmentSrs::new(pce, seed(&circuit.identifier()), fixed_base)?;
+    let verifier = Verifier::new(srs.verifying_key().clone());
+    Ok((Arc::new(srs), verifier))
+}
+
+impl ParamsDir {
+    /// Checks that [`generate`](Self::generate) may write the circuit's files, before any work is done.
+    pub fn check_generate(&self, circuit: CircuitId) -> Result<(), ParamsError> {
+        self.check_replaceable(&self.params_path(circuit))?;
+        self.check_replaceable(&self.vk_path(circuit))
+    }
+
+    /// Writes insecure `.params` and `.vk` files, and lists them in the folder's marker. For PoRep it adds
+    /// an inner-product SRS, unless the folder has somebody else's.
+    ///
+    /// `pce` is the circuit's. `progress` is told the bytes written and the bytes in all.
+    pub fn generate(
+        &self,
+        circuit: CircuitId,
+        pce: &Pce,
+        fixed_base: Arc<dyn FixedBase>,
+        progress: &(dyn Fn(u64, u64) + Sync),
+    ) -> Result<(), ParamsError> {
+        self.check_generate(circuit)?;
+        let (srs, verifier) = development_params(circuit, pce, fixed_base)?;
+        let path = self.params_path(circuit);
+        self.claim(&path, &verifier.key().to_bytes())?;
+        precast_srs::write_params(&*srs, &path, progress)?;
+        self.write_vk(circuit, verifier.key())?;
+        if circuit.kind() == Kind::PoRep && self.check_replaceable(&self.aggregation_path()).is_ok() {
+            self.write_own(&self.aggregation_path(), &aggregate::development_srs())?;
+        }
+        Ok(())
+    }
+
+    /// Writes a development `.vk` alone, so that the stock verifier can judge proofs that were made with
+    /// [`development_params`].
+    pub fn write_vk(&self, circuit: CircuitId, key: &VerifyingKey) -> Result<(), ParamsError> {
+        self.write_own(&self.vk_path(circuit), &key.to_bytes())
+    }
+
+    pub(super) fn write_own(&self, path: &Path, bytes: &[u8]) -> Result<(), ParamsError> {
+        self.claim(path, bytes)?;
+        write_by_rename(&self.path, path, bytes)
+    }
+
+    /// Makes room for a file that will start with `head`. The marker is written first, so that no crash
+    /// leaves a file of ours unlisted; the old file goes first, as the disk may not hold two.
+    fn claim(&self, path: &Path, head: &[u8]) -> Result<(), ParamsError> {
+        self.check_replaceable(path)?;
+        fs::create_dir_all(&self.path).map_err(at(&self.path))?;
+        match fs::remove_file(path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(at(path)(error)),
+            _ => Marker::add(&self.path, path, head),
+        }
+    }
+
+    fn check_replaceable(&self, path: &Path) -> Result<(), ParamsError> {
+        if resolve(&self.path) == resolve(Path::new(Self::STOCK_DEFAULT)) {
+            return Err(ParamsError::StockFolder(self.path.clone()));
+        }
+        match path.symlink_metadata() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            Err(error) => Err(at(path)(error)),
+            Ok(_) if Marker::read(&self.path)?.lists(path)? => Ok(()),
+            Ok(_) => Err(ParamsError::NotOurs(path.to_owned())),
+        }
+    }
+}
+
+/// The folder that `path` names or would name, with links and `..` followed as far as it exists.
+pub(super) fn resolve(path: &Path) -> PathBuf {
+    let mut resolved = PathBuf::new();
+    for part in std::path::absolute(path).as_deref().unwrap_or(path).components() {
+        if part == std::path::Component::ParentDir {
+            resolved.pop();
+        } else {
+            resolved.push(part);
+            resolved = resolved.canonicalize().unwrap_or(resolved);
+        }
+    }
+    resolved
+}

@@ -1,0 +1,90 @@
+//! The list of the files in a folder that `params generate` wrote.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{ParamsError, at};
+
+const NAME: &str = "precast-development.json";
+const VERSION: u32 = 1;
+const WARNING: &str =
+    "These parameters are insecure: their trapdoor is public. The network rejects their proofs.";
+
+/// A file is known by its first bytes, which depend on the trapdoor: a name alone would also claim an
+/// official file that was copied over ours.
+const HEAD_BYTES: usize = 864;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Marker {
+    version: u32,
+    warning: String,
+    /// The fingerprint of each file, by name.
+    files: BTreeMap<String, String>,
+}
+
+impl Marker {
+    /// The folder's marker; an empty one if it has none.
+    pub(super) fn read(folder: &Path) -> Result<Self, ParamsError> {
+        let path = folder.join(NAME);
+        let bytes = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                return Ok(Self { version: VERSION, warning: WARNING.into(), files: BTreeMap::new() });
+            }
+            bytes => bytes.map_err(at(&path))?,
+        };
+        match serde_json::from_slice::<Self>(&bytes) {
+            Ok(marker) if marker.version == VERSION => Ok(marker),
+            _ => Err(at(&path)(io::Error::other("it is damaged, or from a newer version of precast"))),
+        }
+    }
+
+    /// Whether the file at `path` is one that we wrote.
+    pub(super) fn lists(&self, path: &Path) -> Result<bool, ParamsError> {
+        let Some(listed) = self.files.get(&name(path)) else {
+            return Ok(false);
+        };
+        let mut head = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(HEAD_BYTES as u64).read_to_end(&mut head))
+            .map_err(at(path))?;
+        Ok(*listed == fingerprint(&head))
+    }
+
+    /// Lists a file that is about to be written and will start with `head`.
+    pub(super) fn add(folder: &Path, path: &Path, head: &[u8]) -> Result<(), ParamsError> {
+        // Other processes may be generating other circuits here.
+        let lock = File::open(folder).map_err(at(folder))?;
+        lock.lock().map_err(at(folder))?;
+        let mut marker = Self::read(folder)?;
+        marker.files.insert(name(path), fingerprint(head));
+        let json = serde_json::to_vec_pretty(&marker).expect("strings and numbers serialize");
+        write_by_rename(folder, &folder.join(NAME), &json)
+    }
+}
+
+fn name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn fingerprint(bytes: &[u8]) -> String {
+    format!("{:x}", Sha256::digest(&bytes[..bytes.len().min(HEAD_BYTES)]))
+}
+
+/// Writes a small file in `folder` so that it is whole or absent.
+pub(super) fn write_by_rename(folder: &Path, path: &Path, bytes: &[u8]) -> Result<(), ParamsError> {
+    let write = || {
+        let mut file =
+            tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        Ok(())
+    };
+    write().map_err(at(path))
+}

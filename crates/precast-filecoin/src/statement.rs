@@ -1,0 +1,217 @@
+//! A request that has been parsed and checked: what is to be proved, partition by partition.
+
+pub(crate) mod porep;
+pub(crate) mod post;
+pub(crate) mod snap;
+#[cfg(test)]
+mod tests;
+pub(crate) mod wire;
+
+use std::fmt;
+
+use bellpepper_core::Circuit;
+use blstrs::Scalar;
+use precast_pce::{Rows, Shape};
+use precast_witness::Witness;
+
+use self::porep::PoRep;
+use self::post::Post;
+use self::snap::Snap;
+use crate::error::require;
+use crate::tree::{Tree, with_tree};
+use crate::{CircuitId, Kind, PROOF_BYTES, ParamsDir, ParamsError, Request, RequestError, Verifier};
+
+/// What differs between kinds of proof, apart from the type of the circuit.
+///
+/// A value holds decoded vanilla proofs. Partitions may be asked for only once
+/// [`check`](Self::check) has passed: the stock circuits assert.
+trait Claim: Send + Sync {
+    fn circuit_id(&self) -> CircuitId;
+
+    /// Checks every count, length and position, and the hashes where that is quick.
+    fn check(&self) -> Result<(), RequestError>;
+
+    /// Checks what [`check`](Self::check) left out.
+    fn diagnose(&self) -> Result<(), RequestError> {
+        Ok(())
+    }
+
+    fn partitions(&self) -> usize;
+
+    /// The inputs that the chain derives for partition `k`, without the constant one.
+    fn public_inputs(&self, k: usize) -> Vec<Scalar>;
+
+    /// If the answer is an aggregate of the partitions' proofs, the bytes that its transcript binds.
+    fn aggregate_transcript(&self) -> Option<[u8; 32]> {
+        None
+    }
+}
+
+/// The part of a kind that depends on the shape of the sector's tree.
+trait StockCircuit: Claim {
+    /// The stock circuit of partition `k`, with its values.
+    fn circuit<T: Tree>(&self, k: usize) -> impl Circuit<Scalar> + Send;
+
+    /// The witness of partition `k`, by the quickest way that this kind has.
+    fn witness<T: Tree>(&self, k: usize) -> Result<Witness, RequestError> {
+        general_witness(self.circuit::<T>(k))
+    }
+}
+
+/// [`StockCircuit`] with the tree chosen by the sector size.
+trait Partitions: Claim {
+    fn fast(&self, k: usize) -> Result<Witness, RequestError>;
+    fn general(&self, k: usize) -> Result<Witness, RequestError>;
+    fn with_rows(&self, k: usize) -> Result<(Shape, Witness, Rows), RequestError>;
+}
+
+impl<P: StockCircuit> Partitions for P {
+    fn fast(&self, k: usize) -> Result<Witness, RequestError> {
+        with_tree!(self.circuit_id().size(), T => self.witness::<T>(k))
+    }
+
+    fn general(&self, k: usize) -> Result<Witness, RequestError> {
+        with_tree!(self.circuit_id().size(), T => general_witness(self.circuit::<T>(k)))
+    }
+
+    fn with_rows(&self, k: usize) -> Result<(Shape, Witness, Rows), RequestError> {
+        with_tree!(self.circuit_id().size(), T => precast_pce::synthesize(self.circuit::<T>(k)))
+            .map_err(RequestError::new)
+    }
+}
+
+fn general_witness(circuit: impl Circuit<Scalar>) -> Result<Witness, RequestError> {
+    precast_witness::generate(circuit).map_err(RequestError::new)
+}
+
+/// Reads a request's payload, without checking what it claims.
+fn decode(request: &Request) -> Result<Box<dyn Partitions>, RequestError> {
+    Ok(match request.kind()? {
+        Kind::PoRep => Box::new(PoRep::decode(request)?),
+        Kind::Snap => Box::new(Snap::decode(request)?),
+        kind @ (Kind::WindowPost | Kind::WinningPost) => Box::new(Post::decode(kind, request)?),
+    })
+}
+
+impl Request {
+    /// The circuit that this request is for. A PoRep request says so in its payload, which is parsed.
+    pub fn circuit(&self) -> Result<CircuitId, RequestError> {
+        match self.kind()? {
+            Kind::PoRep => Ok(PoRep::decode(self)?.circuit_id()),
+            kind => self.labelled_circuit(kind, self.registered_proof),
+        }
+    }
+
+    /// Whether the answer is a SnarkPack aggregate. The payload is parsed.
+    pub fn is_aggregated(&self) -> Result<bool, RequestError> {
+        Ok(decode(self)?.aggregate_transcript().is_some())
+    }
+
+    pub(crate) fn kind(&self) -> Result<Kind, RequestError> {
+        self.proof_kind.ok_or_else(|| RequestError::new("proof_kind is not set"))
+    }
+
+    /// The circuit of `registered_proof`, unless `sector_size` contradicts it.
+    fn labelled_circuit(&self, kind: Kind, registered_proof: u64) -> Result<CircuitId, RequestError> {
+        let circuit = CircuitId::from_registered(kind, registered_proof)?;
+        require!(
+            [0, circuit.size().bytes()].contains(&self.sector_size),
+            "sector_size is {}, but registered_proof {registered_proof} is for {} sectors",
+            self.sector_size,
+            circuit.size()
+        );
+        Ok(circuit)
+    }
+}
+
+/// A parsed and checked request. Its partitions can be proved in any order, on any thread.
+///
+/// Methods that take a partition `k` panic unless it is below [`partitions`](Self::partitions).
+pub struct Statement(Box<dyn Partitions>);
+
+impl Statement {
+    /// Parses a request and checks its vanilla proofs, on the current rayon pool.
+    ///
+    /// Everything is checked but the Merkle hashes of a large WindowPoSt, which cost about as much as its
+    /// witness: [`diagnose`](Self::diagnose) checks those.
+    pub fn new(request: &Request) -> Result<Self, RequestError> {
+        let claim = decode(request)?;
+        claim.check()?;
+        Ok(Self(claim))
+    }
+
+    /// Checks what [`new`](Self::new) left out. If this passes, the request is not why a proof failed.
+    pub fn diagnose(&self) -> Result<(), RequestError> {
+        self.0.diagnose()
+    }
+
+    /// The circuit of every partition.
+    pub fn circuit(&self) -> CircuitId {
+        self.0.circuit_id()
+    }
+
+    /// The number of Groth16 proofs in the answer.
+    pub fn partitions(&self) -> usize {
+        self.0.partitions()
+    }
+
+    /// Whether the answer is a SnarkPack aggregate, as for non-interactive PoRep.
+    pub fn is_aggregated(&self) -> bool {
+        self.0.aggregate_transcript().is_some()
+    }
+
+    /// The witness of partition `k`.
+    pub fn witness(&self, k: usize) -> Result<Witness, RequestError> {
+        self.0.fast(self.partition(k))
+    }
+
+    /// The same witness through the stock gadgets: the slow reference.
+    pub fn general_witness(&self, k: usize) -> Result<Witness, RequestError> {
+        self.0.general(self.partition(k))
+    }
+
+    /// The witness of partition `k` with its rows, evaluated during synthesis and without a PCE.
+    pub fn synthesize(&self, k: usize) -> Result<(Shape, Witness, Rows), RequestError> {
+        self.0.with_rows(self.partition(k))
+    }
+
+    /// The public inputs of partition `k` as the chain derives them, without the constant one.
+    pub fn public_inputs(&self, k: usize) -> Vec<Scalar> {
+        self.0.public_inputs(self.partition(k))
+    }
+
+    /// Whether `proof` proves partition `k`.
+    pub fn verify(&self, verifier: &Verifier, k: usize, proof: &[u8; PROOF_BYTES]) -> bool {
+        verifier.verify(&self.public_inputs(k), proof)
+    }
+
+    /// Checks that `params` has what [`finish`](Self::finish) needs, so that no proof is made in vain.
+    pub fn check_finish(&self, params: &ParamsDir) -> Result<(), ParamsError> {
+        if self.is_aggregated() { params.check_aggregation(self.circuit()).map(drop) } else { Ok(()) }
+    }
+
+    /// The answer to the request: the partitions' proofs in order, or their verified aggregate.
+    ///
+    /// # Panics
+    ///
+    /// Unless there is one proof for each partition.
+    pub fn finish(&self, proofs: &[[u8; PROOF_BYTES]], params: &ParamsDir) -> Result<Vec<u8>, ParamsError> {
+        assert_eq!(proofs.len(), self.partitions(), "one proof for each partition");
+        let Some(transcript) = self.0.aggregate_transcript() else {
+            return Ok(proofs.concat());
+        };
+        let inputs = (0..proofs.len()).map(|k| self.public_inputs(k)).collect();
+        params.aggregate(self.circuit(), proofs, inputs, &transcript)
+    }
+
+    fn partition(&self, k: usize) -> usize {
+        assert!(k < self.partitions(), "partition {k} of {}", self.partitions());
+        k
+    }
+}
+
+impl fmt::Debug for Statement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Statement({}, {} partitions)", self.circuit(), self.partitions())
+    }
+}
