@@ -1,0 +1,80 @@
+//! The engine's settings.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use precast_filecoin::CircuitId;
+
+use crate::Observer;
+
+/// How an [`Engine`](crate::Engine) runs. Start from [`Config::default`] and set fields.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// Where recorded PCEs are kept. With `None`, each is recorded whenever its circuit is loaded.
+    pub cache_dir: Option<PathBuf>,
+    /// With `false`, rows are evaluated during ordinary synthesis: the slow reference path.
+    pub use_pce: bool,
+    /// The host budget in bytes. `None` takes nine tenths of [`host_memory`](crate::host_memory).
+    pub host_budget: Option<u64>,
+    /// The threads that make witnesses. Zero means one for each core.
+    pub threads: usize,
+    /// The most jobs in one batch. Above one, a job may be split to fill a batch to 16 partitions.
+    pub max_batch_size: usize,
+    /// How long after its arrival a sealing job may keep a device idle, waiting for batch mates.
+    pub max_batch_wait: Duration,
+    /// The most unanswered sealing jobs. WindowPoSt has as many places of its own.
+    pub max_queue_jobs: usize,
+    /// The most bytes in their requests, likewise. A small host budget lowers it.
+    pub max_queue_bytes: u64,
+    /// The wait that is worth one level of priority.
+    pub ageing: Duration,
+    /// A circuit that is unused for this long is evicted, unless it was preloaded or is WinningPoSt.
+    pub idle_eviction: Option<Duration>,
+    /// How long a finished job can be found by its id.
+    pub keep_results_for: Duration,
+    /// The most finished jobs that can be found so.
+    pub keep_results: usize,
+    /// Circuits to preload before the engine reports ready.
+    pub preload: Vec<CircuitId>,
+    /// Whether to add to them every WinningPoSt circuit whose parameters are present.
+    pub preload_winning: bool,
+    /// Derives the blinding from this seed, so that equal requests give equal bytes. For tests only: the
+    /// proofs are then not zero-knowledge.
+    pub blinding_seed: Option<u64>,
+    /// Hears of answers and faults.
+    pub observer: Option<Arc<dyn Observer>>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            cache_dir: None,
+            use_pce: true,
+            host_budget: None,
+            threads: 0,
+            max_batch_size: 1,
+            max_batch_wait: Duration::ZERO,
+            max_queue_jobs: 1024,
+            max_queue_bytes: 2 << 30,
+            ageing: Duration::from_secs(5 * 60),
+            idle_eviction: Some(Duration::from_secs(60 * 60)),
+            keep_results_for: Duration::from_secs(60 * 60),
+            keep_results: 4096,
+            preload: Vec::new(),
+            preload_winning: false,
+            blinding_seed: None,
+            observer: None,
+        }
+    }
+}
+
+impl Config {
+    pub(crate) fn thread_count(&self) -> usize {
+        match self.threads {
+            0 => std::thread::available_parallelism().map_or(1, usize::from),
+            threads => threads,
+        }
+    }
+}

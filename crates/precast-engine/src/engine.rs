@@ -1,0 +1,134 @@
+//! The engine as its callers see it.
+
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use precast_filecoin::{CircuitId, ParamsDir, Request};
+use precast_groth16::{Backend, FixedBase};
+
+use crate::filecoin::Filecoin;
+use crate::runtime::{Core, lock};
+use crate::source::Source;
+use crate::{Config, EngineError, Health, Job, Preloaded, Readiness, Span, Status};
+
+/// A queue of Filecoin proofs with the threads that work on it. Share it by reference or in an `Arc`.
+///
+/// Dropping it [shuts it down](Self::shutdown).
+pub struct Engine {
+    core: Arc<Core>,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+}
+
+impl Engine {
+    /// Starts a worker for each backend, and returns once they have taken a known-answer test. One that
+    /// fails it stays out of service; if all do, so does this. Preloading goes on in the background.
+    pub fn start(
+        config: Config,
+        params: ParamsDir,
+        backends: Vec<Box<dyn Backend>>,
+    ) -> Result<Self, EngineError> {
+        Self::with_source(Box::new(Filecoin::new(&config, params, None)), config, backends)
+    }
+
+    /// Like [`start`](Self::start), for benchmarks: computes insecure development parameters with
+    /// `fixed_base` as the devices read them, and writes only their verifying keys to `params`.
+    pub fn start_generating(
+        config: Config,
+        params: ParamsDir,
+        fixed_base: Arc<dyn FixedBase>,
+        backends: Vec<Box<dyn Backend>>,
+    ) -> Result<Self, EngineError> {
+        Self::with_source(Box::new(Filecoin::new(&config, params, Some(fixed_base))), config, backends)
+    }
+
+    pub(crate) fn with_source(
+        source: Box<dyn Source>,
+        config: Config,
+        backends: Vec<Box<dyn Backend>>,
+    ) -> Result<Self, EngineError> {
+        let (core, inboxes) = Core::new(source, config, &backends)?;
+        // The engine exists first, so that an error below stops the threads that have started.
+        let engine = Self { core, threads: Mutex::default() };
+        engine.core.launch(backends, inboxes, &mut lock(&engine.threads))?;
+        Ok(engine)
+    }
+
+    /// Checks a request and queues it. This blocks while it is parsed: tenths of a second for a large one.
+    ///
+    /// A request whose contents equal an unanswered job's shares that job, whatever its id and priority.
+    pub fn submit(&self, request: Request) -> Result<Job, EngineError> {
+        self.core.submit(request)
+    }
+
+    /// Finds an unanswered or recently finished job. Dropping this handle cancels nothing.
+    pub fn job(&self, id: &str) -> Option<Job> {
+        self.core.find(id)
+    }
+
+    /// Cancels a job for all its callers and stops its work. Returns whether work on it had begun and not
+    /// ended, or `None` if there is no such job.
+    pub fn cancel(&self, id: &str) -> Option<bool> {
+        self.core.cancel(id)
+    }
+
+    /// Loads a circuit and brings as much of its parameters onto each device as fits, between other work.
+    /// A WinningPoSt circuit is also proved once on each. Blocks until that is done.
+    pub fn preload(&self, circuit: CircuitId) -> Result<Preloaded, EngineError> {
+        self.core.preload(circuit)
+    }
+
+    /// Drops a circuit from the host and the devices. Returns the bytes that this freed, or `None` if it
+    /// was not loaded. Refuses as [busy](EngineError::Busy) while a job uses it.
+    pub fn evict(&self, circuit: CircuitId) -> Result<Option<u64>, EngineError> {
+        self.core.evict(circuit)
+    }
+
+    /// Whether the engine serves. Cheap.
+    pub fn health(&self) -> Health {
+        self.core.health()
+    }
+
+    /// Blocks until preloading has ended, and returns the health then.
+    pub fn wait_ready(&self) -> Health {
+        self.core.wait_until(Duration::MAX, |state| state.readiness() != Readiness::Starting);
+        self.health()
+    }
+
+    /// The devices, circuits, queue and memory at this moment.
+    pub fn status(&self) -> Status {
+        self.core.status()
+    }
+
+    /// The most recent spans of work, in the order in which they ended.
+    pub fn timeline(&self) -> Vec<Span> {
+        self.core.timeline()
+    }
+
+    /// Refuses new work from now on. Queued jobs go on.
+    pub fn drain(&self) {
+        self.core.drain();
+    }
+
+    /// Blocks until every job's answer has been delivered, or returns `false` after `timeout`.
+    pub fn wait_idle(&self, timeout: Duration) -> bool {
+        self.core.wait_until(timeout, |state| state.is_idle())
+    }
+
+    /// Fails every unanswered job, stops the device workers and drops their backends.
+    pub fn shutdown(&self) {
+        self.core.stop();
+        let threads = std::mem::take(&mut *lock(&self.threads));
+        // A callback may drop the last reference to the engine, on one of these very threads.
+        let here = std::thread::current().id();
+        for thread in threads.into_iter().filter(|thread| thread.thread().id() != here) {
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.shutdown();
+    }
+}

@@ -1,0 +1,183 @@
+//! Filecoin's requests, circuits and parameter folder as the engine's [`Source`].
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use blstrs::Scalar;
+use precast_filecoin::{
+    CircuitId, Kind, ParamsDir, Provenance, Request, Statement, Verifier, development_params, sample,
+};
+use precast_groth16::{Assignment, FixedBase, ProvingKey};
+use precast_pce::{Cache, Pce, Shape};
+use precast_srs::Srs;
+use storage_proofs_core::parameter_cache::get_parameter_data;
+
+use crate::scheduler::Footprint;
+use crate::source::{Key, ProofBytes, Source, Task};
+use crate::{Config, EngineError, PceLoad};
+
+pub(crate) struct Filecoin {
+    params: ParamsDir,
+    cache: Option<Cache>,
+    use_pce: bool,
+    /// Makes development parameters in place of the folder's.
+    generator: Option<Arc<dyn FixedBase>>,
+}
+
+fn bad_input(error: impl ToString) -> EngineError {
+    EngineError::BadInput(error.to_string())
+}
+
+fn bad_parameters(error: impl ToString) -> EngineError {
+    EngineError::Parameters(error.to_string())
+}
+
+fn internal(error: impl ToString) -> EngineError {
+    EngineError::Internal(error.to_string())
+}
+
+impl Filecoin {
+    pub(crate) fn new(config: &Config, params: ParamsDir, generator: Option<Arc<dyn FixedBase>>) -> Self {
+        Self { params, cache: config.cache_dir.as_ref().map(Cache::new), use_pce: config.use_pce, generator }
+    }
+
+    fn pce(&self, circuit: CircuitId) -> Result<(Arc<Pce>, PceLoad), EngineError> {
+        let (start, mut recorded) = (Instant::now(), false);
+        let mut record = || {
+            tracing::info!(%circuit, "recording the circuit");
+            recorded = true;
+            circuit.record().map_err(internal)
+        };
+        let pce = match &self.cache {
+            Some(cache) => cache.get_or_record(&circuit.identifier(), record)?,
+            None => record()?,
+        };
+        let load = PceLoad { recorded, elapsed: start.elapsed(), bytes: pce.size_in_bytes() as u64 };
+        Ok((Arc::new(pce), load))
+    }
+
+    /// The circuit's shape without its PCE, from the synthesis of a sample.
+    fn shape(&self, circuit: CircuitId) -> Result<Arc<Shape>, EngineError> {
+        let statement = Statement::new(&self.sample(circuit)?).map_err(internal)?;
+        Ok(Arc::new(statement.synthesize(0).map_err(internal)?.0))
+    }
+
+    fn key(
+        &self,
+        circuit: CircuitId,
+        pce: Option<(Arc<Pce>, PceLoad)>,
+        (srs, verifier): (Arc<dyn Srs>, Verifier),
+    ) -> Result<Key, EngineError> {
+        let (pce, load) = pce.filter(|_| self.use_pce).unzip();
+        let proving = match pce {
+            Some(pce) => ProvingKey::new(pce, srs),
+            None => ProvingKey::without_pce(self.shape(circuit)?, srs),
+        };
+        let verify = Box::new(move |inputs: &[Scalar], proof: &ProofBytes| verifier.verify(inputs, proof));
+        Ok(Key { proving: proving.map_err(bad_parameters)?, verify, pce: load })
+    }
+}
+
+impl Source for Filecoin {
+    fn parse(&self, request: &Request) -> Result<Arc<dyn Task>, EngineError> {
+        let statement = Statement::new(request).map_err(bad_input)?;
+        statement.check_finish(&self.params).map_err(bad_parameters)?;
+        Ok(Arc::new(Claim { statement, params: self.params.clone(), use_pce: self.use_pce }))
+    }
+
+    fn check(&self, circuit: CircuitId) -> Result<(), EngineError> {
+        match self.generator {
+            Some(_) => self.params.check_generate(circuit),
+            None => self.params.check(circuit).map(drop),
+        }
+        .map_err(bad_parameters)
+    }
+
+    fn footprint(&self, circuit: CircuitId) -> Footprint {
+        let large = circuit.kind() != Kind::WinningPost && circuit.size().is_production();
+        if !self.use_pce {
+            // The key is then only the densities, at under a byte for each variable.
+            let witness = circuit.synthesis_bytes();
+            return Footprint { load: witness, key: witness / 96, witness };
+        }
+        let (load, key) = if large { (2 << 30, 256 << 20) } else { (64 << 20, 8 << 20) };
+        Footprint { load, key, witness: circuit.witness_bytes() }
+    }
+
+    fn load(&self, circuit: CircuitId) -> Result<Key, EngineError> {
+        if let Some(fixed_base) = &self.generator {
+            let pce = self.pce(circuit)?;
+            let params = development_params(circuit, &pce.0, fixed_base.clone()).map_err(bad_parameters)?;
+            self.params.write_vk(circuit, params.1.key()).map_err(bad_parameters)?;
+            return self.key(circuit, Some(pce), params);
+        }
+        // Bad parameters are found before minutes go into recording.
+        let (file, verifier) = self.params.open(circuit).map_err(bad_parameters)?;
+        match self.params.check(circuit).map_err(bad_parameters)? {
+            Provenance::Official => {}
+            other => tracing::warn!(%circuit, "using {other} parameters: the network rejects their proofs"),
+        }
+        let pce = self.use_pce.then(|| self.pce(circuit)).transpose()?;
+        self.key(circuit, pce, (Arc::new(file), verifier))
+    }
+
+    fn audit(&self, circuit: CircuitId) -> Result<bool, EngineError> {
+        if self.params.check_vk(circuit).map_err(bad_parameters)? != Provenance::Official {
+            return Ok(false);
+        }
+        let identifier = circuit.identifier();
+        let Some(official) = get_parameter_data(&identifier) else { return Ok(false) };
+        let path = self.params.params_path(circuit);
+        let digest = precast_srs::digest(&path, &|_, _| {}).map_err(bad_parameters)?;
+        if digest == official.digest {
+            return Ok(true);
+        }
+        Err(EngineError::Parameters(format!(
+            "{path:?} is damaged: its digest is {digest}, not {}; run `precast params fetch {circuit}`",
+            official.digest
+        )))
+    }
+
+    fn sample(&self, circuit: CircuitId) -> Result<Request, EngineError> {
+        sample(circuit, 0).map_err(internal)
+    }
+}
+
+struct Claim {
+    statement: Statement,
+    params: ParamsDir,
+    use_pce: bool,
+}
+
+impl Task for Claim {
+    fn circuit(&self) -> CircuitId {
+        self.statement.circuit()
+    }
+
+    fn partitions(&self) -> usize {
+        self.statement.partitions()
+    }
+
+    fn assignment(&self, partition: usize) -> Result<Assignment, EngineError> {
+        let assignment = if self.use_pce {
+            self.statement.witness(partition).map(Assignment::new)
+        } else {
+            self.statement
+                .synthesize(partition)
+                .map(|(_, witness, rows)| Assignment::with_rows(witness, rows))
+        };
+        assignment.map_err(|error| bad_input(format_args!("partition {partition}: {error}")))
+    }
+
+    fn public_inputs(&self, partition: usize) -> Vec<Scalar> {
+        self.statement.public_inputs(partition)
+    }
+
+    fn diagnose(&self) -> Option<String> {
+        self.statement.diagnose().err().map(|error| error.to_string())
+    }
+
+    fn finish(&self, proofs: &[ProofBytes]) -> Result<Vec<u8>, EngineError> {
+        self.statement.finish(proofs, &self.params).map_err(bad_parameters)
+    }
+}

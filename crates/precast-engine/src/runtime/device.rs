@@ -1,0 +1,365 @@
+//! The thread that drives one backend.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::ControlFlow;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use precast_filecoin::CircuitId;
+use precast_groth16::{
+    Assignment, Backend, BatchId, Device, KeyClass, KeyId, Outcome, ProverError, Stage, Step,
+};
+
+use super::keys::Loaded;
+use super::live::Activity;
+use super::{Core, State, lock};
+use crate::error::guarded;
+use crate::scheduler::{BatchError, BatchNo, Contender, Event, Lane, PartId, next_turn};
+use crate::self_test::SelfTest;
+use crate::{DeviceWork, EngineError};
+
+pub(super) enum Command {
+    Run(Batch),
+    Abort(BatchNo),
+    Prepare(Chore),
+    /// Drops a key. A batch that was using it starts over.
+    Unload(CircuitId),
+    /// Drops the sender.
+    Sync(Sender<()>),
+    Stop,
+}
+
+/// A key to load between other work, and to warm if someone waits for that.
+pub(super) struct Chore {
+    pub(super) key: Arc<Loaded>,
+    pub(super) warmed: Option<Sender<Result<(), EngineError>>>,
+}
+
+pub(super) struct Batch {
+    no: BatchNo,
+    key: Arc<Loaded>,
+    parts: Vec<PartId>,
+    job_ids: Vec<String>,
+    assignments: Vec<Assignment>,
+    id: Option<BatchId>,
+    switchable: bool,
+    stage: Option<Stage>,
+    /// The partitions whose sum over H is done: the only progress that steps show.
+    passed: usize,
+    first_step: Option<Duration>,
+    last_step: Duration,
+    busy: Duration,
+}
+
+impl Batch {
+    pub(super) fn new(state: &State, no: BatchNo, circuit: CircuitId, parts: Vec<PartId>) -> Self {
+        let assignment = |part: &PartId| state.jobs[&part.job].parts[part.index].assignment.clone();
+        Self {
+            no,
+            key: state.keys[&circuit].clone(),
+            job_ids: parts.iter().map(|part| state.jobs[&part.job].ticket.id.clone()).collect(),
+            assignments: parts.iter().map(|part| assignment(part).expect("it has a witness")).collect(),
+            parts,
+            id: None,
+            switchable: true,
+            stage: None,
+            passed: 0,
+            first_step: None,
+            last_step: Duration::ZERO,
+            busy: Duration::ZERO,
+        }
+    }
+
+    /// The place in the batch of the partition that it has reached.
+    fn current(&self) -> usize {
+        self.passed.min(self.parts.len() - 1)
+    }
+}
+
+/// The way to a device's thread, and what it shows of itself.
+pub(super) struct Link {
+    commands: Sender<Command>,
+    pub(super) view: Mutex<View>,
+}
+
+pub(super) struct View {
+    pub(super) device: Device,
+    pub(super) resident: BTreeMap<CircuitId, u64>,
+    pub(super) work: Option<DeviceWork>,
+    /// The partitions of its batches that are nearly done.
+    pub(super) passed: Vec<PartId>,
+    pub(super) busy: Duration,
+}
+
+impl Link {
+    pub(super) fn new(device: Device) -> (Self, Receiver<Command>) {
+        let (commands, inbox) = channel();
+        let view =
+            View { device, resident: BTreeMap::new(), work: None, passed: Vec::new(), busy: Duration::ZERO };
+        (Self { commands, view: Mutex::new(view) }, inbox)
+    }
+
+    pub(super) fn send(&self, command: Command) {
+        // A device's thread ends only after the engine has halted, when no command matters.
+        let _ = self.commands.send(command);
+    }
+}
+
+pub(super) fn serve(
+    core: &Arc<Core>,
+    index: usize,
+    mut backend: Box<dyn Backend>,
+    test: &SelfTest,
+    inbox: &Receiver<Command>,
+) {
+    let served = guarded(&format!("the backend of device {index}"), || {
+        if let Err(reason) = test.run(&mut *backend) {
+            core.send(Event::Broken { device: index, reason });
+        }
+        let (keys, batches, chores) = Default::default();
+        Worker { core, index, backend: &mut *backend, keys, batches, chores, open_span: None }.run(inbox);
+        Ok(())
+    });
+    if let Err(panic) = served {
+        halt(core, &panic.to_string());
+    }
+}
+
+fn halt(core: &Arc<Core>, reason: &str) {
+    tracing::error!("the prover has failed: {reason}");
+    core.send(Event::Halt(EngineError::Unavailable(format!("the prover must be restarted: {reason}"))));
+}
+
+struct Worker<'a> {
+    core: &'a Arc<Core>,
+    index: usize,
+    backend: &'a mut dyn Backend,
+    keys: BTreeMap<CircuitId, KeyId>,
+    batches: BTreeMap<Lane, Batch>,
+    chores: VecDeque<Chore>,
+    /// The name, subject, start and end of the latest steps, which make one span while they are alike.
+    open_span: Option<(&'static str, String, Duration, Duration)>,
+}
+
+impl Worker<'_> {
+    fn run(&mut self, inbox: &Receiver<Command>) {
+        let mut chores_turn = true;
+        while self.take_commands(inbox).is_continue() {
+            let now = self.core.now();
+            let turn = next_turn(self.batches.iter().map(|(&lane, batch)| Contender {
+                lane,
+                switchable: batch.switchable,
+                waited: now - batch.last_step,
+            }));
+            // Chores touch the shared memory, so they fit in only where another key's batch would.
+            let gap = turn != Some(Lane::Winning) && self.batches.values().all(|batch| batch.switchable);
+            match turn {
+                Some(lane) if !(gap && chores_turn && !self.chores.is_empty()) => {
+                    self.step(lane);
+                    chores_turn = true;
+                }
+                _ => {
+                    self.chore();
+                    chores_turn = false;
+                }
+            }
+        }
+    }
+
+    /// Takes in every waiting command, and sleeps while there is no work.
+    fn take_commands(&mut self, inbox: &Receiver<Command>) -> ControlFlow<()> {
+        loop {
+            let command = if self.batches.is_empty() && self.chores.is_empty() {
+                self.close_span();
+                self.publish(None);
+                inbox.recv().unwrap_or(Command::Stop)
+            } else {
+                let Ok(command) = inbox.try_recv() else { return ControlFlow::Continue(()) };
+                command
+            };
+            match command {
+                Command::Run(batch) => {
+                    let lane = Lane::of(batch.key.circuit.kind());
+                    self.batches.insert(lane, Batch { last_step: self.core.now(), ..batch });
+                }
+                Command::Abort(no) => {
+                    let found = self.batches.extract_if(.., |_, batch| batch.no == no).next();
+                    if let Some((_, batch)) = found {
+                        batch.id.into_iter().for_each(|id| self.backend.abort(id));
+                        self.end(batch, Err(BatchError::Returned));
+                    }
+                }
+                Command::Prepare(chore) => self.chores.push_back(chore),
+                Command::Unload(circuit) => self.unload(circuit),
+                Command::Sync(sender) => drop(sender),
+                Command::Stop => return ControlFlow::Break(()),
+            }
+        }
+    }
+
+    fn unload(&mut self, circuit: CircuitId) {
+        self.keys.remove(&circuit).into_iter().for_each(|key| self.backend.unload(key));
+        self.chores.retain(|chore| chore.key.circuit != circuit || chore.warmed.is_some());
+        for batch in self.batches.values_mut().filter(|batch| batch.key.circuit == circuit) {
+            (batch.id, batch.switchable, batch.stage, batch.passed) = (None, true, None, 0);
+        }
+        self.publish(None);
+    }
+
+    fn key(&mut self, loaded: &Loaded) -> Result<KeyId, ProverError> {
+        let circuit = loaded.circuit;
+        if let Some(&key) = self.keys.get(&circuit) {
+            return Ok(key);
+        }
+        let class =
+            if Lane::of(circuit.kind()) == Lane::Winning { KeyClass::Reserved } else { KeyClass::Shared };
+        let key = self.backend.load(&loaded.key.proving, class)?;
+        self.keys.insert(circuit, key);
+        Ok(key)
+    }
+
+    /// Does one piece of the first chore.
+    fn chore(&mut self) {
+        let Some(chore) = self.chores.pop_front() else { return };
+        let (circuit, start) = (chore.key.circuit, self.core.now());
+        let warming = chore.warmed.is_some() && self.keys.contains_key(&circuit);
+        let more = self.key(&chore.key).and_then(|key| match warming {
+            true => self.backend.warm(key),
+            false => Ok(chore.warmed.is_some()),
+        });
+        self.extend_span(if warming { "warm" } else { "load" }, &circuit.to_string(), start);
+        self.publish(None);
+        let result = match more.map_err(|error| self.classify(circuit, error)) {
+            Ok(true) => return self.chores.push_back(chore),
+            Ok(false) | Err(BatchError::Returned) => Ok(()),
+            Err(BatchError::Hopeless(error)) => Err(error),
+            Err(BatchError::Device(reason) | BatchError::OutOfMemory(reason)) => {
+                Err(EngineError::Device(format!("device {}: {reason}", self.index)))
+            }
+        };
+        // If nobody waits, the key's first batch meets the error again and reports it.
+        if let Some(warmed) = chore.warmed {
+            let _ = warmed.send(result);
+        }
+    }
+
+    fn step(&mut self, lane: Lane) {
+        let Some(mut batch) = self.batches.remove(&lane) else { return };
+        let start = self.core.now();
+        batch.first_step.get_or_insert(start);
+        let step = self.advance(&mut batch);
+        if let Ok(Step::Running { stage, switchable }) = step {
+            batch.passed += usize::from(batch.stage == Some(Stage::MsmH) && stage != Stage::MsmH);
+            (batch.stage, batch.switchable) = (Some(stage), switchable);
+        }
+        let (stage, current) = (batch.stage.unwrap_or(Stage::Rows), batch.current());
+        batch.last_step = self.extend_span(stage.name(), &batch.job_ids[current], start);
+        batch.busy += batch.last_step - start;
+        lock(&self.core.devices[self.index].view).busy += batch.last_step - start;
+        match step {
+            Ok(Step::Running { .. }) => {
+                let work = DeviceWork {
+                    job_id: batch.job_ids[current].clone(),
+                    circuit: batch.key.circuit,
+                    partition: batch.parts[current].index,
+                    stage,
+                    busy: batch.busy,
+                };
+                self.batches.insert(lane, batch);
+                self.publish(Some(work));
+            }
+            Ok(Step::Done(outcome)) if outcome.sums.len() == batch.parts.len() => {
+                self.end(batch, Ok(outcome))
+            }
+            Ok(Step::Done(_)) => {
+                self.end(batch, Err(BatchError::Device("it lost a partition's sums".into())))
+            }
+            Err(error) => {
+                let error = self.classify(batch.key.circuit, error);
+                self.end(batch, Err(error));
+            }
+        }
+    }
+
+    fn advance(&mut self, batch: &mut Batch) -> Result<Step, ProverError> {
+        let id = match batch.id {
+            Some(id) => id,
+            None => {
+                let key = self.key(&batch.key)?;
+                *batch.id.insert(self.backend.start(key, batch.assignments.clone())?)
+            }
+        };
+        self.backend.step(id)
+    }
+
+    /// Says what an error means for a batch, and tells the scheduler what it means beyond that.
+    fn classify(&self, circuit: CircuitId, error: ProverError) -> BatchError {
+        let (device, reason) = (self.index, error.to_string());
+        match error {
+            ProverError::Srs(_) => BatchError::Hopeless(EngineError::Parameters(reason)),
+            ProverError::Mismatch(_) | ProverError::Misuse(_) => {
+                BatchError::Hopeless(EngineError::Internal(reason))
+            }
+            ProverError::OutOfMemory(_) => BatchError::OutOfMemory(reason),
+            ProverError::DeviceTooSmall { .. } => {
+                self.core.send(Event::TooSmall { device, circuit, reason });
+                BatchError::Returned
+            }
+            ProverError::Device { fatal: true, .. } => {
+                halt(self.core, &format!("device {device}: {reason}"));
+                BatchError::Device(reason)
+            }
+            _ => BatchError::Device(reason),
+        }
+    }
+
+    /// Hands a batch's result to its jobs. The scheduler sends the next batch before this returns.
+    fn end(&mut self, mut batch: Batch, result: Result<Outcome, BatchError>) {
+        self.close_span();
+        self.publish(None);
+        // The jobs hold the witnesses too, so that a host thread frees them.
+        batch.assignments.clear();
+        let count = batch.parts.len() as u32;
+        let mut state = lock(&self.core.state);
+        for (place, part) in batch.parts.iter().enumerate() {
+            let Some(live) = state.jobs.get_mut(&part.job) else { continue };
+            live.record(Activity::Device, [batch.first_step.unwrap_or(batch.last_step), batch.last_step]);
+            live.parts[part.index].device_time += batch.busy / count;
+            let Ok(outcome) = &result else { continue };
+            live.parts[part.index].sums = Some(Box::new(outcome.sums[place]));
+            for &(stage, time) in &outcome.stages {
+                *live.device_stages.entry(stage).or_default() += time / count;
+            }
+        }
+        self.core.apply(&mut state, Event::Ran(batch.no, result.map(drop)));
+    }
+
+    fn publish(&self, work: Option<DeviceWork>) {
+        let device = self.backend.device();
+        let resident = self.keys.iter().map(|(&circuit, &key)| (circuit, self.backend.resident_bytes(key)));
+        let resident = resident.collect();
+        let passed = self.batches.values().flat_map(|batch| batch.parts.iter().take(batch.passed).copied());
+        let mut view = lock(&self.core.devices[self.index].view);
+        *view = View { device, resident, work, passed: passed.collect(), busy: view.busy };
+    }
+
+    /// Adds the time from `start` until now to the timeline, and returns now.
+    fn extend_span(&mut self, name: &'static str, subject: &str, start: Duration) -> Duration {
+        let now = self.core.now();
+        match &mut self.open_span {
+            Some((open, of, _, end)) if *open == name && of == subject => *end = now,
+            _ => {
+                self.close_span();
+                self.open_span = Some((name, subject.to_owned(), start, now));
+            }
+        }
+        now
+    }
+
+    fn close_span(&mut self) {
+        if let Some((name, subject, start, end)) = self.open_span.take() {
+            lock(&self.core.timeline).push(name, &subject, start, end);
+        }
+    }
+}

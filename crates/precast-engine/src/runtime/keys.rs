@@ -1,0 +1,146 @@
+//! Loading, preloading and evicting circuits.
+
+use std::sync::mpsc::channel;
+use std::sync::{Arc, OnceLock};
+
+use precast_filecoin::{CircuitId, Kind};
+use precast_srs::Query;
+
+use super::device::{Chore, Command};
+use super::live::Activity;
+use super::{Core, host, lock, spawn};
+use crate::error::guarded;
+use crate::scheduler::{Event, JobNo};
+use crate::source::Key;
+use crate::{EngineError, Preloaded, Readiness};
+
+/// A key on the host.
+pub(super) struct Loaded {
+    pub(super) circuit: CircuitId,
+    pub(super) key: Key,
+    /// What digesting its parameters showed, for all the partitions that come to ask.
+    pub(super) audit: OnceLock<Result<bool, EngineError>>,
+}
+
+impl Loaded {
+    pub(super) fn pce_bytes(&self) -> u64 {
+        self.key.pce.map_or(0, |pce| pce.bytes)
+    }
+
+    pub(super) fn srs_bytes(&self) -> u64 {
+        let srs = self.key.proving.srs();
+        Query::ALL.into_iter().map(|query| (srs.points(query) * query.point_bytes()) as u64).sum()
+    }
+}
+
+impl Core {
+    /// Loads a key on threads of its own, so that minutes of recording hold up no other circuit. If they
+    /// cannot start, returns the event that says so.
+    pub(super) fn spawn_load(self: &Arc<Self>, circuit: CircuitId) -> Result<(), Event> {
+        let core = self.clone();
+        let thread = spawn(&format!("load-{circuit}"), move || core.load(circuit));
+        thread.map(drop).map_err(|error| Event::Loaded(circuit, Err(error)))
+    }
+
+    fn load(self: &Arc<Self>, circuit: CircuitId) {
+        let (key, span) = self.timed("load", &circuit.to_string(), || {
+            let pool = host::pool("load", self.config.thread_count())?;
+            guarded("loading a circuit", || pool.install(|| self.source.load(circuit)))
+        });
+        let mut state = lock(&self.state);
+        for live in state.jobs.values_mut().filter(|live| live.ticket.circuit == circuit) {
+            live.record(Activity::KeyLoad, span);
+        }
+        let bytes = key.map(|key| {
+            let loaded = Arc::new(Loaded { circuit, key, audit: OnceLock::new() });
+            // The devices take the key, or say that they are too small, while its witnesses are made.
+            for (index, device) in self.devices.iter().enumerate() {
+                if state.scheduler.out_of_service(index).is_none() {
+                    device.send(Command::Prepare(Chore { key: loaded.clone(), warmed: None }));
+                }
+            }
+            state.keys.insert(circuit, loaded.clone());
+            loaded.pce_bytes()
+        });
+        self.apply(&mut state, Event::Loaded(circuit, bytes));
+    }
+
+    /// Ends a preload's job once the devices in service have warmed its key.
+    pub(super) fn warm(self: &Arc<Self>, job: JobNo, key: &Arc<Loaded>) {
+        let (reply, replies) = channel();
+        let start = self.now();
+        for (index, device) in self.devices.iter().enumerate() {
+            if lock(&self.state).scheduler.out_of_service(index).is_none() {
+                device.send(Command::Prepare(Chore { key: key.clone(), warmed: Some(reply.clone()) }));
+            }
+        }
+        drop(reply);
+        // Every device must be done with the key before it may be evicted, so an error cuts nothing short.
+        let results: Vec<_> = replies.into_iter().collect();
+        let mut state = lock(&self.state);
+        state.jobs.entry(job).and_modify(|live| live.record(Activity::Device, [start, self.now()]));
+        self.apply(&mut state, Event::Finished(job, results.into_iter().collect()));
+    }
+
+    pub(crate) fn preload(self: &Arc<Self>, circuit: CircuitId) -> Result<Preloaded, EngineError> {
+        let start = self.now();
+        let already_loaded = lock(&self.state).keys.contains_key(&circuit);
+        if !already_loaded {
+            self.source.check(circuit)?;
+        }
+        let answer = self.submit_own(circuit, None)?.wait();
+        answer.result.clone()?;
+        let pce = lock(&self.state).keys.get(&circuit).and_then(|loaded| loaded.key.pce);
+        if circuit.kind() == Kind::WinningPost {
+            self.rehearse(circuit)?;
+        }
+        let timings = &answer.timings;
+        let warming = timings.total.saturating_sub(timings.key_load + timings.queue_wait);
+        Ok(Preloaded { already_loaded, elapsed: self.now() - start, warming, pce })
+    }
+
+    /// Proves a sample on each device, so that the first real request finds nothing cold.
+    fn rehearse(self: &Arc<Self>, circuit: CircuitId) -> Result<(), EngineError> {
+        let task = guarded("making a sample", || self.source.parse(&self.source.sample(circuit)?))?;
+        let jobs =
+            (0..self.devices.len()).map(|device| self.submit_own(circuit, Some((task.clone(), device))));
+        let jobs: Vec<_> = jobs.collect();
+        // A device that is too small or out of service refuses, and one that proves is enough.
+        let results = jobs.into_iter().map(|job| job?.wait().result.clone().map(drop));
+        results.reduce(Result::or).unwrap_or(Ok(()))
+    }
+
+    pub(super) fn preload_at_start(self: &Arc<Self>) {
+        let present = CircuitId::all().filter(|&circuit| {
+            self.config.preload_winning
+                && circuit.kind() == Kind::WinningPost
+                && self.source.check(circuit).is_ok()
+        });
+        // WinningPoSt comes first: its memory is set aside before other parameters fill the devices.
+        let mut circuits: Vec<_> = present.chain(self.config.preload.iter().copied()).collect();
+        circuits.sort_by_key(|&circuit| (circuit.kind() != Kind::WinningPost, circuit));
+        circuits.dedup();
+        for circuit in circuits {
+            match guarded("preloading", || self.preload(circuit)) {
+                Ok(done) => tracing::info!(%circuit, ms = done.elapsed.as_millis() as u64, "preloaded"),
+                Err(_) if self.health().readiness != Readiness::Starting => break,
+                Err(error) => {
+                    tracing::error!(%circuit, %error, "cannot preload");
+                    lock(&self.state).add_problem(format!("cannot preload {circuit}: {error}"));
+                }
+            }
+        }
+        lock(&self.state).preloading = false;
+        self.changed.notify_all();
+    }
+
+    pub(crate) fn evict(self: &Arc<Self>, circuit: CircuitId) -> Result<Option<u64>, EngineError> {
+        let resident = self.resident_bytes(circuit);
+        let mut state = lock(&self.state);
+        let Some((on_host, actions)) = state.scheduler.evict(circuit)? else { return Ok(None) };
+        self.perform(&mut state, actions);
+        drop(state);
+        self.sync_devices();
+        Ok(Some(on_host + resident))
+    }
+}

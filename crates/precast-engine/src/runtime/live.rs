@@ -1,0 +1,93 @@
+//! An unanswered job's data, and the record of where its time goes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use precast_groth16::{Assignment, Stage, Sums};
+
+use super::registry::Fingerprint;
+use crate::Timings;
+use crate::job::Ticket;
+use crate::source::{ProofBytes, Task};
+
+pub(super) struct Live {
+    pub(super) ticket: Arc<Ticket>,
+    /// `None` for a preload.
+    pub(super) task: Option<Arc<dyn Task>>,
+    /// `None` for the engine's own jobs, which callers neither see nor share.
+    pub(super) fingerprint: Option<Fingerprint>,
+    /// The callers that still want it.
+    pub(super) callers: usize,
+    pub(super) submitted: Duration,
+    pub(super) parts: Vec<PartData>,
+    pub(super) output: Vec<u8>,
+    pub(super) device_stages: BTreeMap<Stage, Duration>,
+    activity: Vec<(Activity, [Duration; 2])>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct PartData {
+    pub(super) assignment: Option<Assignment>,
+    pub(super) sums: Option<Box<Sums>>,
+    pub(super) proof: Option<ProofBytes>,
+    pub(super) witness_time: Duration,
+    pub(super) device_time: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Activity {
+    Parse,
+    KeyLoad,
+    Witness,
+    Device,
+    Verify,
+}
+
+impl Live {
+    pub(super) fn new(ticket: Ticket, task: Option<Arc<dyn Task>>, submitted: Duration) -> Self {
+        Self {
+            ticket: Arc::new(ticket),
+            parts: vec![PartData::default(); task.as_ref().map_or(0, |task| task.partitions())],
+            task,
+            fingerprint: None,
+            callers: 1,
+            submitted,
+            output: Vec::new(),
+            device_stages: BTreeMap::new(),
+            activity: Vec::new(),
+        }
+    }
+
+    pub(super) fn task(&self) -> Arc<dyn Task> {
+        self.task.clone().expect("only a preload has no task, and it has no partitions")
+    }
+
+    pub(super) fn record(&mut self, activity: Activity, [start, end]: [Duration; 2]) {
+        self.activity.push((activity, [start.max(self.submitted), end]));
+    }
+
+    pub(super) fn timings(&mut self, now: Duration) -> Timings {
+        self.activity.sort_unstable_by_key(|&(_, [start, _])| start);
+        let covered = |wanted: Option<Activity>| {
+            let spans = self.activity.iter().filter(|(activity, _)| wanted.is_none_or(|it| it == *activity));
+            let (mut sum, mut reached) = (Duration::ZERO, Duration::ZERO);
+            for &(_, [start, end]) in spans {
+                sum += end.saturating_sub(start.max(reached));
+                reached = reached.max(end);
+            }
+            sum
+        };
+        let total = now - self.submitted;
+        Timings {
+            parse: covered(Some(Activity::Parse)),
+            queue_wait: total.saturating_sub(covered(None)),
+            key_load: covered(Some(Activity::KeyLoad)),
+            witness: covered(Some(Activity::Witness)),
+            device: self.parts.iter().map(|part| part.device_time).sum(),
+            device_stages: self.device_stages.clone().into_iter().collect(),
+            verify: covered(Some(Activity::Verify)),
+            total,
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! What follows a batch: verification, or a retry and the blame.
+
+use std::time::Duration;
+
+use precast_filecoin::CircuitId;
+
+use super::state::{Batch, Run};
+use super::{Action, BatchError, BatchNo, Part, PartId, Scheduler, Spec, Verdict};
+use crate::{EngineError, Fault};
+
+/// The most times that a partition is proved.
+const MAX_TRIES: usize = 3;
+/// A device that spoils this many batches within [`STRIKE_MEMORY`] is taken out of service.
+const MAX_STRIKES: usize = 3;
+const STRIKE_MEMORY: Duration = Duration::from_secs(60 * 60);
+/// How long work waits for device memory that another program holds.
+const MEMORY_PATIENCE: Duration = Duration::from_secs(8);
+const MEMORY_RETRY: Duration = Duration::from_millis(500);
+
+impl Scheduler {
+    pub(super) fn ran(&mut self, no: BatchNo, result: Result<(), BatchError>) {
+        let Batch { device, circuit, mut parts } = self.batches.remove(&no).expect("a batch ends once");
+        for &part in &parts {
+            let wanted = !self.jobs[&part.job].answered;
+            self.part_mut(part).state = if wanted { Part::Ready } else { Part::Pending };
+        }
+        parts.retain(|part| !self.jobs[&part.job].answered);
+        match result {
+            Ok(()) => {
+                self.key_mut(circuit).devices[device].short_since = None;
+                for part in parts {
+                    let partition = self.part_mut(part);
+                    partition.state = Part::Checking;
+                    // A digest of the parameters takes far longer than a second try.
+                    let audit = !partition.failed_runs.is_empty();
+                    self.actions.push(Action::Check { part, audit });
+                }
+            }
+            Err(BatchError::Returned) => {}
+            Err(BatchError::OutOfMemory(reason)) => self.out_of_memory(device, circuit, &parts, reason),
+            Err(BatchError::Device(reason)) => {
+                let run = Run { device, batch: no };
+                self.actions.push(Action::Report { device, fault: Fault::Error, reason: reason.clone() });
+                self.reload(run, circuit);
+                for part in parts {
+                    self.count_failure(part, || {
+                        EngineError::Device(format!(
+                            "{MAX_TRIES} tries failed, the last on device {device}: {reason}"
+                        ))
+                    });
+                }
+                self.strike(run, &reason);
+            }
+            Err(BatchError::Hopeless(error)) => {
+                parts.into_iter().for_each(|part| self.fail(part, error.clone()));
+            }
+        }
+    }
+
+    fn out_of_memory(&mut self, device: usize, circuit: CircuitId, parts: &[PartId], reason: String) {
+        let now = self.now;
+        let fit = &mut self.key_mut(circuit).devices[device];
+        fit.retry_at = now + MEMORY_RETRY;
+        let Some(since) = fit.short_since else {
+            fit.short_since = Some(now);
+            return self.actions.push(Action::Report { device, fault: Fault::OutOfMemory, reason });
+        };
+        let hopeless = |scheduler: &Self, spec: &Spec| {
+            let fits = &scheduler.keys[&circuit].devices;
+            scheduler.capable(spec).into_iter().all(|device| fits[device].short_since.is_some())
+        };
+        if now - since >= MEMORY_PATIENCE
+            && parts.iter().any(|part| hopeless(self, &self.jobs[&part.job].spec))
+        {
+            // The jobs behind have waited for the same memory.
+            let error = EngineError::Device(format!("device {device}: {reason}"));
+            self.fail_where(|scheduler, spec| {
+                (spec.circuit == circuit && hopeless(scheduler, spec)).then(|| error.clone())
+            });
+        }
+    }
+
+    pub(super) fn checked(&mut self, part: PartId, result: Result<Verdict, EngineError>) {
+        const INVALID: &str = "it gave an invalid proof";
+        let circuit = self.jobs[&part.job].spec.circuit;
+        // The witness is gone: a retry makes it afresh.
+        self.part_mut(part).state = Part::Pending;
+        let parameters_cleared = match result {
+            Err(error) => return self.fail(part, error),
+            Ok(Verdict::Valid) => {
+                self.part_mut(part).state = Part::Done;
+                true
+            }
+            Ok(Verdict::Invalid { suspect_parameters }) => {
+                let run = self.part_mut(part).last_run.expect("a checked partition has run");
+                let (device, index) = (run.device, part.index);
+                self.actions.push(Action::Report {
+                    device,
+                    fault: Fault::InvalidProof,
+                    reason: INVALID.into(),
+                });
+                self.reload(run, circuit);
+                let facts = format!(
+                    "partition {index} satisfies the circuit, yet {MAX_TRIES} tries gave no valid proof"
+                );
+                self.count_failure(part, || match &suspect_parameters {
+                    Some(name) => EngineError::Parameters(format!(
+                        "{facts}; {name} is probably damaged (it has no known digest), or else device {device} is faulty"
+                    )),
+                    None => EngineError::Device(format!("{facts}; the parameters are sound, so device {device} is faulty")),
+                });
+                suspect_parameters.is_none()
+            }
+        };
+        if parameters_cleared {
+            for run in self.part_mut(part).failed_runs.clone() {
+                self.strike(run, INVALID);
+            }
+        }
+    }
+
+    /// Notes that a partition's last run failed, and gives up on its job after too many.
+    fn count_failure(&mut self, part: PartId, error: impl FnOnce() -> EngineError) {
+        let partition = self.part_mut(part);
+        partition.failed_runs.extend(partition.last_run);
+        if partition.failed_runs.len() >= MAX_TRIES {
+            self.fail(part, error());
+        }
+    }
+
+    /// Fails a partition's job. Bad parameters are opened afresh for the next, which finds a repaired file.
+    fn fail(&mut self, part: PartId, error: EngineError) {
+        if matches!(error, EngineError::Parameters(_)) {
+            self.key_mut(self.jobs[&part.job].spec.circuit).stale = true;
+        }
+        self.answer(part.job, Err(error));
+    }
+
+    fn reload(&mut self, Run { device, batch }: Run, circuit: CircuitId) {
+        if self.key_mut(circuit).devices[device].reloaded_for.replace(batch) != Some(batch) {
+            self.actions.push(Action::Reload { device, circuit });
+        }
+    }
+
+    fn strike(&mut self, Run { device, batch }: Run, reason: &str) {
+        let (now, worker) = (self.now, &mut self.workers[device]);
+        worker.strikes.retain(|&(other, time)| other != batch && now - time < STRIKE_MEMORY);
+        worker.strikes.push((batch, now));
+        if worker.strikes.len() >= MAX_STRIKES {
+            self.take_out_of_service(
+                device,
+                format!("{MAX_STRIKES} faults within an hour; the last: {reason}"),
+            );
+        }
+    }
+
+    pub(super) fn take_out_of_service(&mut self, device: usize, reason: String) {
+        if self.workers[device].out_of_service.is_some() {
+            return;
+        }
+        self.workers[device].out_of_service = Some(reason.clone());
+        self.actions.push(Action::Report { device, fault: Fault::OutOfService, reason: reason.clone() });
+        let running = self.batches.iter().filter(|(_, batch)| batch.device == device);
+        self.actions.extend(running.map(|(&batch, _)| Action::Abort { batch, device }));
+        self.fail_where(|scheduler, spec| scheduler.check_devices(spec).err());
+        if self.workers.iter().all(|worker| worker.out_of_service.is_some()) {
+            self.halt(EngineError::Unavailable(format!(
+                "no device is in service; device {device}: {reason}"
+            )));
+        }
+    }
+
+    pub(super) fn too_small(&mut self, device: usize, circuit: CircuitId, reason: String) {
+        self.key_mut(circuit).devices[device].too_small = Some(reason);
+        self.fail_where(|scheduler, spec| scheduler.check_devices(spec).err());
+    }
+
+    /// Refuses a job that no device can run.
+    pub(super) fn check_devices(&self, spec: &Spec) -> Result<(), EngineError> {
+        if !self.capable(spec).is_empty() {
+            return Ok(());
+        }
+        let (circuit, fits) = (spec.circuit, &self.keys[&spec.circuit].devices);
+        let reasons = self.workers.iter().zip(fits).enumerate().filter_map(|(device, (worker, fit))| {
+            Some(format!("device {device}: {}", fit.too_small.as_ref().or(worker.out_of_service.as_ref())?))
+        });
+        let message = format!("no device can prove {circuit}; {}", reasons.collect::<Vec<_>>().join("; "));
+        Err(if fits.iter().all(|fit| fit.too_small.is_some()) {
+            EngineError::TooLarge(message)
+        } else {
+            EngineError::Device(message)
+        })
+    }
+}

@@ -1,0 +1,184 @@
+//! What the scheduler knows of jobs, keys, batches and devices.
+
+use std::time::Duration;
+
+use precast_filecoin::{CircuitId, Kind};
+
+use super::Part;
+
+pub(crate) type JobNo = u64;
+pub(crate) type BatchNo = u64;
+
+/// One partition of a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct PartId {
+    pub(crate) job: JobNo,
+    pub(crate) index: usize,
+}
+
+/// The three degrees of urgency, most urgent first. A device holds at most one batch of each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Lane {
+    Winning,
+    Window,
+    Sealing,
+}
+
+impl Lane {
+    pub(crate) const ALL: [Self; 3] = [Self::Winning, Self::Window, Self::Sealing];
+
+    pub(crate) fn of(kind: Kind) -> Self {
+        match kind {
+            Kind::WinningPost => Self::Winning,
+            Kind::WindowPost => Self::Window,
+            _ => Self::Sealing,
+        }
+    }
+}
+
+/// The host memory to reserve for a circuit before its true sizes are known.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Footprint {
+    /// While its key is being loaded.
+    pub(crate) load: u64,
+    /// For the loaded key.
+    pub(crate) key: u64,
+    /// For one partition's witness.
+    pub(crate) witness: u64,
+}
+
+/// A job as it is submitted.
+#[derive(Clone, Debug)]
+pub(crate) struct Spec {
+    pub(crate) circuit: CircuitId,
+    /// Its priority: higher goes first.
+    pub(crate) level: u32,
+    /// A job of none is a preload: it finishes as soon as its key is loaded, and exempts it from ageing out.
+    pub(crate) partitions: usize,
+    pub(crate) request_bytes: u64,
+    pub(crate) footprint: Footprint,
+    /// The only device that may run it.
+    pub(crate) only_on: Option<usize>,
+}
+
+/// A partition's turn on a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Run {
+    pub(super) device: usize,
+    pub(super) batch: BatchNo,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Partition {
+    pub(super) state: Part,
+    /// Its witness's size, or what is reserved for it.
+    pub(super) bytes: u64,
+    pub(super) last_run: Option<Run>,
+    /// The runs that ended in a device's error or an invalid proof.
+    pub(super) failed_runs: Vec<Run>,
+}
+
+impl Partition {
+    pub(super) fn holds_memory(&self) -> bool {
+        !matches!(self.state, Part::Pending | Part::Done)
+    }
+}
+
+pub(super) struct Job {
+    pub(super) spec: Spec,
+    pub(super) arrived: Duration,
+    pub(super) parts: Vec<Partition>,
+    pub(super) finishing: bool,
+    pub(super) answered: bool,
+}
+
+impl Job {
+    pub(super) fn new(spec: Spec, arrived: Duration) -> Self {
+        let parts = vec![Partition::default(); spec.partitions];
+        Self { spec, arrived, parts, finishing: false, answered: false }
+    }
+
+    pub(super) fn lane(&self) -> Lane {
+        Lane::of(self.spec.circuit.kind())
+    }
+
+    pub(super) fn count(&self, states: &[Part]) -> usize {
+        self.parts.iter().filter(|part| states.contains(&part.state)).count()
+    }
+
+    /// Whether any of its work needs the key where it is.
+    pub(super) fn in_flight(&self) -> bool {
+        self.finishing || self.parts.iter().any(Partition::holds_memory)
+    }
+
+    pub(super) fn failed_on(&self, device: usize) -> bool {
+        self.parts.iter().flat_map(|part| &part.failed_runs).any(|run| run.device == device)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Residence {
+    Absent,
+    Loading,
+    Loaded,
+}
+
+pub(super) struct Key {
+    pub(super) residence: Residence,
+    /// What it holds on the host now.
+    pub(super) bytes: u64,
+    pub(super) footprint: Footprint,
+    pub(super) last_used: Duration,
+    pub(super) preloaded: bool,
+    /// Whether its parameters failed, so that it is dropped once nothing uses it.
+    pub(super) stale: bool,
+    pub(super) devices: Vec<Fit>,
+}
+
+impl Key {
+    pub(super) fn new(footprint: Footprint, devices: usize) -> Self {
+        Self {
+            residence: Residence::Absent,
+            bytes: 0,
+            footprint,
+            last_used: Duration::ZERO,
+            preloaded: false,
+            stale: false,
+            devices: vec![Fit::default(); devices],
+        }
+    }
+
+    pub(super) fn is_ready(&self) -> bool {
+        self.residence == Residence::Loaded && !self.stale
+    }
+
+    pub(super) fn loaded_bytes(&self) -> Option<u64> {
+        (self.residence == Residence::Loaded).then_some(self.bytes)
+    }
+}
+
+/// How a circuit fares on one device.
+#[derive(Clone, Default)]
+pub(super) struct Fit {
+    pub(super) too_small: Option<String>,
+    /// Since when its allocations have failed.
+    pub(super) short_since: Option<Duration>,
+    pub(super) retry_at: Duration,
+    /// The last batch for whose failure the key was reloaded.
+    pub(super) reloaded_for: Option<BatchNo>,
+}
+
+pub(super) struct Batch {
+    pub(super) device: usize,
+    pub(super) circuit: CircuitId,
+    pub(super) parts: Vec<PartId>,
+}
+
+#[derive(Default)]
+pub(super) struct Worker {
+    pub(super) out_of_service: Option<String>,
+    /// The batches that it is known to have spoiled lately, and when.
+    pub(super) strikes: Vec<(BatchNo, Duration)>,
+    /// The last circuit of the shared working memory: its parameters are the likeliest to be resident.
+    pub(super) last_circuit: Option<CircuitId>,
+}
