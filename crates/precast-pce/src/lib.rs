@@ -11,6 +11,8 @@ mod record;
 mod shape;
 mod system;
 mod tables;
+#[cfg(test)]
+mod tests;
 mod transpose;
 
 pub use cache::Cache;

@@ -9,7 +9,6 @@ use ff::Field;
 
 use crate::blocks::{Block, Library};
 use crate::system::{self, Counts, Row, Sink};
-use crate::tables::{LIMIT, Tables};
 use crate::{Pce, PceError, Term};
 
 /// A namespace with fewer rows joins its neighbours. A round of SHA-256 or a level of a Merkle path would
@@ -39,7 +38,7 @@ pub fn record_with_progress<C: Circuit<Scalar>>(
 /// time that one takes.
 pub fn record_repeated<C: Circuit<Scalar>>(circuit: C, times: usize) -> Result<Pce, PceError> {
     let mut recorder = Recorder::new(&|_| ());
-    let counts = system::run(circuit, &mut recorder)?;
+    let counts = if times == 0 { Counts::INITIAL } else { system::run(circuit, &mut recorder)? };
     recorder.finish(counts, times)
 }
 
@@ -112,16 +111,13 @@ impl<'a> Recorder<'a> {
         self.namespaces.clear();
         self.cut_at(self.here(once));
         self.error.take().map_or(Ok(()), Err)?;
-        let tables: &mut Tables = self.library.tables();
+        let tables = self.library.tables();
         let counts = tables.repeat(once, times)?;
         self.rows = tables.rows();
         self.cut = self.here(counts);
         system::append_input_rows(&mut self, counts);
         self.cut_at(self.here(counts));
         self.error.map_or(Ok(()), Err)?;
-        if self.rows >= LIMIT {
-            return Err(PceError::TooLarge("rows"));
-        }
         Ok(self.library.into_tables().into_pce(counts))
     }
 }

@@ -20,6 +20,10 @@ pub(crate) struct Counts {
     pub(crate) aux: usize,
 }
 
+impl Counts {
+    pub(crate) const INITIAL: Self = Self { inputs: 1, aux: 0 };
+}
+
 /// What listens to a circuit. Rows that reach it use allocated variables only.
 pub(crate) trait Sink: Send {
     fn row(&mut self, row: &Row, counts: Counts);
@@ -38,7 +42,7 @@ pub(crate) trait Sink: Send {
 
 /// Runs `circuit` into `sink`.
 pub(crate) fn run<C: Circuit<Scalar>>(circuit: C, sink: &mut dyn Sink) -> Result<Counts, PceError> {
-    let counts = Counts { inputs: 1, aux: 0 };
+    let counts = Counts::INITIAL;
     let mut system = System { wants_values: sink.wants_values(), sink, counts, unknown_variable: false };
     circuit.synthesize(&mut system)?;
     if system.unknown_variable { Err(PceError::UnknownVariable) } else { Ok(system.counts) }

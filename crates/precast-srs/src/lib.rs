@@ -6,6 +6,8 @@ mod file;
 mod memory;
 mod point;
 mod source;
+#[cfg(test)]
+mod tests;
 mod verifying_key;
 mod write;
 
