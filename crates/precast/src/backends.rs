@@ -1,0 +1,163 @@
+//! The backends of this build. No other file has a backend's feature gate.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use precast_filecoin::CircuitId;
+use precast_groth16::{Backend, CpuBackend, CpuFixedBase, FixedBase, ProverError};
+
+/// Every backend's name, whether or not it is built in. A GPU backend's name is also its feature.
+pub(crate) const NAMES: [&str; 3] = ["cpu", "cuda", "cuda-supraseal"];
+
+/// A device's ordinal and its memory in bytes.
+type Device = (u32, u64);
+type Fallible<T> = Result<T, ProverError>;
+
+struct Entry {
+    name: &'static str,
+    /// The hardware that it was compiled for.
+    architectures: fn() -> &'static str,
+    devices: fn() -> Fallible<Vec<Device>>,
+    /// Opens the device with this ordinal, within a limit on its memory.
+    open: fn(u32, Option<u64>) -> Fallible<Box<dyn Backend>>,
+    fixed_base: fn(u32) -> Fallible<Arc<dyn FixedBase>>,
+}
+
+/// The fastest first.
+const BUILT_IN: &[Entry] = &[Entry {
+    name: "cpu",
+    architectures: || std::env::consts::ARCH,
+    devices: || Ok(vec![(0, 0)]),
+    open: |_, _| Ok(Box::new(CpuBackend::new())),
+    fixed_base: |_| Ok(Arc::new(CpuFixedBase::new())),
+}];
+
+/// The backends of this build with their architectures, for `--version`.
+pub(crate) fn built_in() -> String {
+    let describe = |entry: &Entry| format!("{} ({})", entry.name, (entry.architectures)());
+    BUILT_IN.iter().map(describe).collect::<Vec<_>>().join(", ")
+}
+
+/// A backend, and the devices on which it will run.
+pub(crate) struct Choice {
+    entry: &'static Entry,
+    /// One for each worker: never empty, and a device may occur twice.
+    devices: Vec<Device>,
+    /// Why the faster backends of this build were passed over.
+    passed_over: Vec<String>,
+}
+
+impl Choice {
+    /// The backend called `name`, or else the fastest that has a device. No `ordinals` means every device.
+    pub(crate) fn new(name: Option<&str>, ordinals: &[u32]) -> Result<Self> {
+        Self::among(BUILT_IN, name, ordinals)
+    }
+
+    fn among(entries: &'static [Entry], name: Option<&str>, ordinals: &[u32]) -> Result<Self> {
+        let mut passed_over = Vec::new();
+        for entry in entries.iter().filter(|entry| name.is_none_or(|name| name == entry.name)) {
+            match (entry.devices)() {
+                Ok(found) if !found.is_empty() => {
+                    return Ok(Self { entry, devices: select(entry, found, ordinals)?, passed_over });
+                }
+                Ok(_) => passed_over.push(format!("{} finds no device", entry.name)),
+                Err(error) => passed_over.push(format!("{} cannot run: {error}", entry.name)),
+            }
+        }
+        ensure!(passed_over.is_empty(), "{}", passed_over.join("; "));
+        let name = name.unwrap_or_default();
+        bail!("this build has no {name} backend, only {}; build with `--features {name}`", built_in())
+    }
+
+    pub(crate) fn name(&self) -> &'static str {
+        self.entry.name
+    }
+
+    /// Why this is the CPU in a build for a GPU, if nobody asked for that.
+    pub(crate) fn fallback(&self) -> Option<String> {
+        (self.entry.name == "cpu" && !self.passed_over.is_empty()).then(|| self.passed_over.join("; "))
+    }
+
+    /// Refuses a production circuit after a [`fallback`](Self::fallback): it would be late, and look well.
+    pub(crate) fn admit(&self, circuit: CircuitId) -> Result<()> {
+        match self.fallback() {
+            Some(why) if circuit.size().is_production() => {
+                bail!("{why}; pass `--backend cpu` to run {circuit} on the CPU")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// One backend for each worker. Workers on one device share its memory, or the `cap` on it, equally.
+    pub(crate) fn open(&self, cap: Option<u64>) -> Result<Vec<Box<dyn Backend>>> {
+        let open = |&(ordinal, memory): &Device| {
+            let limit = match self.devices.iter().filter(|device| device.0 == ordinal).count() as u64 {
+                1 => cap,
+                workers => Some(cap.unwrap_or(memory).min(memory) / workers),
+            };
+            (self.entry.open)(ordinal, limit).with_context(|| format!("{} device {ordinal}", self.name()))
+        };
+        self.devices.iter().map(open).collect()
+    }
+
+    /// The multiplier for development parameters, on the first device.
+    pub(crate) fn fixed_base(&self) -> Result<Arc<dyn FixedBase>> {
+        Ok((self.entry.fixed_base)(self.devices[0].0)?)
+    }
+}
+
+/// The listed devices among those found. Ordinals are for GPUs: the CPU has one worker whatever they say.
+fn select(entry: &Entry, found: Vec<Device>, ordinals: &[u32]) -> Result<Vec<Device>> {
+    if ordinals.is_empty() || entry.name == "cpu" {
+        return Ok(found);
+    }
+    let known: Vec<u32> = found.iter().map(|device| device.0).collect();
+    let find = |&ordinal: &u32| {
+        let device = found.iter().copied().find(|device| device.0 == ordinal);
+        device.with_context(|| format!("{} has no device {ordinal}, only {known:?}", entry.name))
+    };
+    ordinals.iter().map(find).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const fn entry(name: &'static str, devices: fn() -> Fallible<Vec<Device>>) -> Entry {
+        Entry {
+            name,
+            architectures: || "",
+            devices,
+            open: |_, limit| Err(ProverError::Unavailable(format!("limit {limit:?}"))),
+            fixed_base: |_| Err(ProverError::Misuse("not needed")),
+        }
+    }
+    const CPU: Entry = entry("cpu", || Ok(vec![(0, 0)]));
+    const NO_DRIVER: &[Entry] = &[entry("cuda", || Err(ProverError::Unavailable("no driver".into()))), CPU];
+    const TWO_CARDS: &[Entry] = &[entry("cuda", || Ok(vec![(0, 80), (1, 24)])), CPU];
+
+    fn refusal<T>(result: Result<T>) -> String {
+        format!("{:#}", result.map(drop).unwrap_err())
+    }
+
+    #[test]
+    fn production_sizes_never_fall_back_to_the_cpu() {
+        let [small, large] = ["porep-2k", "porep-32g"].map(|name| name.parse().unwrap());
+        let fallen = Choice::among(NO_DRIVER, None, &[]).unwrap();
+        assert!(fallen.name() == "cpu" && fallen.admit(small).is_ok());
+        assert!(refusal(fallen.admit(large)).contains("no driver; pass `--backend cpu`"));
+        assert!(Choice::among(NO_DRIVER, Some("cpu"), &[]).unwrap().admit(large).is_ok());
+        assert_eq!(refusal(Choice::among(NO_DRIVER, Some("cuda"), &[])), "cuda cannot run: no driver");
+        assert!(refusal(Choice::among(&[CPU], Some("cuda"), &[])).contains("`--features cuda`"));
+    }
+
+    #[test]
+    fn workers_on_one_card_share_its_memory() {
+        let limit =
+            |ordinals: &[u32], cap| refusal(Choice::among(TWO_CARDS, None, ordinals).unwrap().open(cap));
+        assert_eq!(limit(&[], None), "cuda device 0: limit None");
+        assert_eq!(limit(&[1, 1], None), "cuda device 1: limit Some(12)");
+        assert_eq!(limit(&[1, 1], Some(10)), "cuda device 1: limit Some(5)");
+        assert_eq!(refusal(Choice::among(TWO_CARDS, None, &[2])), "cuda has no device 2, only [0, 1]");
+    }
+}

@@ -1,0 +1,77 @@
+//! `precast params`: parameter files.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use indicatif::HumanBytes;
+use precast_filecoin::CircuitId;
+use precast_groth16::FixedBase;
+use precast_pce::Cache;
+use serde_json::json;
+
+use crate::options::Options;
+use crate::output::{self, Stages};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Write insecure development parameters under the stock names
+    Generate {
+        /// Such as porep-2k, snap-8m, wpost-32g or winning-64g
+        #[arg(value_name = "CIRCUIT", required = true)]
+        circuits: Vec<CircuitId>,
+    },
+}
+
+pub(crate) fn run(command: &Command, options: &Options) -> Result<()> {
+    let Command::Generate { circuits } = command;
+    let (params, choice) = (options.params_dir(), options.choose_backend()?);
+    for &circuit in circuits {
+        choice.admit(circuit)?;
+        params.check_generate(circuit)?;
+    }
+    let fixed_base = choice.fixed_base()?;
+    for &circuit in circuits {
+        let mut stages = Stages::default();
+        generate(circuit, options, fixed_base.clone(), &mut stages)?;
+        let path = params.params_path(circuit);
+        let bytes = path.metadata()?.len();
+        let result = json!({
+            "circuit": circuit.to_string(),
+            "backend": choice.name(),
+            "params": path.to_string_lossy(),
+            "vk": params.vk_path(circuit).to_string_lossy(),
+            "bytes": bytes,
+            "seconds": stages.to_json(),
+        });
+        let text = format_args!(
+            "{circuit}: made {} of insecure development parameters on {}, in {:?}{stages}",
+            HumanBytes(bytes),
+            super::prove::describe(&choice),
+            params.path()
+        );
+        output::print(options.json, &result, text)?;
+    }
+    Ok(())
+}
+
+/// Writes one circuit's development parameters, and leaves its compiled form in the cache.
+pub(crate) fn generate(
+    circuit: CircuitId,
+    options: &Options,
+    fixed_base: Arc<dyn FixedBase>,
+    stages: &mut Stages,
+) -> Result<()> {
+    let pce = stages.time("compile", || {
+        let _spinner = output::spinner(format_args!("compiling {circuit}"));
+        match options.cache_dir() {
+            Some(folder) => Cache::new(folder).get_or_record(&circuit.identifier(), || circuit.record()),
+            None => circuit.record(),
+        }
+    })?;
+    let bar = output::bar(format_args!("generating {circuit} parameters"));
+    let progress = |done, total| {
+        bar.set_length(total);
+        bar.set_position(done);
+    };
+    Ok(stages.time("parameters", || options.params_dir().generate(circuit, &pce, fixed_base, &progress))?)
+}

@@ -1,0 +1,110 @@
+//! The files that commands read and write.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use precast_filecoin::{Kind, Request};
+use tempfile::NamedTempFile;
+
+/// Above the largest request, a non-interactive PoRep of 64 GiB, and below any parameter file of its size.
+const MAX_REQUEST_BYTES: u64 = 2 << 30;
+
+/// The arguments that name a request.
+#[derive(clap::Args)]
+pub(crate) struct RequestFile {
+    /// SubmitProofRequest as JSON, or a Lotus or Curio C1 file
+    #[arg(value_name = "REQUEST")]
+    pub(crate) path: PathBuf,
+    /// The miner, as 1000 or f01000, if the file does not name it
+    #[arg(long, value_name = "ID", value_parser = parse_miner)]
+    miner: Option<u64>,
+}
+
+fn parse_miner(text: &str) -> Result<u64, &'static str> {
+    let number = text.strip_prefix("f0").or(text.strip_prefix("t0")).unwrap_or(text);
+    number.parse().map_err(|_| "expected a number such as 1000, or an ID address such as f01000")
+}
+
+impl RequestFile {
+    pub(crate) fn read(&self) -> Result<Request> {
+        let path = &self.path;
+        let bytes = read(path, MAX_REQUEST_BYTES)?;
+        let mut request = Request::from_json(&bytes).with_context(|| format!("{path:?}"))?;
+        if let Some(miner) = self.miner {
+            let named = request.miner_id;
+            ensure!([0, miner].contains(&named), "--miner is {miner}, but {path:?} names miner {named}");
+            request.miner_id = miner;
+        } else {
+            let needed = request.proof_kind == Some(Kind::PoRep);
+            ensure!(!needed || request.miner_id != 0, "{path:?} does not name its miner; pass --miner");
+        }
+        Ok(request)
+    }
+}
+
+/// Reads a file of at most `limit` bytes.
+pub(crate) fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let read = || {
+        let (file, mut bytes) = (File::open(path)?, Vec::new());
+        let length = file.metadata()?.len();
+        if length > limit || file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+            return Err(io::Error::other(format!("it is over the limit of {} MiB", limit >> 20)));
+        }
+        Ok(bytes)
+    };
+    read().with_context(|| format!("cannot read {path:?}"))
+}
+
+/// A file that will be written whole, by rename, or not at all.
+pub(crate) struct OutputFile {
+    /// With links followed, so that the rename does not replace one.
+    path: PathBuf,
+    /// A device or a pipe is written in place.
+    special: bool,
+}
+
+impl OutputFile {
+    /// Checks that `path` can be written, so that no work is done in vain. Nothing is left on the disk.
+    pub(crate) fn new(path: &Path) -> Result<Self> {
+        let check = || {
+            let special = path.metadata().is_ok_and(|found| !found.is_file());
+            if path.is_dir() {
+                return Err(io::ErrorKind::IsADirectory.into());
+            }
+            let file = Self { path: path.canonicalize().or_else(|_| std::path::absolute(path))?, special };
+            if !special {
+                file.temporary()?;
+            }
+            io::Result::Ok(file)
+        };
+        check().with_context(|| format!("cannot write {path:?}"))
+    }
+
+    /// Whether writing would replace the file at `other`.
+    pub(crate) fn is(&self, other: &Path) -> bool {
+        !self.special && other.canonicalize().is_ok_and(|other| other == self.path)
+    }
+
+    pub(crate) fn write(&self, bytes: &[u8]) -> Result<()> {
+        let write = || {
+            if self.special {
+                return fs::write(&self.path, bytes);
+            }
+            let mut file = self.temporary()?;
+            file.write_all(bytes)?;
+            file.as_file().sync_all()?;
+            file.persist(&self.path).map(drop).map_err(|failure| failure.error)
+        };
+        write().with_context(|| format!("cannot write {:?}", self.path))
+    }
+
+    fn temporary(&self) -> io::Result<NamedTempFile> {
+        let folder = self.path.parent().unwrap_or(&self.path);
+        let made = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
+        // The library's message names the temporary file, which the user never sees.
+        made.map_err(|error| error.kind().into())
+    }
+}

@@ -1,0 +1,77 @@
+//! The options that all commands share, and the engine that they describe.
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use precast_engine::{Config, Engine};
+use precast_filecoin::{ParamsDir, parse_size};
+
+use crate::backends::{self, Choice};
+
+const LEVELS: [&str; 6] = ["off", "error", "warn", "info", "debug", "trace"];
+
+/// A configuration file fills in the fields that the command line left unset.
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Common options", about = None, long_about = None)]
+pub(crate) struct Options {
+    /// The parameter folder [default: $FIL_PROOFS_PARAMETER_CACHE, else /var/tmp/filecoin-proof-parameters]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub(crate) params: Option<PathBuf>,
+    /// Accept parameters that are neither official nor from `precast params generate`
+    #[arg(long, global = true)]
+    pub(crate) allow_unofficial_params: bool,
+    /// Where compiled circuits are kept [default: $XDG_CACHE_HOME/precast, else ~/.cache/precast]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub(crate) cache_dir: Option<PathBuf>,
+    /// The backend [default: the fastest that is built in and has a device]
+    #[arg(long, global = true, value_name = "NAME", value_parser = backends::NAMES)]
+    pub(crate) backend: Option<String>,
+    /// The GPUs to use, such as 0,1; one that is listed twice gets two workers [default: all]
+    #[arg(long, global = true, value_name = "ORDINALS", value_delimiter = ',')]
+    pub(crate) devices: Vec<u32>,
+    /// The most memory to use on each GPU, such as 24GiB
+    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
+    pub(crate) device_memory: Option<u64>,
+    /// Print results as JSON
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+    /// The least severe messages to log; RUST_LOG overrides it
+    #[arg(long, global = true, value_name = "LEVEL", value_parser = LEVELS, ignore_case = true)]
+    pub(crate) log_level: Option<String>,
+}
+
+/// An environment variable that names a path, unless it is empty.
+fn path_from_env(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+impl Options {
+    pub(crate) fn params_dir(&self) -> ParamsDir {
+        let path = self.params.clone().or_else(|| path_from_env("FIL_PROOFS_PARAMETER_CACHE"));
+        ParamsDir::new(path.unwrap_or_else(|| ParamsDir::STOCK_DEFAULT.into()))
+            .allow_unofficial(self.allow_unofficial_params)
+    }
+
+    /// `None` for a user without a home: circuits are then compiled in every run.
+    pub(crate) fn cache_dir(&self) -> Option<PathBuf> {
+        let base = || path_from_env("XDG_CACHE_HOME").or_else(|| Some(path_from_env("HOME")?.join(".cache")));
+        self.cache_dir.clone().or_else(|| Some(base()?.join("precast")))
+    }
+
+    pub(crate) fn choose_backend(&self) -> Result<Choice> {
+        Choice::new(self.backend.as_deref(), &self.devices)
+    }
+
+    /// The engine's default settings, with these options applied.
+    pub(crate) fn engine_config(&self) -> Config {
+        let mut config = Config::default();
+        config.cache_dir = self.cache_dir();
+        config
+    }
+
+    /// Starts an engine on the chosen devices. `config` comes from [`engine_config`](Self::engine_config).
+    pub(crate) fn start_engine(&self, choice: &Choice, config: Config) -> Result<Engine> {
+        Ok(Engine::start(config, self.params_dir(), choice.open(self.device_memory)?)?)
+    }
+}

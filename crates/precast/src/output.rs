@@ -1,0 +1,97 @@
+//! What a command shows: results, errors, logs and progress.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde_json::{Map, Value};
+use tracing_subscriber::EnvFilter;
+
+/// Logs to standard error: warnings, unless `RUST_LOG` or `level` says otherwise.
+pub(crate) fn start_logging(level: Option<&str>) {
+    // A command prints its job's failure itself, so the engine's line about it is left out.
+    let level = level.unwrap_or("warn,precast_engine[{job}]=off");
+    let filter = EnvFilter::builder().parse_lossy(std::env::var("RUST_LOG").as_deref().unwrap_or(level));
+    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
+    logger.with_ansi(io::stderr().is_terminal()).with_target(false).without_time().init();
+}
+
+/// Prints a result, in the form that `--json` chooses. A reader that has gone away is no failure.
+pub(crate) fn print(json: bool, value: &Value, text: impl Display) -> Result<()> {
+    let mut out = io::stdout().lock();
+    match if json { writeln!(out, "{value}") } else { writeln!(out, "{text}") } {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(error).context("cannot print the result")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Prints an error with its causes, on one line.
+pub(crate) fn print_error(error: &anyhow::Error) {
+    let line = format!("{error:#}").replace(char::is_control, " ");
+    // There is nowhere left to report a failure of this.
+    let _ = writeln!(io::stderr(), "error: {line}");
+}
+
+/// A progress display on standard error. It shows only on a terminal, and is cleared when dropped.
+fn progress(template: &str, message: impl Display) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("the template is ours").progress_chars("=> ");
+    let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+    bar.set_message(message.to_string());
+    bar.enable_steady_tick(Duration::from_millis(120));
+    bar
+}
+
+/// For work of unknown length.
+pub(crate) fn spinner(message: impl Display) -> ProgressBar {
+    progress("{spinner} {msg} {elapsed}", message)
+}
+
+/// For work that says how far it is.
+pub(crate) fn bar(message: impl Display) -> ProgressBar {
+    progress("{spinner} {msg} [{bar:30}] {percent}% {elapsed}", message)
+}
+
+/// The time of each stage of some work, in order.
+#[derive(Default)]
+pub(crate) struct Stages(Vec<(String, Duration)>);
+
+impl Stages {
+    /// Adds a stage. One named `outer.inner` is a part of `outer`.
+    pub(crate) fn push(&mut self, name: impl Into<String>, time: Duration) {
+        self.0.push((name.into(), time));
+    }
+
+    /// Runs `work` as a stage.
+    pub(crate) fn time<T>(&mut self, name: &str, work: impl FnOnce() -> T) -> T {
+        let start = std::time::Instant::now();
+        let result = work();
+        self.push(name, start.elapsed());
+        result
+    }
+
+    /// An object of seconds by stage.
+    pub(crate) fn to_json(&self) -> Value {
+        self.0
+            .iter()
+            .map(|(name, time)| (name.clone(), time.as_secs_f64().into()))
+            .collect::<Map<_, _>>()
+            .into()
+    }
+}
+
+impl Display for Stages {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.iter().try_for_each(|(name, time)| {
+            let label = format!(
+                "{}{}",
+                "  ".repeat(name.split('.').count()),
+                name.rsplit('.').next().unwrap_or(name)
+            );
+            write!(f, "\n{label:<18}{:>9.3} s", time.as_secs_f64())
+        })
+    }
+}

@@ -1,0 +1,137 @@
+//! Bad requests, parameters and arguments: one line that names the cause, and no output file.
+
+use std::fs;
+
+use precast_filecoin::{CircuitId, Kind, Request};
+
+use crate::rig::Rig;
+
+fn wpost() -> CircuitId {
+    "wpost-2k".parse().unwrap()
+}
+
+#[test]
+fn bad_requests() {
+    let rig = Rig::window_post();
+    let good = rig.read("wpost.json");
+    let changed = |change: fn(&mut Request)| {
+        let mut request = rig.request("wpost.json");
+        change(&mut request);
+        request.to_json().into_bytes()
+    };
+    for (file, cause) in [
+        (good[..good.len() / 2].to_vec(), "\"bad.json\": the JSON is truncated"),
+        (Vec::new(), "\"bad.json\": it is empty"),
+        (rig.read("wpost.proof"), "not JSON"),
+        (
+            changed(|r| r.proof_kind = Some(Kind::WinningPost)),
+            "registered_proof 10 is not a WinningPoSt proof",
+        ),
+        (changed(|r| r.sector_size = 32 << 30), "is for 2 KiB sectors"),
+        (changed(|r| r.vanilla_proofs[1].truncate(100)), "vanilla proof 1 is truncated"),
+        (
+            changed(|r| r.vanilla_proofs[1][200] ^= 1),
+            "vanilla proof 1 (sector 2): the Merkle path of challenge 0",
+        ),
+    ] {
+        rig.write("bad.json", file);
+        rig.fails("prove bad.json --out proof", cause);
+    }
+    rig.fails("prove absent.json --out proof", "cannot read \"absent.json\"");
+    rig.fails("prove wpost.json --out proof --miner 7", "names miner 1000");
+}
+
+#[test]
+fn bad_parameter_files() {
+    let rig = Rig::window_post();
+    for path in [rig.params().params_path(wpost()), rig.params().vk_path(wpost())] {
+        let (name, good) = (path.file_name().unwrap().to_str().unwrap(), fs::read(&path).unwrap());
+        // Alpha and beta in G1 change places: sound points, but another key.
+        let other = [&good[96..192], &good[..96], &good[192..]].concat();
+        for bytes in [&good[..good.len() - 100], b"<html>Bad Gateway</html>", &other] {
+            rig.write(&path, bytes);
+            rig.fails("prove wpost.json --out proof", name);
+        }
+        fs::remove_file(&path).unwrap();
+        rig.fails("prove wpost.json --out proof", "run `precast params fetch wpost-2k`");
+        rig.write(&path, good);
+    }
+    rig.succeeds("prove wpost.json --out proof");
+}
+
+#[test]
+fn another_circuits_parameters_are_refused_even_when_allowed() {
+    let rig = Rig::window_post();
+    let (params, winning) = (rig.params(), "winning-2k".parse().unwrap());
+    fs::rename(params.params_path(wpost()), params.params_path(winning)).unwrap();
+    fs::rename(params.vk_path(wpost()), params.vk_path(winning)).unwrap();
+    rig.write("winning.json", precast_filecoin::sample(winning, 1).unwrap().to_json());
+    rig.fails("prove winning.json --out proof", "is not the official file for winning-2k");
+
+    let output = rig.run("prove winning.json --out proof --allow-unofficial-params");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("is for another circuit"));
+    assert!(output.status.code() == Some(1) && !rig.path("proof").exists());
+}
+
+#[test]
+fn unofficial_parameters_need_the_flag_and_are_never_replaced() {
+    let rig = Rig::window_post();
+    fs::remove_file(rig.path("params/precast-development.json")).unwrap();
+    rig.fails("prove wpost.json --out proof", "--allow-unofficial-params");
+    rig.fails("verify wpost.json wpost.proof", "--allow-unofficial-params");
+    rig.fails("params generate wpost-2k", "left alone");
+    assert_eq!(
+        rig.succeeds("prove wpost.json --out proof --allow-unofficial-params")["parameters"],
+        "unofficial"
+    );
+}
+
+#[test]
+fn generating_again_repairs_a_file() {
+    let rig = Rig::window_post();
+    let path = rig.params().params_path(wpost());
+    let good = rig.read(&path);
+    rig.write(&path, &good[..5000]);
+    assert_eq!(rig.succeeds("params generate wpost-2KiB")["bytes"], good.len());
+    assert!(rig.read(&path) == good);
+}
+
+#[test]
+fn the_stock_verifier_ignores_its_surroundings_and_writes_nothing() {
+    let rig = Rig::window_post();
+    rig.write(
+        "rust-fil-proofs.config.toml",
+        "verify_production_params = true\nparameter_cache = 'elsewhere'",
+    );
+    rig.succeeds("verify wpost.json wpost.proof");
+
+    let vk = rig.params().vk_path(wpost());
+    fs::remove_file(&vk).unwrap();
+    rig.fails("verify wpost.json wpost.proof", "parameters are missing");
+    assert!(!vk.exists());
+}
+
+#[test]
+fn a_failure_leaves_existing_files_alone() {
+    let rig = Rig::window_post();
+    let before = [rig.read("wpost.json"), rig.read("wpost.proof")];
+    rig.fails("prove wpost.json --out ./wpost.json", "is the request itself");
+    rig.fails("prove wpost.json --out wpost.proof --params absent", "parameters are missing");
+    rig.fails("prove wpost.json --out absent/proof", "cannot write \"absent/proof\"");
+    rig.fails("prove wpost.json --out params", "is a directory");
+    assert_eq!([rig.read("wpost.json"), rig.read("wpost.proof")], before);
+}
+
+#[test]
+fn usage_errors_exit_with_2() {
+    let rig = Rig::new();
+    for words in [
+        "prove request.json",
+        "params generate porep-4k",
+        "demo --backend opencl",
+        "demo --device-memory lots",
+    ] {
+        assert_eq!(rig.run(words).status.code(), Some(2), "{words}");
+    }
+    assert!(String::from_utf8(rig.run("--version").stdout).unwrap().contains("cpu ("));
+}

@@ -1,0 +1,5 @@
+//! The `precast` command, run as a user runs it, on sectors that the stock crates really sealed.
+
+mod bad_input;
+mod kinds;
+mod rig;
