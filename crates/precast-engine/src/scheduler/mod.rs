@@ -192,6 +192,8 @@ impl Scheduler {
         self.retire();
         self.supply();
         self.dispatch();
+        // What went to a device has left the lookahead, and no event may come before it is done.
+        self.supply();
         self.evict_idle();
     }
 

@@ -129,7 +129,6 @@ impl World {
             let next = self.agenda.first_key_value().map(|(&(at, _), _)| at);
             if let Some(wake) = self.scheduler.next_wake().filter(|&wake| next.is_none_or(|next| wake < next))
             {
-                assert!(wake > self.now, "the alarm would spin");
                 self.send(wake, Event::Tick);
             }
             let Some(((at, _), happening)) = self.agenda.pop_first() else { break };
@@ -195,6 +194,7 @@ impl World {
             self.log.push((self.now, action.clone()));
             self.act(action);
         }
+        assert!(self.scheduler.next_wake().is_none_or(|wake| wake > self.now), "the alarm would spin");
         self.witnesses.retain(|part, busy| *busy || !self.answers.contains_key(&part.job));
         let requests = self.queued.iter().map(|&no| self.spec(no).request_bytes);
         let witnesses = self.witnesses.keys().map(|part| self.spec(part.job).footprint.witness);
