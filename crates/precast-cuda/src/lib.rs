@@ -1,1 +1,38 @@
-//! The cuda-supraseal backend of precast: its own CUDA kernels, driven through cudarc.
+//! The `cuda-supraseal` backend of precast: its own CUDA kernels, driven through cudarc.
+//!
+//! The feature `kernels` runs nvcc. Without it the crate builds anywhere and finds no usable device.
+
+mod backend;
+mod batch;
+mod driver;
+mod fixed_base;
+mod gpu;
+mod kernels;
+mod key;
+mod msm;
+mod ntt;
+mod points;
+mod residency;
+mod rows;
+mod tuning;
+mod variables;
+
+#[cfg(test)]
+mod tests;
+
+pub use backend::CudaBackend;
+pub use driver::DeviceInfo;
+pub use fixed_base::CudaFixedBase;
+use precast_groth16::ProverError;
+
+type Result<T, E = ProverError> = std::result::Result<T, E>;
+
+/// The GPUs of this machine, or why there is no driver to ask.
+pub fn devices() -> Result<Vec<DeviceInfo>> {
+    driver::system()?.devices()
+}
+
+/// The GPU architectures that the kernels were built for, such as `sm_86, sm_90, PTX`.
+pub fn architectures() -> &'static str {
+    env!("KERNEL_ARCHITECTURES")
+}

@@ -1,1 +1,176 @@
-//! Finds and runs nvcc for precast's build scripts.
+//! Finds and runs nvcc for precast's build scripts and automation.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// Names the compiler, when it is not on the `PATH`.
+const NVCC_VARIABLE: &str = "NVCC";
+/// Lists the architectures to build for, such as `86,90`.
+const ARCHITECTURES_VARIABLE: &str = "PRECAST_CUDA_ARCHS";
+/// Turing to Blackwell. A card runs code of its own major version and no higher minor one.
+const RELEASE_ARCHITECTURES: [u32; 7] = [75, 80, 86, 89, 90, 100, 120];
+
+/// Why kernels could not be built.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum NvccError {
+    /// There is no compiler.
+    #[error(
+        "nvcc was not found in $NVCC, on the PATH, in $CUDA_HOME/bin or in /usr/local/cuda/bin. Install the CUDA \
+         toolkit, 12.8 or later (https://developer.nvidia.com/cuda-downloads), or only the compiler: `micromamba \
+         create -p DIR -c conda-forge cuda-nvcc-tools=13.0 cuda-nvcc-impl=13.0 cuda-cudart-dev=13.0`, then set \
+         NVCC=DIR/bin/nvcc. A build without GPU features needs no nvcc"
+    )]
+    NotFound,
+    /// The list of architectures is malformed.
+    #[error("`{0}` is not a list of GPU architectures; write `all`, or numbers from 75 up such as `86,90`")]
+    Architectures(String),
+    /// The compiler did not start, or rejected the source.
+    #[error("{} failed: {message}", nvcc.display())]
+    Failed {
+        /// The compiler.
+        nvcc: PathBuf,
+        /// What it or the system said.
+        message: String,
+    },
+}
+
+/// The GPU architectures of a build: machine code for each, and PTX of the last for newer cards.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Architectures(Vec<u32>);
+
+impl Architectures {
+    /// Those in `PRECAST_CUDA_ARCHS`, or all supported ones.
+    pub fn from_env() -> Result<Self, NvccError> {
+        env::var(ARCHITECTURES_VARIABLE).as_deref().unwrap_or("all").parse()
+    }
+
+    /// The compute capabilities, ascending, as in `90` for sm_90.
+    pub fn numbers(&self) -> &[u32] {
+        &self.0
+    }
+
+    fn flags(&self) -> impl Iterator<Item = String> + '_ {
+        let native = self.0.iter().map(|n| format!("-gencode=arch=compute_{n},code=sm_{n}"));
+        native.chain(self.0.last().map(|n| format!("-gencode=arch=compute_{n},code=compute_{n}")))
+    }
+}
+
+impl std::str::FromStr for Architectures {
+    type Err = NvccError;
+
+    fn from_str(list: &str) -> Result<Self, NvccError> {
+        if list.trim() == "all" {
+            return Ok(Self(RELEASE_ARCHITECTURES.to_vec()));
+        }
+        let number =
+            |name: &str| name.trim_start_matches("sm_").replace('.', "").parse().ok().filter(|&n| n >= 75);
+        let names = list.split([',', ';', ' ']).filter(|name| !name.is_empty());
+        match names.map(number).collect::<Option<Vec<u32>>>() {
+            Some(mut numbers) if !numbers.is_empty() => {
+                numbers.sort_unstable();
+                numbers.dedup();
+                Ok(Self(numbers))
+            }
+            _ => Err(NvccError::Architectures(list.to_owned())),
+        }
+    }
+}
+
+impl std::fmt::Display for Architectures {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.iter().try_for_each(|n| write!(f, "sm_{n}, "))?;
+        f.write_str("PTX")
+    }
+}
+
+/// A CUDA compiler.
+#[derive(Clone, Debug)]
+pub struct Nvcc(PathBuf);
+
+impl Nvcc {
+    /// Looks in `NVCC`, on the `PATH`, in `CUDA_HOME` and in the toolkit's usual place.
+    pub fn find() -> Result<Self, NvccError> {
+        if let Some(named) = env::var_os(NVCC_VARIABLE) {
+            return Ok(Self(named.into()));
+        }
+        let path = env::var_os("PATH").unwrap_or_default();
+        let homes = env::var_os("CUDA_HOME").map(PathBuf::from).into_iter().chain(["/usr/local/cuda".into()]);
+        let folders = env::split_paths(&path).chain(homes.map(|home| home.join("bin")));
+        folders
+            .map(|folder| folder.join("nvcc"))
+            .find(|nvcc| nvcc.is_file())
+            .map(Self)
+            .ok_or(NvccError::NotFound)
+    }
+
+    /// Another program of the same toolkit, such as `cuobjdump`.
+    pub fn sibling(&self, program: &str) -> PathBuf {
+        self.0.with_file_name(program)
+    }
+
+    /// Compiles `source` to the fatbin `out`. Returns the assembler's report of registers and spills.
+    pub fn fatbin(
+        &self,
+        source: &Path,
+        architectures: &Architectures,
+        out: &Path,
+    ) -> Result<String, NvccError> {
+        let failed = |message| NvccError::Failed { nvcc: self.0.clone(), message };
+        let output = Command::new(&self.0)
+            .args(["--fatbin", "--std=c++17", "--threads=0", "--resource-usage"])
+            .args(architectures.flags())
+            .arg("-o")
+            .args([out, source])
+            .output()
+            .map_err(|cause| failed(cause.to_string()))?;
+        let report = String::from_utf8_lossy(&output.stderr).into_owned();
+        if output.status.success() { Ok(report) } else { Err(failed(report)) }
+    }
+}
+
+/// For a build script: compiles `source` to `out`, and gives the crate its architectures as the
+/// compile-time variable `KERNEL_ARCHITECTURES`. A failure ends the build with its message.
+pub fn build_kernels(source: &Path, out: &Path) {
+    println!("cargo::rerun-if-env-changed={NVCC_VARIABLE}");
+    println!("cargo::rerun-if-env-changed={ARCHITECTURES_VARIABLE}");
+    let built = Architectures::from_env().and_then(|architectures| {
+        Nvcc::find()?.fatbin(source, &architectures, out)?;
+        Ok(architectures)
+    });
+    match built {
+        Ok(architectures) => println!("cargo::rustc-env=KERNEL_ARCHITECTURES={architectures}"),
+        Err(error) => error.to_string().lines().for_each(|line| println!("cargo::error={line}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn architectures_are_read_as_people_write_them() {
+        for list in ["86,90", "90 86", "sm_86;sm_90", "8.6, 9.0, 90"] {
+            assert_eq!(list.parse::<Architectures>().unwrap().to_string(), "sm_86, sm_90, PTX", "{list}");
+        }
+        for list in ["", "hopper", "61", "90,x"] {
+            assert!(matches!(list.parse::<Architectures>(), Err(NvccError::Architectures(_))), "{list}");
+        }
+    }
+
+    #[test]
+    fn the_newest_architecture_also_gets_ptx() {
+        let flags: Vec<_> = "all".parse::<Architectures>().unwrap().flags().collect();
+        assert_eq!(flags.first().unwrap(), "-gencode=arch=compute_75,code=sm_75");
+        assert_eq!(flags.last().unwrap(), "-gencode=arch=compute_120,code=compute_120");
+    }
+
+    #[test]
+    fn a_compiler_that_is_not_there_is_named() {
+        let nvcc = Nvcc("/no/such/nvcc".into());
+        let error =
+            nvcc.fatbin(Path::new("a.cu"), &"90".parse().unwrap(), Path::new("a.fatbin")).unwrap_err();
+        assert!(error.to_string().starts_with("/no/such/nvcc failed"), "{error}");
+    }
+}

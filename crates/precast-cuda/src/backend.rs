@@ -1,0 +1,125 @@
+//! The [`Backend`] of one GPU.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use precast_groth16::{Assignment, Backend, BatchId, Device, KeyClass, KeyId, ProverError, ProvingKey, Step};
+use precast_srs::Query;
+
+use crate::batch::{Batch, Context};
+use crate::gpu::{Gpu, KERNELS, Uploader};
+use crate::key::Key;
+use crate::residency::{Claim, Residency};
+use crate::tuning::Tuning;
+use crate::{Result, driver, kernels};
+
+/// Eight threads fill pinned memory as fast as PCIe empties it.
+const UPLOAD_THREADS: usize = 8;
+
+/// Proves on one GPU. Several may share a card, each within its own limit.
+pub struct CudaBackend {
+    batches: BTreeMap<BatchId, Batch>,
+    started: u64,
+    residency: Residency,
+    uploader: Uploader,
+    gpu: Arc<Gpu>,
+    tuning: Tuning,
+}
+
+impl CudaBackend {
+    /// Opens GPU `ordinal`. It uses the memory that is free now, or `memory_limit` bytes if that is less;
+    /// what the driver takes for itself counts.
+    pub fn open(ordinal: u32, memory_limit: Option<u64>) -> Result<Self> {
+        Self::on(
+            Gpu::open(driver::system()?, ordinal, KERNELS, kernels::ALL)?,
+            memory_limit,
+            Tuning::default(),
+        )
+    }
+
+    pub(crate) fn on(gpu: Arc<Gpu>, memory_limit: Option<u64>, tuning: Tuning) -> Result<Self> {
+        // Part of the driver's share is already missing from the free memory; the rest goes at first launch.
+        let limit = (gpu.free()? + gpu.used() / 3).min(memory_limit.unwrap_or(u64::MAX));
+        let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(UPLOAD_THREADS));
+        Ok(Self {
+            batches: BTreeMap::new(),
+            started: 0,
+            residency: Residency::new(&gpu, limit),
+            uploader: Uploader::new(&gpu, tuning.ring_bytes, threads)?,
+            gpu,
+            tuning,
+        })
+    }
+
+    fn context(&mut self, id: KeyId) -> Result<Context<'_>> {
+        let key = self.residency.key(id)?;
+        Ok(Context { id, key, gpu: &self.gpu, uploader: &mut self.uploader, residency: &mut self.residency })
+    }
+
+    /// Takes the memory without which the key cannot prove.
+    fn prepare(&mut self, id: KeyId) -> Result<()> {
+        let _tables = self.residency.tables(id, &mut self.uploader)?;
+        self.residency.workspace(id).map(drop)
+    }
+}
+
+impl Backend for CudaBackend {
+    fn device(&self) -> Device {
+        let mut device = Device::new("cuda-supraseal", self.gpu.info().name.clone());
+        device.ordinal = Some(self.gpu.info().ordinal);
+        device.memory_limit = self.residency.limit();
+        device.memory_used = self.gpu.used();
+        device.memory_peak = self.gpu.peak();
+        device.pinned_bytes = self.uploader.pinned_bytes() as u64;
+        device
+    }
+
+    fn load(&mut self, key: &ProvingKey, class: KeyClass) -> Result<KeyId> {
+        let id = self.residency.insert(Key::new(&self.gpu, key, class, self.tuning)?)?;
+        if class != KeyClass::Shared {
+            self.prepare(id).inspect_err(|_| self.unload(id))?;
+        }
+        Ok(id)
+    }
+
+    fn warm(&mut self, id: KeyId) -> Result<bool> {
+        self.prepare(id)?;
+        let mut context = self.context(id)?;
+        let mut chunks = Query::ALL.into_iter().flat_map(|query| context.key.chunks(query));
+        if let Some(chunk) = chunks.find(|&chunk| context.residency.chunk(id, chunk).is_none())
+            && context.make_resident(chunk, Claim::FreeMemory)?.is_some()
+        {
+            return Ok(true);
+        }
+        context.check_points().map(|()| false)
+    }
+
+    fn resident_bytes(&self, id: KeyId) -> u64 {
+        self.residency.resident_bytes(id)
+    }
+
+    fn unload(&mut self, id: KeyId) {
+        self.batches.retain(|_, batch| batch.key != id);
+        self.residency.remove(id);
+    }
+
+    fn start(&mut self, id: KeyId, assignments: Vec<Assignment>) -> Result<BatchId> {
+        let batch = Batch::new(&mut self.context(id)?, assignments)?;
+        self.started += 1;
+        self.batches.insert(BatchId(self.started), batch);
+        Ok(BatchId(self.started))
+    }
+
+    fn step(&mut self, id: BatchId) -> Result<Step> {
+        let mut batch = self.batches.remove(&id).ok_or(ProverError::Misuse("no such batch is under way"))?;
+        let step = batch.step(&mut self.context(batch.key)?)?;
+        if matches!(step, Step::Running { .. }) {
+            self.batches.insert(id, batch);
+        }
+        Ok(step)
+    }
+
+    fn abort(&mut self, id: BatchId) {
+        self.batches.remove(&id);
+    }
+}

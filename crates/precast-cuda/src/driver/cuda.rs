@@ -1,0 +1,254 @@
+//! NVIDIA's driver, loaded at run time.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_void};
+use std::ptr::null_mut;
+use std::time::Duration;
+
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
+use precast_groth16::ProverError;
+
+use super::{DeviceInfo, Driver, Function, Handle, Pinned, Resource};
+use crate::Result;
+
+/// Calls the driver and names the call in the error.
+macro_rules! call {
+    ($function:ident($($argument:expr),* $(,)?)) => {
+        // SAFETY: `Cuda::load` found the library. Every host pointer passed in this file is to a live value
+        // of the type and length that the call documents, and every handle came from the driver and is
+        // released once, by its owner. Device addresses cannot touch host memory.
+        check(stringify!($function), unsafe { sys::$function($($argument),*) })
+    };
+}
+
+fn check(call: &str, result: CUresult) -> Result<()> {
+    use CUresult::*;
+    let message = || format!("{call} failed with {result:?}");
+    match result {
+        CUDA_SUCCESS => Ok(()),
+        CUDA_ERROR_NO_DEVICE => Err(ProverError::Unavailable("the NVIDIA driver finds no GPU".into())),
+        CUDA_ERROR_NO_BINARY_FOR_GPU => Err(ProverError::Unavailable(format!(
+            "this build has no kernels for the GPU; it has {}. Cards before Turing (sm_75) are not supported; \
+             for others, build with PRECAST_CUDA_ARCHS=all",
+            crate::architectures()
+        ))),
+        CUDA_ERROR_UNSUPPORTED_PTX_VERSION | CUDA_ERROR_INVALID_IMAGE => {
+            Err(ProverError::Unavailable(format!(
+                "{}: the driver is older than the CUDA toolkit that built the kernels; upgrade it",
+                message()
+            )))
+        }
+        // These leave the context as it was. Any other error sticks to the process.
+        CUDA_ERROR_OUT_OF_MEMORY | CUDA_ERROR_INVALID_VALUE | CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES => {
+            Err(ProverError::Device { message: message(), fatal: false })
+        }
+        _ => Err(ProverError::Device { message: message(), fatal: true }),
+    }
+}
+
+impl Handle {
+    fn new<T>(pointer: *mut T) -> Self {
+        Self(pointer.expose_provenance())
+    }
+
+    fn raw<T>(self) -> *mut T {
+        std::ptr::with_exposed_provenance_mut(self.0)
+    }
+}
+
+/// Proof that the library is present and initialised.
+pub(super) struct Cuda(());
+
+impl Cuda {
+    pub(super) fn load() -> Result<Self> {
+        // SAFETY: this only opens the system's driver library. cudarc would panic if it were missing.
+        if !unsafe { sys::is_culib_present() } {
+            return Err(ProverError::Unavailable(
+                "no NVIDIA driver is installed (libcuda.so not found)".into(),
+            ));
+        }
+        call!(cuInit(0)).map_err(|error| ProverError::Unavailable(error.to_string()))?;
+        Ok(Self(()))
+    }
+}
+
+fn device(ordinal: u32) -> Result<sys::CUdevice> {
+    let mut device = 0;
+    call!(cuDeviceGet(&mut device, ordinal as i32))?;
+    Ok(device)
+}
+
+impl Driver for Cuda {
+    fn devices(&self) -> Result<Vec<DeviceInfo>> {
+        let mut count = 0;
+        call!(cuDeviceGetCount(&mut count))?;
+        let describe = |ordinal| {
+            let (device, mut name, mut memory) = (device(ordinal)?, [0u8; 256], 0);
+            call!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
+            call!(cuDeviceTotalMem_v2(&mut memory, device))?;
+            let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
+            Ok(DeviceInfo { ordinal, name, memory: memory as u64 })
+        };
+        (0..count as u32).map(describe).collect()
+    }
+
+    fn overhead(&self) -> u64 {
+        768 << 20
+    }
+
+    fn context(&self, ordinal: u32) -> Result<Handle> {
+        let (device, mut context) = (device(ordinal)?, null_mut());
+        call!(cuDevicePrimaryCtxRetain(&mut context, device))?;
+        Ok(Handle::new(context))
+    }
+
+    fn bind(&self, context: Handle) -> Result<()> {
+        call!(cuCtxSetCurrent(context.raw()))
+    }
+
+    fn module(&self, image: &[u8]) -> Result<Handle> {
+        if image.is_empty() {
+            return Err(ProverError::Unavailable("this build has no GPU kernels".into()));
+        }
+        // The driver reads a fatbin's headers as aligned words.
+        let (aligned, mut module) = (bytemuck::pod_collect_to_vec::<u8, u64>(image), null_mut());
+        call!(cuModuleLoadData(&mut module, aligned.as_ptr().cast()))?;
+        Ok(Handle::new(module))
+    }
+
+    fn function(&self, module: Handle, name: &CStr) -> Result<Function> {
+        let (mut function, mut device, mut block, mut blocks, mut multiprocessors) = (null_mut(), 0, 0, 0, 0);
+        call!(cuModuleGetFunction(&mut function, module.raw(), name.as_ptr()))?;
+        let bound = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
+        call!(cuFuncGetAttribute(&mut block, bound, function))?;
+        call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, function, block, 0))?;
+        call!(cuCtxGetDevice(&mut device))?;
+        call!(cuDeviceGetAttribute(
+            &mut multiprocessors,
+            Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+            device
+        ))?;
+        let resident_threads = (block * blocks * multiprocessors) as u32;
+        Ok(Function { handle: Handle::new(function), block: block as u32, resident_threads })
+    }
+
+    fn stream(&self) -> Result<Handle> {
+        let mut stream = null_mut();
+        call!(cuStreamCreate(&mut stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
+        Ok(Handle::new(stream))
+    }
+
+    fn free_memory(&self) -> Result<u64> {
+        let (mut free, mut total) = (0, 0);
+        call!(cuMemGetInfo_v2(&mut free, &mut total))?;
+        Ok(free as u64)
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<u64> {
+        let mut address = 0;
+        match call!(cuMemAlloc_v2(&mut address, bytes)) {
+            Err(ProverError::Device { fatal: false, .. }) => Err(ProverError::OutOfMemory(bytes as u64)),
+            result => result.map(|()| address),
+        }
+    }
+
+    fn pin(&self, bytes: usize) -> Result<Box<dyn Pinned>> {
+        let mut start = null_mut();
+        call!(cuMemHostAlloc(&mut start, bytes, 0))?;
+        // SAFETY: the driver has just allocated `bytes` bytes there.
+        unsafe { start.cast::<u8>().write_bytes(0, bytes) };
+        Ok(Box::new(HostMemory { start: Handle::new(start), bytes }))
+    }
+
+    fn release(&self, resource: Resource) {
+        let _ = match resource {
+            Resource::Context { ordinal } => {
+                device(ordinal).and_then(|d| call!(cuDevicePrimaryCtxRelease_v2(d)))
+            }
+            Resource::Module(module) => call!(cuModuleUnload(module.raw())),
+            Resource::Stream(stream) => call!(cuStreamDestroy_v2(stream.raw())),
+            Resource::Event(event) => call!(cuEventDestroy_v2(event.raw())),
+            Resource::Memory(address) => call!(cuMemFree_v2(address)),
+        };
+    }
+
+    fn record(&self, stream: Handle) -> Result<Handle> {
+        let mut event = null_mut();
+        // A waiting thread sleeps, and leaves its core to the witnesses.
+        call!(cuEventCreate(&mut event, sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32))?;
+        call!(cuEventRecord(event, stream.raw()))
+            .inspect_err(|_| self.release(Resource::Event(Handle::new(event))))?;
+        Ok(Handle::new(event))
+    }
+
+    fn stream_wait(&self, stream: Handle, event: Handle) -> Result<()> {
+        call!(cuStreamWaitEvent(stream.raw(), event.raw(), 0))
+    }
+
+    fn wait(&self, event: Handle) -> Result<()> {
+        call!(cuEventSynchronize(event.raw()))
+    }
+
+    fn elapsed(&self, from: Handle, to: Handle) -> Result<Duration> {
+        let mut milliseconds = 0.0;
+        call!(cuEventElapsedTime(&mut milliseconds, from.raw(), to.raw()))?;
+        Ok(Duration::try_from_secs_f32(milliseconds / 1000.0).unwrap_or_default())
+    }
+
+    fn copy_in(&self, stream: Handle, from: &[u8], to: u64) -> Result<()> {
+        call!(cuMemcpyHtoDAsync_v2(to, from.as_ptr().cast(), from.len(), stream.raw()))
+    }
+
+    fn copy_out(&self, stream: Handle, from: u64, to: &mut [u8]) -> Result<()> {
+        call!(cuMemcpyDtoHAsync_v2(to.as_mut_ptr().cast(), from, to.len(), stream.raw()))?;
+        call!(cuStreamSynchronize(stream.raw()))
+    }
+
+    fn zero(&self, stream: Handle, address: u64, bytes: usize) -> Result<()> {
+        call!(cuMemsetD8Async(address, 0, bytes, stream.raw()))
+    }
+
+    fn launch(
+        &self,
+        stream: Handle,
+        function: Function,
+        blocks: u32,
+        arguments: &[u8],
+        count: u32,
+    ) -> Result<()> {
+        let mut parameters: [*mut c_void; 2] =
+            [arguments.as_ptr().cast_mut().cast(), std::ptr::from_ref(&count).cast_mut().cast()];
+        let (kernel, block) = (function.handle.raw(), function.block);
+        call!(cuLaunchKernel(
+            kernel,
+            blocks,
+            1,
+            1,
+            block,
+            1,
+            1,
+            0,
+            stream.raw(),
+            parameters.as_mut_ptr(),
+            null_mut()
+        ))
+    }
+}
+
+struct HostMemory {
+    start: Handle,
+    bytes: usize,
+}
+
+impl Pinned for HostMemory {
+    fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: `pin` allocated and initialised this memory, and only this value hands it out.
+        unsafe { std::slice::from_raw_parts_mut(self.start.raw(), self.bytes) }
+    }
+}
+
+impl Drop for HostMemory {
+    fn drop(&mut self) {
+        let _ = call!(cuMemFreeHost(self.start.raw()));
+    }
+}

@@ -1,0 +1,96 @@
+//! The calls that we make of the CUDA driver, one for one, so that tests can stand in for it.
+
+mod cuda;
+#[cfg(test)]
+pub(crate) mod emulator;
+
+use std::ffi::CStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::Result;
+
+/// A GPU, as the driver lists it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// The driver's number for it.
+    pub ordinal: u32,
+    /// Its product name.
+    pub name: String,
+    /// Its memory, in bytes.
+    pub memory: u64,
+}
+
+/// A context, module, function, stream or event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Handle(usize);
+
+/// A kernel that is ready to launch.
+#[derive(Clone, Copy)]
+pub(crate) struct Function {
+    handle: Handle,
+    /// The threads of one block.
+    pub(crate) block: u32,
+    /// The threads that the whole device runs at once.
+    pub(crate) resident_threads: u32,
+}
+
+/// Page-locked host memory, which a device copies from and to without the driver's help.
+pub(crate) trait Pinned: Send {
+    fn bytes(&mut self) -> &mut [u8];
+}
+
+/// Something that the driver made and must take back.
+#[derive(Clone, Copy)]
+pub(crate) enum Resource {
+    Context { ordinal: u32 },
+    Module(Handle),
+    Stream(Handle),
+    Event(Handle),
+    Memory(u64),
+}
+
+/// A driver. Calls after `bind` act on the context that the calling thread has bound.
+pub(crate) trait Driver: Send + Sync {
+    fn devices(&self) -> Result<Vec<DeviceInfo>>;
+    /// The device memory that a context takes for itself, its threads' stacks included.
+    fn overhead(&self) -> u64;
+    fn context(&self, ordinal: u32) -> Result<Handle>;
+    fn bind(&self, context: Handle) -> Result<()>;
+
+    fn module(&self, image: &[u8]) -> Result<Handle>;
+    fn function(&self, module: Handle, name: &CStr) -> Result<Function>;
+    fn stream(&self) -> Result<Handle>;
+    fn free_memory(&self) -> Result<u64>;
+    fn allocate(&self, bytes: usize) -> Result<u64>;
+    fn pin(&self, bytes: usize) -> Result<Box<dyn Pinned>>;
+    /// Errors are dropped: after one that matters, every other call fails too.
+    fn release(&self, resource: Resource);
+
+    /// Makes an event that completes when all that is now on `stream` has.
+    fn record(&self, stream: Handle) -> Result<Handle>;
+    fn stream_wait(&self, stream: Handle, event: Handle) -> Result<()>;
+    fn wait(&self, event: Handle) -> Result<()>;
+    fn elapsed(&self, from: Handle, to: Handle) -> Result<Duration>;
+
+    /// Queues a copy. `from` is pinned, and the caller leaves it alone until the copy is done.
+    fn copy_in(&self, stream: Handle, from: &[u8], to: u64) -> Result<()>;
+    /// Copies, and waits for it.
+    fn copy_out(&self, stream: Handle, from: u64, to: &mut [u8]) -> Result<()>;
+    fn zero(&self, stream: Handle, address: u64, bytes: usize) -> Result<()>;
+    /// Queues `blocks` blocks of a kernel whose parameters are the struct `arguments` and `count`.
+    fn launch(
+        &self,
+        stream: Handle,
+        function: Function,
+        blocks: u32,
+        arguments: &[u8],
+        count: u32,
+    ) -> Result<()>;
+}
+
+/// The machine's own driver.
+pub(crate) fn system() -> Result<Arc<dyn Driver>> {
+    Ok(Arc::new(cuda::Cuda::load()?))
+}

@@ -1,0 +1,202 @@
+//! One device: its context, its kernels and its two streams.
+
+mod memory;
+mod transfer;
+
+use std::collections::HashMap;
+use std::ffi::CStr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use bytemuck::Pod;
+pub(crate) use memory::{Arena, Buffer, Ptr, Span};
+use precast_groth16::ProverError;
+pub(crate) use transfer::{Feed, Uploader};
+
+use crate::Result;
+use crate::driver::{DeviceInfo, Driver, Function, Handle, Resource};
+use crate::kernels::Kernel;
+
+/// The fatbin of `cuda/kernels.cu`; empty without the feature `kernels`.
+pub(crate) const KERNELS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernels.fatbin"));
+
+/// A queue of work on the device. The two overlap, and order themselves through marks.
+#[derive(Clone, Copy)]
+pub(crate) enum Lane {
+    Compute,
+    Copy,
+}
+
+/// An open device. Every call binds its context first, so none can land on another device, whichever
+/// thread makes it.
+pub(crate) struct Gpu {
+    driver: Arc<dyn Driver>,
+    context: Handle,
+    info: DeviceInfo,
+    streams: Vec<Handle>,
+    functions: HashMap<&'static CStr, Function>,
+    /// What to release, in reverse.
+    owned: Vec<Resource>,
+    used: AtomicU64,
+    peak: AtomicU64,
+}
+
+impl Gpu {
+    /// Opens device `ordinal` and loads the kernels `names` from the fatbin `image`.
+    pub(crate) fn open(
+        driver: Arc<dyn Driver>,
+        ordinal: u32,
+        image: &[u8],
+        names: &[&'static CStr],
+    ) -> Result<Arc<Self>> {
+        let devices = driver.devices()?;
+        let info = devices.get(ordinal as usize).cloned().ok_or_else(|| {
+            ProverError::Unavailable(format!("there is no GPU {ordinal}; the driver lists {}", devices.len()))
+        })?;
+        let overhead = driver.overhead();
+        let mut gpu = Self {
+            context: driver.context(ordinal)?,
+            driver: driver.clone(),
+            info,
+            streams: Vec::new(),
+            functions: HashMap::new(),
+            owned: vec![Resource::Context { ordinal }],
+            used: overhead.into(),
+            peak: overhead.into(),
+        };
+        let module = gpu.bound()?.module(image)?;
+        gpu.owned.push(Resource::Module(module));
+        for &name in names {
+            gpu.functions.insert(name, driver.function(module, name)?);
+        }
+        for _ in [Lane::Compute, Lane::Copy] {
+            let stream = driver.stream()?;
+            gpu.streams.push(stream);
+            gpu.owned.push(Resource::Stream(stream));
+        }
+        Ok(Arc::new(gpu))
+    }
+
+    pub(crate) fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    /// The device memory that this handle holds, the driver's own included.
+    pub(crate) fn used(&self) -> u64 {
+        self.used.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn peak(&self) -> u64 {
+        self.peak.load(Ordering::Relaxed)
+    }
+
+    /// The device memory that no program holds.
+    pub(crate) fn free(&self) -> Result<u64> {
+        self.bound()?.free_memory()
+    }
+
+    /// The threads of `kernel` that the device runs at once.
+    pub(crate) fn resident_threads(&self, kernel: Kernel) -> usize {
+        self.functions[kernel.name].resident_threads as usize
+    }
+
+    /// Queues `count` threads of `kernel`, or `count` blocks if it works by the block.
+    pub(crate) fn launch(&self, kernel: Kernel, count: usize, arguments: impl Pod) -> Result<()> {
+        if count == 0 {
+            return Ok(());
+        }
+        let function = self.functions[kernel.name];
+        let count = u32::try_from(count).map_err(|_| ProverError::Misuse("a launch of 2^32 threads"))?;
+        let blocks = if kernel.per_block { count } else { count.div_ceil(function.block) };
+        self.bound()?.launch(
+            self.stream(Lane::Compute),
+            function,
+            blocks,
+            bytemuck::bytes_of(&arguments),
+            count,
+        )
+    }
+
+    pub(crate) fn zero<T>(&self, span: Span<T>) -> Result<()> {
+        if span.len() == 0 {
+            return Ok(());
+        }
+        self.bound()?.zero(self.stream(Lane::Compute), span.ptr().0, span.bytes().len())
+    }
+
+    /// Reads `span` once all queued computation is done.
+    pub(crate) fn download<T: Pod>(&self, span: Span<T>) -> Result<Vec<T>> {
+        let mut values = vec![T::zeroed(); span.len()];
+        self.download_into(span.bytes(), bytemuck::cast_slice_mut(&mut values))?;
+        Ok(values)
+    }
+
+    fn download_into(&self, span: Span<u8>, out: &mut [u8]) -> Result<()> {
+        assert_eq!(span.len(), out.len());
+        if out.is_empty() {
+            return Ok(());
+        }
+        self.bound()?.copy_out(self.stream(Lane::Compute), span.ptr().0, out)
+    }
+
+    /// Marks the end of what is on `lane` now.
+    pub(crate) fn mark(self: &Arc<Self>, lane: Lane) -> Result<Mark> {
+        Ok(Mark { event: self.bound()?.record(self.stream(lane))?, gpu: self.clone() })
+    }
+
+    /// Holds back what `lane` gets next until `mark` is reached. The host does not wait.
+    pub(crate) fn follow(&self, lane: Lane, mark: &Mark) -> Result<()> {
+        self.bound()?.stream_wait(self.stream(lane), mark.event)
+    }
+
+    /// Waits for both lanes.
+    pub(crate) fn drain(self: &Arc<Self>) -> Result<()> {
+        self.mark(Lane::Copy)?.wait()?;
+        self.mark(Lane::Compute)?.wait()
+    }
+
+    fn stream(&self, lane: Lane) -> Handle {
+        self.streams[lane as usize]
+    }
+
+    fn bound(&self) -> Result<&dyn Driver> {
+        self.driver.bind(self.context)?;
+        Ok(&*self.driver)
+    }
+
+    fn release(&self, resource: Resource) {
+        if let Ok(driver) = self.bound() {
+            driver.release(resource);
+        }
+    }
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        self.owned.iter().rev().for_each(|&resource| self.release(resource));
+    }
+}
+
+/// A point in a lane's work.
+pub(crate) struct Mark {
+    gpu: Arc<Gpu>,
+    event: Handle,
+}
+
+impl Mark {
+    pub(crate) fn wait(&self) -> Result<()> {
+        self.gpu.bound()?.wait(self.event)
+    }
+
+    /// The device's time from `earlier` to this mark. Both must have been reached.
+    pub(crate) fn since(&self, earlier: &Self) -> Result<Duration> {
+        self.gpu.bound()?.elapsed(earlier.event, self.event)
+    }
+}
+
+impl Drop for Mark {
+    fn drop(&mut self) {
+        self.gpu.release(Resource::Event(self.event));
+    }
+}

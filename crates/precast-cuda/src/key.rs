@@ -1,0 +1,150 @@
+//! A proving key as a device needs it: cut into chunks, with the tables that its kernels read.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use precast_groth16::{KeyClass, ProverError, ProvingKey};
+use precast_pce::Shape;
+use precast_srs::Query;
+use precast_witness::RankedBitmap;
+
+use crate::Result;
+use crate::gpu::{Arena, Buffer, Gpu, Span, Uploader};
+use crate::kernels::{Kernel, QueryChunk, RankedBits};
+use crate::ntt::Ntt;
+use crate::rows::DevicePce;
+use crate::tuning::Tuning;
+use crate::variables;
+
+/// Rows and variables are 31-bit numbers on a device.
+const MOST_ROWS: usize = 1 << 30;
+
+/// A piece of a query, by its place in the order in which a batch reads them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Chunk {
+    pub(crate) query: Query,
+    pub(crate) index: usize,
+}
+
+/// The host's part of a loaded key.
+pub(crate) struct Key {
+    pub(crate) proving: ProvingKey,
+    pub(crate) class: KeyClass,
+    pub(crate) tuning: Tuning,
+    gpu: Arc<Gpu>,
+    /// The variables of L, of A and of B.
+    used: [RankedBitmap; 3],
+}
+
+fn used_index(query: Query) -> usize {
+    match query {
+        Query::H => unreachable!("H's points belong to no variable"),
+        Query::L => 0,
+        Query::A => 1,
+        Query::B1 | Query::B2 => 2,
+    }
+}
+
+impl Key {
+    pub(crate) fn new(gpu: &Arc<Gpu>, proving: &ProvingKey, class: KeyClass, tuning: Tuning) -> Result<Self> {
+        let shape = proving.shape();
+        if shape.domain().max(shape.inputs() + shape.aux()) > MOST_ROWS {
+            return Err(ProverError::Mismatch(
+                "a GPU proves circuits of at most 2^30 rows and variables".into(),
+            ));
+        }
+        let used = [Query::L, Query::A, Query::B1].map(|query| variables::used_by(query, shape));
+        Ok(Self { proving: proving.clone(), class, tuning, gpu: gpu.clone(), used })
+    }
+
+    pub(crate) fn shape(&self) -> &Shape {
+        self.proving.shape()
+    }
+
+    pub(crate) fn points(&self, query: Query) -> usize {
+        self.proving.srs().points(query)
+    }
+
+    /// The points in a full chunk. Chunks of both curves are equal in bytes.
+    pub(crate) fn chunk_points(&self, query: Query) -> usize {
+        (self.tuning.chunk_points * Query::H.point_bytes() / query.point_bytes())
+            .min(self.points(query))
+            .max(1)
+    }
+
+    pub(crate) fn chunks(&self, query: Query) -> impl Iterator<Item = Chunk> + use<> {
+        (0..self.points(query).div_ceil(self.chunk_points(query))).map(move |index| Chunk { query, index })
+    }
+
+    pub(crate) fn point_range(&self, Chunk { query, index }: Chunk) -> Range<usize> {
+        let size = self.chunk_points(query);
+        index * size..self.points(query).min((index + 1) * size)
+    }
+
+    /// The variables from the first to the last that has a point in `chunk`.
+    pub(crate) fn variable_range(&self, chunk: Chunk) -> Range<usize> {
+        let (used, points) = (&self.used[used_index(chunk.query)], self.point_range(chunk));
+        used.select(points.start)..used.select(points.end - 1) + 1
+    }
+
+    pub(crate) fn parameter_bytes(&self) -> usize {
+        Query::ALL.iter().map(|&query| self.points(query) * query.point_bytes()).sum()
+    }
+
+    /// The threads of an accumulation: a whole number of times what the device runs at once.
+    pub(crate) fn threads(&self, kernel: Kernel) -> usize {
+        self.gpu.resident_threads(kernel) * self.tuning.waves
+    }
+}
+
+/// What kernels read of a circuit, whatever the witness.
+pub(crate) struct Tables {
+    pub(crate) pce: Option<DevicePce>,
+    pub(crate) ntt: Ntt,
+    used: [(Span<u64>, Span<u32>); 3],
+    buffer: Option<Buffer>,
+}
+
+impl Tables {
+    fn lay_out(arena: &mut Arena, key: &Key) -> Self {
+        let words = variables::words(key.shape());
+        Self {
+            pce: key.proving.pce().map(|pce| DevicePce::new(arena, pce)),
+            ntt: Ntt::new(arena, key.shape().domain()),
+            used: [(); 3].map(|()| (arena.take(words), arena.take(words + 1))),
+            buffer: None,
+        }
+    }
+
+    pub(crate) fn size(key: &Key) -> usize {
+        Arena::measure(|arena| Self::lay_out(arena, key))
+    }
+
+    /// Fills `buffer`, of [`size`](Self::size) bytes.
+    pub(crate) fn upload(uploader: &mut Uploader, key: &Key, buffer: Buffer) -> Result<Self> {
+        let tables = Self::lay_out(&mut buffer.arena(), key);
+        if let Some((device, host)) = tables.pce.zip(key.proving.pce()) {
+            device.upload(uploader, host)?;
+        }
+        tables.ntt.upload(uploader)?;
+        for ((words, ranks), used) in tables.used.into_iter().zip(&key.used) {
+            uploader.copy(words, used.bits().words())?;
+            uploader.copy(ranks, used.ranks())?;
+        }
+        Ok(Self { buffer: Some(buffer), ..tables })
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.buffer.as_ref().map_or(0, Buffer::len)
+    }
+
+    /// The kernels' view of which variable has which point of `chunk`.
+    pub(crate) fn query_chunk(&self, key: &Key, chunk: Chunk) -> QueryChunk {
+        let (words, ranks) = self.used[used_index(chunk.query)];
+        QueryChunk {
+            used: RankedBits { words: words.ptr(), ranks: ranks.ptr() },
+            first_variable: key.variable_range(chunk).start as u32,
+            first_point: key.point_range(chunk).start as u32,
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Buckets, and the trees that fold them into a few points for the host.
+
+use super::Windows;
+use crate::Result;
+use crate::gpu::{Arena, Gpu, Ptr, Span};
+use crate::kernels::{ReduceBuckets, SelectBuckets};
+use crate::points::{Curve, Xyzz};
+
+/// Folds `groups` equal groups of points into their sums and, if wanted, their moments.
+struct Tree<C: Curve> {
+    groups: usize,
+    with_moments: bool,
+    /// The logarithm of each level's fan, and room for its nodes. The last level goes to the caller's memory.
+    levels: Vec<(u32, Option<Span<Xyzz<C>>>)>,
+}
+
+impl<C: Curve> Tree<C> {
+    fn new(arena: &mut Arena, groups: usize, log_group: u32, with_moments: bool) -> Self {
+        let (mut levels, mut left) = (Vec::new(), log_group);
+        while left > 0 {
+            // Long runs waste the least work, but a level with few threads takes as long as one run.
+            let log_fan = (groups << left).ilog2().saturating_sub(16).clamp(2, 5).min(left);
+            left -= log_fan;
+            levels.push((log_fan, (left > 0).then(|| arena.take(groups << left << u32::from(with_moments)))));
+        }
+        Self { groups, with_moments, levels }
+    }
+
+    /// Writes the groups' sums to `out`, followed by their moments.
+    fn run(&self, gpu: &Gpu, points: Span<Xyzz<C>>, out: Span<Xyzz<C>>) -> Result<()> {
+        let out = out.first(self.groups << u32::from(self.with_moments));
+        let (mut sums, mut moments, mut nodes, mut log_span) = (points.ptr(), Ptr::NULL, points.len(), 0);
+        for &(log_fan, room) in &self.levels {
+            let room = room.unwrap_or(out);
+            nodes >>= log_fan;
+            let next_moments = if self.with_moments { room.skip(nodes).ptr() } else { Ptr::NULL };
+            let arguments = ReduceBuckets {
+                sums,
+                moments,
+                next_sums: room.ptr(),
+                next_moments,
+                fan: 1 << log_fan,
+                log_span,
+            };
+            gpu.launch(C::REDUCE_BUCKETS, nodes, arguments)?;
+            (sums, moments, log_span) = (room.ptr(), next_moments, log_span + log_fan);
+        }
+        Ok(())
+    }
+}
+
+/// Pippenger's buckets for several sums over the same points.
+pub(crate) struct DigitBuckets<C: Curve> {
+    pub(crate) windows: Windows,
+    pub(crate) buckets: Span<Xyzz<C>>,
+    tree: Tree<C>,
+}
+
+impl<C: Curve> DigitBuckets<C> {
+    pub(crate) fn new(arena: &mut Arena, windows: Windows, sums: usize) -> Self {
+        let buckets = arena.take(sums * windows.buckets());
+        Self { windows, buckets, tree: Tree::new(arena, sums * windows.groups(), windows.log_group(), true) }
+    }
+
+    /// Writes what [`read`](Self::read) needs to `out`, which has `2 * Windows::MOST_GROUPS` points a sum.
+    pub(crate) fn reduce(&self, gpu: &Gpu, out: Span<Xyzz<C>>) -> Result<()> {
+        self.tree.run(gpu, self.buckets, out)
+    }
+
+    /// The `count` sums, from the host's copy of what `reduce` wrote.
+    pub(crate) fn read(windows: Windows, count: usize, out: &[Xyzz<C>]) -> Vec<C> {
+        let points: Vec<C> = out[..2 * count * windows.groups()].iter().map(|&p| C::from_device(p)).collect();
+        let (sums, moments) = points.split_at(points.len() / 2);
+        let pairs = sums.chunks(windows.groups()).zip(moments.chunks(windows.groups()));
+        pairs.map(|(sums, moments)| windows.combine(sums, moments)).collect()
+    }
+}
+
+/// Buckets named by a variable's bit in each partition of a batch, so that the batch costs one addition a
+/// point however many partitions it has.
+pub(crate) struct BitBuckets<C: Curve> {
+    pub(crate) buckets: Span<Xyzz<C>>,
+    selected: Span<Xyzz<C>>,
+    tree: Tree<C>,
+}
+
+impl<C: Curve> BitBuckets<C> {
+    const LOG_FAN: u32 = 3;
+
+    pub(crate) fn new(arena: &mut Arena, partitions: usize, points: usize) -> Self {
+        let log_buckets =
+            points.max(1).ilog2().saturating_sub(6).clamp(Self::LOG_FAN + 2, 18).max(partitions as u32);
+        let log_selected = log_buckets - 1 - Self::LOG_FAN;
+        Self {
+            buckets: arena.take(1 << log_buckets),
+            selected: arena.take(partitions << log_selected),
+            tree: Tree::new(arena, partitions, log_selected, false),
+        }
+    }
+
+    /// Writes each partition's sum to `out`.
+    pub(crate) fn reduce(&self, gpu: &Gpu, out: Span<Xyzz<C>>) -> Result<()> {
+        let arguments = SelectBuckets {
+            buckets: self.buckets.ptr(),
+            sums: self.selected.ptr(),
+            fan: 1 << Self::LOG_FAN,
+            threads_per_partition: (self.selected.len() / self.tree.groups) as u32,
+        };
+        gpu.launch(C::SELECT_BUCKETS, self.selected.len(), arguments)?;
+        self.tree.run(gpu, self.selected, out)
+    }
+}

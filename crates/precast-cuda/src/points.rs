@@ -1,0 +1,122 @@
+//! The two curves, and how their points and scalars look in device memory.
+
+use blst::{blst_fp, blst_fr};
+use blstrs::{Fp, Fp2, G1Affine, G1Projective, G2Affine, G2Projective, Scalar};
+use bytemuck::Pod;
+use ff::Field;
+use group::Group;
+
+use crate::Result;
+use crate::kernels::{self, Fr, Kernel};
+
+/// A point by `x` and `y`.
+pub(crate) type Affine<C> = [<C as Curve>::Limbs; 2];
+/// A point by `x`, `y`, `zz` and `zzz`.
+pub(crate) type Xyzz<C> = [<C as Curve>::Limbs; 4];
+
+/// G1 or G2, with its kernels.
+pub(crate) trait Curve: Group<Scalar = Scalar> {
+    type Base: Field;
+    /// A coordinate in Montgomery form, which a device and blst share.
+    type Limbs: Pod + Send + Sync;
+
+    const ACCUMULATE: Kernel;
+    const MERGE_CARRIES: Kernel;
+    const REDUCE_BUCKETS: Kernel;
+    const SELECT_BUCKETS: Kernel;
+    const DECODE: Kernel;
+    const ENCODE: Kernel;
+    const MULTIPLY_BASE: Kernel;
+    const NORMALIZE: Kernel;
+
+    fn base(limbs: Self::Limbs) -> Self::Base;
+    fn limbs(base: Self::Base) -> Self::Limbs;
+    fn jacobian(x: Self::Base, y: Self::Base, z: Self::Base) -> Self;
+    fn to_device(&self) -> Affine<Self>;
+
+    fn from_device(point: Xyzz<Self>) -> Self {
+        let [x, y, zz, zzz] = point.map(Self::base);
+        Self::jacobian(x * zz, y * zzz, zz)
+    }
+}
+
+impl Curve for G1Projective {
+    type Base = Fp;
+    type Limbs = [u64; 6];
+
+    const ACCUMULATE: Kernel = kernels::ACCUMULATE_G1;
+    const MERGE_CARRIES: Kernel = kernels::MERGE_CARRIES_G1;
+    const REDUCE_BUCKETS: Kernel = kernels::REDUCE_BUCKETS_G1;
+    const SELECT_BUCKETS: Kernel = kernels::SELECT_BUCKETS_G1;
+    const DECODE: Kernel = kernels::DECODE_G1;
+    const ENCODE: Kernel = kernels::ENCODE_G1;
+    const MULTIPLY_BASE: Kernel = kernels::MULTIPLY_BASE_G1;
+    const NORMALIZE: Kernel = kernels::NORMALIZE_G1;
+
+    fn base(l: [u64; 6]) -> Fp {
+        blst_fp { l }.into()
+    }
+
+    fn limbs(base: Fp) -> [u64; 6] {
+        blst_fp::from(base).l
+    }
+
+    fn jacobian(x: Fp, y: Fp, z: Fp) -> Self {
+        Self::from_raw_unchecked(x, y, z)
+    }
+
+    fn to_device(&self) -> Affine<Self> {
+        let point = G1Affine::from(self);
+        [point.x(), point.y()].map(Self::limbs)
+    }
+}
+
+impl Curve for G2Projective {
+    type Base = Fp2;
+    type Limbs = [[u64; 6]; 2];
+
+    const ACCUMULATE: Kernel = kernels::ACCUMULATE_G2;
+    const MERGE_CARRIES: Kernel = kernels::MERGE_CARRIES_G2;
+    const REDUCE_BUCKETS: Kernel = kernels::REDUCE_BUCKETS_G2;
+    const SELECT_BUCKETS: Kernel = kernels::SELECT_BUCKETS_G2;
+    const DECODE: Kernel = kernels::DECODE_G2;
+    const ENCODE: Kernel = kernels::ENCODE_G2;
+    const MULTIPLY_BASE: Kernel = kernels::MULTIPLY_BASE_G2;
+    const NORMALIZE: Kernel = kernels::NORMALIZE_G2;
+
+    fn base([c0, c1]: [[u64; 6]; 2]) -> Fp2 {
+        Fp2::new(G1Projective::base(c0), G1Projective::base(c1))
+    }
+
+    fn limbs(base: Fp2) -> [[u64; 6]; 2] {
+        [base.c0(), base.c1()].map(G1Projective::limbs)
+    }
+
+    fn jacobian(x: Fp2, y: Fp2, z: Fp2) -> Self {
+        Self::from_raw_unchecked(x, y, z)
+    }
+
+    fn to_device(&self) -> Affine<Self> {
+        let point = G2Affine::from(self);
+        [point.x(), point.y()].map(Self::limbs)
+    }
+}
+
+pub(crate) fn fr(scalar: Scalar) -> Fr {
+    blst_fr::from(scalar).l
+}
+
+/// The source of an upload of `runs`, one after the other.
+pub(crate) fn scalars<'a>(runs: &'a [&'a [Scalar]]) -> impl Fn(usize, &mut [u8]) -> Result<()> + Sync + 'a {
+    move |offset, out| {
+        let (mut skip, mut out) = (offset / size_of::<Fr>(), out.as_chunks_mut::<{ size_of::<Fr>() }>().0);
+        for run in runs {
+            let rest = run.get(skip..).unwrap_or_default();
+            skip = skip.saturating_sub(run.len());
+            let (now, later) = out.split_at_mut(rest.len().min(out.len()));
+            now.iter_mut().zip(rest).for_each(|(out, &scalar)| *out = bytemuck::cast(fr(scalar)));
+            out = later;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,242 @@
+//! Decides what lives in device memory.
+//!
+//! Working memory and tables come first. A chunk of parameters stays from its first use if there is room,
+//! or if a key that was used less recently can give some; otherwise it streams each time. A batch holds an
+//! `Arc` of whatever it is using, and only what nobody holds is evicted.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use precast_groth16::{KeyClass, KeyId, ProverError};
+
+use crate::Result;
+use crate::batch::Needs;
+use crate::gpu::{Buffer, Gpu, Span, Uploader};
+use crate::key::{Chunk, Key, Tables};
+
+const DAMAGE_BYTES: usize = size_of::<[u32; 5]>();
+
+struct Entry {
+    key: Arc<Key>,
+    needs: Needs,
+    last_used: u64,
+    tables: Option<Arc<Tables>>,
+    chunks: BTreeMap<Chunk, Arc<Buffer>>,
+    /// A reserved key's own working memory.
+    workspace: Option<Arc<Buffer>>,
+    /// A word for each query, which the device sets when it decodes a point that is off the curve.
+    damage: Buffer,
+}
+
+impl Entry {
+    fn is_shared(&self) -> bool {
+        self.key.class == KeyClass::Shared
+    }
+}
+
+/// What an allocation may evict.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Claim {
+    /// Nothing.
+    FreeMemory,
+    /// Other keys' parameters.
+    Parameters,
+    /// Everything that is idle.
+    Anything,
+}
+
+pub(crate) struct Residency {
+    gpu: Arc<Gpu>,
+    limit: u64,
+    overhead: u64,
+    entries: BTreeMap<KeyId, Entry>,
+    shared_workspace: Option<Arc<Buffer>>,
+    clock: u64,
+}
+
+fn is_idle<T>(memory: &Arc<T>) -> bool {
+    Arc::strong_count(memory) == 1
+}
+
+impl Residency {
+    pub(crate) fn new(gpu: &Arc<Gpu>, limit: u64) -> Self {
+        Self {
+            gpu: gpu.clone(),
+            limit,
+            overhead: gpu.used(),
+            entries: BTreeMap::new(),
+            shared_workspace: None,
+            clock: 0,
+        }
+    }
+
+    pub(crate) fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    /// Admits `key` if it and every other key can still prove.
+    pub(crate) fn insert(&mut self, key: Key) -> Result<KeyId> {
+        let needs = Needs::of(&key, self.limit);
+        let all = self.entries.values().map(|entry| (&*entry.key, entry.needs)).chain([(&key, needs)]);
+        let (mut reserved, mut shared) = (DAMAGE_BYTES * (self.entries.len() + 1), 0);
+        for (key, needs) in all {
+            let least = Tables::size(key) + needs.least + needs.results;
+            match key.class {
+                KeyClass::Shared => shared = shared.max(least),
+                _ => reserved += least + key.parameter_bytes(),
+            }
+        }
+        let needed = self.overhead + (reserved + shared) as u64;
+        if needed > self.limit {
+            return Err(ProverError::DeviceTooSmall { needed, allowed: self.limit });
+        }
+        self.clock += 1;
+        let id = KeyId(self.clock);
+        let damage = self.allocate(id, DAMAGE_BYTES, Claim::Anything)?;
+        self.gpu.zero(damage.span())?;
+        let (key, chunks) = (Arc::new(key), BTreeMap::new());
+        self.entries.insert(
+            id,
+            Entry { key, needs, last_used: self.clock, tables: None, chunks, workspace: None, damage },
+        );
+        Ok(id)
+    }
+
+    pub(crate) fn remove(&mut self, id: KeyId) {
+        self.entries.remove(&id);
+        let wanted =
+            self.entries.values().filter(|entry| entry.is_shared()).map(|entry| entry.needs.most).max();
+        self.shared_workspace.take_if(|workspace| is_idle(workspace) && Some(workspace.len()) > wanted);
+    }
+
+    pub(crate) fn key(&self, id: KeyId) -> Result<Arc<Key>> {
+        Ok(self.entry(id)?.key.clone())
+    }
+
+    pub(crate) fn damage(&self, id: KeyId) -> Result<Span<u32>> {
+        Ok(self.entry(id)?.damage.span().cast())
+    }
+
+    pub(crate) fn resident_bytes(&self, id: KeyId) -> u64 {
+        self.entries.get(&id).map_or(0, |entry| {
+            let buffers = entry.chunks.values().chain(&entry.workspace).map(|buffer| buffer.len());
+            buffers.chain(entry.tables.iter().map(|tables| tables.len())).sum::<usize>() as u64
+        })
+    }
+
+    pub(crate) fn tables(&mut self, id: KeyId, uploader: &mut Uploader) -> Result<Arc<Tables>> {
+        let entry = self.entry(id)?;
+        if let Some(tables) = &entry.tables {
+            return Ok(tables.clone());
+        }
+        let key = entry.key.clone();
+        let buffer = self.allocate(id, Tables::size(&key), Claim::Anything)?;
+        let tables = Arc::new(Tables::upload(uploader, &key, buffer)?);
+        Ok(self.entry_mut(id)?.tables.insert(tables).clone())
+    }
+
+    /// The key's working memory, or `None` while a batch holds it. It is as large as the key can use, as
+    /// far as evicting parameters allows.
+    pub(crate) fn workspace(&mut self, id: KeyId) -> Result<Option<Arc<Buffer>>> {
+        self.clock += 1;
+        self.entry_mut(id)?.last_used = self.clock;
+        let needs = self.entry(id)?.needs;
+        let current = match self.workspace_slot(id)? {
+            Some(workspace) if !is_idle(workspace) => return Ok(None),
+            slot => slot.as_ref().map_or(0, |workspace| workspace.len()),
+        };
+        if current < needs.most {
+            let size =
+                (current + self.obtainable()?).saturating_sub(self.slack()).clamp(needs.least, needs.most);
+            if current < needs.least || size > current + current / 16 {
+                *self.workspace_slot(id)? = None;
+                *self.workspace_slot(id)? = Some(Arc::new(self.allocate(id, size, Claim::Anything)?));
+            }
+        }
+        Ok(self.workspace_slot(id)?.clone())
+    }
+
+    pub(crate) fn chunk(&self, id: KeyId, chunk: Chunk) -> Option<Arc<Buffer>> {
+        self.entries.get(&id)?.chunks.get(&chunk).cloned()
+    }
+
+    /// Memory in which a chunk can stay, or `None` if it must stream.
+    pub(crate) fn room_for_chunk(&mut self, id: KeyId, bytes: usize, claim: Claim) -> Result<Option<Buffer>> {
+        let claim = if self.entry(id)?.is_shared() { claim } else { Claim::Anything };
+        match self.allocate(id, bytes, claim) {
+            Err(ProverError::OutOfMemory(_)) => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    pub(crate) fn keep_chunk(&mut self, id: KeyId, chunk: Chunk, buffer: Arc<Buffer>) -> Result<()> {
+        self.entry_mut(id)?.chunks.insert(chunk, buffer);
+        Ok(())
+    }
+
+    pub(crate) fn drop_chunks(&mut self, id: KeyId) -> Result<()> {
+        self.entry_mut(id).map(|entry| entry.chunks.clear())
+    }
+
+    /// Allocates for key `id`. It evicts for the limit's sake, and also when another program has taken
+    /// memory that the limit counted on.
+    pub(crate) fn allocate(&mut self, id: KeyId, bytes: usize, claim: Claim) -> Result<Buffer> {
+        let slack = if claim == Claim::Anything { 0 } else { self.slack() };
+        loop {
+            if self.gpu.used() + (bytes + slack) as u64 <= self.limit {
+                match Buffer::new(&self.gpu, bytes) {
+                    Err(ProverError::OutOfMemory(_)) => {}
+                    result => return result,
+                }
+            }
+            if !self.evict_one(id, claim) {
+                return Err(ProverError::OutOfMemory(bytes as u64));
+            }
+        }
+    }
+
+    fn evict_one(&mut self, id: KeyId, claim: Claim) -> bool {
+        let allowed = |other: KeyId| claim == Claim::Anything || (claim == Claim::Parameters && other != id);
+        let mut victims: Vec<_> =
+            self.entries.iter_mut().filter(|(other, e)| e.is_shared() && allowed(**other)).collect();
+        victims.sort_by_key(|(other, entry)| (**other == id, entry.last_used));
+        for (_, entry) in &mut victims {
+            // H goes last: every partition reads it, where a whole batch reads the others once.
+            if let Some((&chunk, _)) = entry.chunks.iter().rfind(|(_, buffer)| is_idle(buffer)) {
+                return entry.chunks.remove(&chunk).is_some();
+            }
+        }
+        claim == Claim::Anything
+            && (victims.iter_mut().any(|(_, entry)| entry.tables.take_if(|tables| is_idle(tables)).is_some())
+                || self.shared_workspace.take_if(|workspace| is_idle(workspace)).is_some())
+    }
+
+    /// The memory that is free, or that evicting parameters would free.
+    fn obtainable(&self) -> Result<usize> {
+        let chunks =
+            self.entries.values().filter(|entry| entry.is_shared()).flat_map(|entry| entry.chunks.values());
+        let evictable: usize = chunks.filter(|buffer| is_idle(buffer)).map(|buffer| buffer.len()).sum();
+        Ok(self.limit.saturating_sub(self.gpu.used()).min(self.gpu.free()?) as usize + evictable)
+    }
+
+    /// Kept free of parameters, so that a batch's small allocation evicts nothing.
+    fn slack(&self) -> usize {
+        (self.limit as usize / 64).min(32 << 20)
+    }
+
+    fn workspace_slot(&mut self, id: KeyId) -> Result<&mut Option<Arc<Buffer>>> {
+        if self.entry(id)?.is_shared() {
+            Ok(&mut self.shared_workspace)
+        } else {
+            Ok(&mut self.entry_mut(id)?.workspace)
+        }
+    }
+
+    fn entry(&self, id: KeyId) -> Result<&Entry> {
+        self.entries.get(&id).ok_or(ProverError::Misuse("no such key is loaded"))
+    }
+
+    fn entry_mut(&mut self, id: KeyId) -> Result<&mut Entry> {
+        self.entries.get_mut(&id).ok_or(ProverError::Misuse("no such key is loaded"))
+    }
+}

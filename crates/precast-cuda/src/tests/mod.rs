@@ -1,0 +1,87 @@
+//! Most tests run twice: on the kernels compiled for the host, and on a GPU. The second kind is ignored
+//! unless asked for: `cargo test -p precast-cuda --features kernels -- --ignored`.
+
+/// Declares each function of a [`Platform`] as a test on both.
+macro_rules! on_both {
+    ($($test:ident),* $(,)?) => {
+        mod emulated {
+            $(#[test]
+            fn $test() {
+                super::$test(&crate::tests::Platform::emulated(&crate::tests::emulator(1)));
+            })*
+        }
+        mod on_a_gpu {
+            $(#[test]
+            #[ignore = "needs a GPU and the feature `kernels`"]
+            fn $test() {
+                super::$test(&crate::tests::Platform::real());
+            })*
+        }
+    };
+}
+
+mod arithmetic;
+mod memory;
+mod proofs;
+mod rows;
+mod sums;
+mod transforms;
+
+use std::ffi::CStr;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+
+use crate::driver::emulator::Emulator;
+use crate::driver::{self, Driver};
+use crate::gpu::{Buffer, Gpu, KERNELS, Uploader};
+use crate::tuning::Tuning;
+use crate::{CudaBackend, kernels};
+
+const PROBES: [&CStr; 3] = [c"probe_fr", c"probe_field_g1", c"probe_field_g2"];
+/// Cuts a circuit of a few hundred rows as the defaults cut one of 2^27.
+const SMALL: Tuning =
+    Tuning { chunk_points: 96, upload_values: 40, ring_bytes: 24 << 10, waves: 1, base_width: 4 };
+
+fn emulator(devices: usize) -> Arc<Emulator> {
+    Arc::new(Emulator::new(devices, 1 << 30, 37))
+}
+
+fn rng(seed: u64) -> ChaCha8Rng {
+    ChaCha8Rng::seed_from_u64(seed)
+}
+
+struct Platform {
+    driver: Arc<dyn Driver>,
+    is_real: bool,
+}
+
+impl Platform {
+    fn emulated(emulator: &Arc<Emulator>) -> Self {
+        Self { driver: emulator.clone(), is_real: false }
+    }
+
+    fn real() -> Self {
+        Self { driver: driver::system().unwrap(), is_real: true }
+    }
+
+    fn gpu(&self, ordinal: u32) -> Arc<Gpu> {
+        Gpu::open(self.driver.clone(), ordinal, KERNELS, &[kernels::ALL, &PROBES].concat()).unwrap()
+    }
+
+    fn uploader(&self) -> Uploader {
+        Uploader::new(&self.gpu(0), 1 << 20, 2).unwrap()
+    }
+
+    fn backend(&self, limit: Option<u64>, tuning: Tuning) -> CudaBackend {
+        CudaBackend::on(self.gpu(0), limit, tuning).unwrap()
+    }
+}
+
+fn upload<T: Pod>(uploader: &mut Uploader, values: &[T]) -> Buffer {
+    let buffer = Buffer::new(uploader.gpu(), size_of_val(values)).unwrap();
+    uploader.copy(buffer.span().cast(), values).unwrap();
+    buffer
+}

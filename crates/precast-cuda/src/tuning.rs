@@ -1,0 +1,29 @@
+//! The sizes by which work is cut. Tests shrink them, so that small circuits take every path.
+
+/// Sizes that change speed and memory, never a result.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tuning {
+    /// The G1 points in a chunk of parameters: the unit of residency, of streaming and of a step.
+    pub(crate) chunk_points: usize,
+    /// The wide values that one step uploads for the rows.
+    pub(crate) upload_values: usize,
+    /// The pinned ring, in bytes.
+    pub(crate) ring_bytes: usize,
+    /// How often an accumulation fills the device. More waves even out the multiprocessors, and leave
+    /// more carries.
+    pub(crate) waves: usize,
+    /// The digits of a fixed-base multiplication, in bits.
+    pub(crate) base_width: u32,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            chunk_points: 1 << 22,
+            upload_values: 1 << 24,
+            ring_bytes: 256 << 20,
+            waves: 2,
+            base_width: 16,
+        }
+    }
+}

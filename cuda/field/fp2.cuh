@@ -1,0 +1,37 @@
+// The quadratic extension Fp[u] / (u^2 + 1), in which G2's coordinates lie.
+#pragma once
+#include "bls12_381.cuh"
+
+// Calls keep a G2 addition inside the instruction cache; operands passed by value stay in registers.
+OUTLINE Fp called_product(Fp a, Fp b) { return a * b; }
+OUTLINE Fp called_sum_of_products(Fp a, Fp b, Fp c, Fp d) { return Fp::sum_of_products(a, b, c, d); }
+
+/// `c0 + c1 u`.
+struct Fp2 {
+    Fp c0, c1;
+
+    static INLINE Fp2 zero() { return {}; }
+    static INLINE Fp2 one() { return {Fp::one(), Fp::zero()}; }
+
+    INLINE bool is_zero() const { return c0.is_zero() && c1.is_zero(); }
+    INLINE Fp2 operator+(const Fp2& b) const { return {c0 + b.c0, c1 + b.c1}; }
+    INLINE Fp2 operator-(const Fp2& b) const { return {c0 - b.c0, c1 - b.c1}; }
+    INLINE Fp2 operator-() const { return {-c0, -c1}; }
+
+    /// Four products and two reductions cost what Karatsuba's three of each do, with no temporaries.
+    INLINE Fp2 operator*(const Fp2& b) const {
+        return {called_sum_of_products(c0, b.c0, -c1, b.c1), called_sum_of_products(c0, b.c1, c1, b.c0)};
+    }
+
+    INLINE Fp2 squared() const { return {called_product(c0 + c1, c0 - c1), called_product(c0 + c0, c1)}; }
+
+    static INLINE Fp2 sum_of_products(const Fp2& a, const Fp2& b, const Fp2& c, const Fp2& d) {
+        return a * b + c * d;
+    }
+
+    /// The conjugate over the norm.
+    INLINE Fp2 inverse() const {
+        Fp scale = called_sum_of_products(c0, c0, c1, c1).inverse();
+        return {called_product(c0, scale), called_product(-c1, scale)};
+    }
+};

@@ -1,0 +1,65 @@
+// What differs between a device and the host on which tests run the same kernels.
+#pragma once
+#include <stdint.h>
+
+using u32 = uint32_t;
+using u64 = uint64_t;
+
+/// Sixteen bytes: the widest single access.
+struct alignas(16) Quad {
+    u32 word[4];
+};
+
+#ifdef __CUDACC__
+
+#define INLINE __device__ __forceinline__
+#define OUTLINE __device__ __noinline__
+#define SHARED __shared__
+#define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
+
+INLINE u32 count_ones(u64 x) { return __popcll(x); }
+INLINE u32 leading_zeros(u32 x) { return __clz(x); }
+INLINE u32 reverse_word(u32 x) { return __brev(x); }
+INLINE u32 swap_bytes(u32 x) { return __byte_perm(x, 0, 0x0123); }
+INLINE u32 fetch_add(u32* counter, u32 x) { return atomicAdd(counter, x); }
+INLINE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+/// Runs `body(i)` for every `i < count` on the threads of a block, then waits for all of them.
+template <class Body>
+INLINE void across_block(u32 count, Body body) {
+    NO_UNROLL for (u32 i = threadIdx.x; i < count; i += blockDim.x) body(i);
+    __syncthreads();
+}
+
+#else
+
+#define INLINE inline
+#define OUTLINE inline
+#define SHARED
+#define UNROLL
+#define NO_UNROLL
+
+INLINE u32 count_ones(u64 x) { return __builtin_popcountll(x); }
+INLINE u32 leading_zeros(u32 x) { return x ? __builtin_clz(x) : 32; }
+INLINE u32 reverse_word(u32 x) {
+    u32 reversed = 0;
+    for (int i = 0; i < 32; i++) reversed |= (x >> i & 1) << (31 - i);
+    return reversed;
+}
+INLINE u32 swap_bytes(u32 x) { return __builtin_bswap32(x); }
+INLINE u32 fetch_add(u32* counter, u32 x) { return (*counter += x) - x; }
+INLINE void prefetch(const void*) {}
+
+template <class Body>
+INLINE void across_block(u32 count, Body body) {
+    for (u32 i = 0; i < count; i++) body(i);
+}
+
+#endif
+
+INLINE u32 lesser(u32 a, u32 b) { return a < b ? a : b; }
+INLINE u32 greater(u32 a, u32 b) { return a > b ? a : b; }
+
+/// The low `bits` bits of `x`, in reverse order.
+INLINE u32 reverse_bits(u32 x, u32 bits) { return bits ? reverse_word(x) >> (32 - bits) : 0; }
