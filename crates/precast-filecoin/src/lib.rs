@@ -6,6 +6,7 @@
 
 mod circuit;
 mod error;
+mod fast;
 mod params;
 mod record;
 mod registry;

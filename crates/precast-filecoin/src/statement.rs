@@ -25,7 +25,7 @@ use crate::{CircuitId, Kind, PROOF_BYTES, ParamsDir, ParamsError, Request, Reque
 ///
 /// A value holds decoded vanilla proofs. Partitions may be asked for only once
 /// [`check`](Self::check) has passed: the stock circuits assert.
-trait Claim: Send + Sync {
+pub(crate) trait Claim: Send + Sync {
     fn circuit_id(&self) -> CircuitId;
 
     /// Checks every count, length and position, and the hashes where that is quick.
@@ -38,6 +38,9 @@ trait Claim: Send + Sync {
 
     fn partitions(&self) -> usize;
 
+    /// The witness of partition `k`, by the fast path.
+    fn witness(&self, k: usize) -> Result<Witness, RequestError>;
+
     /// The inputs that the chain derives for partition `k`, without the constant one.
     fn public_inputs(&self, k: usize) -> Vec<Scalar>;
 
@@ -48,28 +51,18 @@ trait Claim: Send + Sync {
 }
 
 /// The part of a kind that depends on the shape of the sector's tree.
-trait StockCircuit: Claim {
+pub(crate) trait StockCircuit: Claim {
     /// The stock circuit of partition `k`, with its values.
     fn circuit<T: Tree>(&self, k: usize) -> impl Circuit<Scalar> + Send;
-
-    /// The witness of partition `k`, by the quickest way that this kind has.
-    fn witness<T: Tree>(&self, k: usize) -> Result<Witness, RequestError> {
-        general_witness(self.circuit::<T>(k))
-    }
 }
 
 /// [`StockCircuit`] with the tree chosen by the sector size.
 trait Partitions: Claim {
-    fn fast(&self, k: usize) -> Result<Witness, RequestError>;
     fn general(&self, k: usize) -> Result<Witness, RequestError>;
     fn with_rows(&self, k: usize) -> Result<(Shape, Witness, Rows), RequestError>;
 }
 
 impl<P: StockCircuit> Partitions for P {
-    fn fast(&self, k: usize) -> Result<Witness, RequestError> {
-        with_tree!(self.circuit_id().size(), T => self.witness::<T>(k))
-    }
-
     fn general(&self, k: usize) -> Result<Witness, RequestError> {
         with_tree!(self.circuit_id().size(), T => general_witness(self.circuit::<T>(k)))
     }
@@ -160,9 +153,11 @@ impl Statement {
         self.0.aggregate_transcript().is_some()
     }
 
-    /// The witness of partition `k`.
+    /// The witness of partition `k`, on the current rayon pool.
+    ///
+    /// It contains every hash of the partition, so it fails wherever [`diagnose`](Self::diagnose) would.
     pub fn witness(&self, k: usize) -> Result<Witness, RequestError> {
-        self.0.fast(self.partition(k))
+        self.0.witness(self.partition(k))
     }
 
     /// The same witness through the stock gadgets: the slow reference.

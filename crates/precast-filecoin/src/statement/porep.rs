@@ -8,6 +8,7 @@ use filecoin_hashers::poseidon::{PoseidonDomain, PoseidonHasher};
 use filecoin_hashers::sha256::{Sha256Domain, Sha256Hasher};
 use filecoin_proofs::SectorShapeBase;
 use filecoin_proofs_api::{ApiFeature, RegisteredSealProof};
+use precast_witness::Witness;
 use sha2::{Digest, Sha256};
 use storage_proofs_core::compound_proof::CompoundProof;
 use storage_proofs_core::drgraph::{BASE_DEGREE, Graph};
@@ -215,6 +216,10 @@ impl Claim for PoRep {
 
     fn partitions(&self) -> usize {
         self.partitions.len()
+    }
+
+    fn witness(&self, k: usize) -> Result<Witness, RequestError> {
+        crate::fast::porep::witness(self, k)
     }
 
     fn public_inputs(&self, k: usize) -> Vec<Scalar> {

@@ -6,6 +6,7 @@ use bellpepper_core::Circuit;
 use blstrs::Scalar;
 use filecoin_hashers::poseidon::PoseidonDomain;
 use filecoin_proofs::parameters::{window_post_setup_params, winning_post_setup_params};
+use precast_witness::Witness;
 use rayon::prelude::*;
 use serde::Deserialize;
 use storage_proofs_post::fallback::{
@@ -45,6 +46,12 @@ pub(crate) struct Challenged {
     pub(crate) id: u64,
     pub(crate) comm_r: Node,
     pub(crate) openings: Openings,
+}
+
+impl std::fmt::Display for Challenged {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "vanilla proof {} (sector {})", self.received, self.id)
+    }
 }
 
 pub(crate) struct Post {
@@ -171,11 +178,7 @@ impl Post {
     }
 
     fn each_sector(&self, check: fn(&Self, usize) -> Result<(), RequestError>) -> Result<(), RequestError> {
-        check_each(self.sectors.len(), &|i| {
-            let Challenged { received, id, .. } = self.sectors[i];
-            check(self, i)
-                .map_err(|error| error.within(format_args!("vanilla proof {received} (sector {id})")))
-        })
+        check_each(self.sectors.len(), &|i| check(self, i).map_err(|error| error.within(&self.sectors[i])))
     }
 }
 
@@ -195,6 +198,10 @@ impl Claim for Post {
 
     fn partitions(&self) -> usize {
         1
+    }
+
+    fn witness(&self, _: usize) -> Result<Witness, RequestError> {
+        crate::fast::post::witness(self)
     }
 
     fn public_inputs(&self, _: usize) -> Vec<Scalar> {

@@ -5,6 +5,7 @@ use blstrs::Scalar;
 use filecoin_hashers::HashFunction;
 use filecoin_hashers::sha256::{Sha256Domain, Sha256Function};
 use filecoin_proofs::{SectorShapeBase, SectorUpdateConfig};
+use precast_witness::Witness;
 use serde::Deserialize;
 use storage_proofs_core::compound_proof::CompoundProof;
 use storage_proofs_update::{
@@ -167,6 +168,10 @@ impl Claim for Snap {
 
     fn partitions(&self) -> usize {
         self.partitions.len()
+    }
+
+    fn witness(&self, k: usize) -> Result<Witness, RequestError> {
+        crate::fast::snap::witness(self, k)
     }
 
     fn public_inputs(&self, k: usize) -> Vec<Scalar> {
