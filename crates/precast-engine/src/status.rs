@@ -5,6 +5,8 @@ use std::time::Duration;
 use precast_filecoin::{CircuitId, Kind};
 use precast_groth16::{Device, Stage};
 
+use crate::PceLoad;
+
 /// The whole engine at one moment.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -97,6 +99,8 @@ pub struct CircuitStatus {
     pub resident_bytes: u64,
     /// The size of its PCE on the host; zero with the PCE off.
     pub pce_bytes: u64,
+    /// How it got its PCE; `None` with the PCE off.
+    pub pce: Option<PceLoad>,
     /// The jobs that use it. With none it can be evicted.
     pub users: usize,
     /// The time since it was last used.

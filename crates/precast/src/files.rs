@@ -10,7 +10,7 @@ use precast_filecoin::{Kind, Request};
 use tempfile::NamedTempFile;
 
 /// Above the largest request, a non-interactive PoRep of 64 GiB, and below any parameter file of its size.
-const MAX_REQUEST_BYTES: u64 = 2 << 30;
+pub(crate) const MAX_REQUEST_BYTES: u64 = 2 << 30;
 
 /// The arguments that name a request.
 #[derive(clap::Args)]

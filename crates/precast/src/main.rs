@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::commands::{demo, params, prove, verify};
+use crate::commands::{bench, demo, params, prove, verify};
 use crate::options::Options;
 
 /// A fast Groth16 prover for Filecoin.
@@ -32,6 +32,8 @@ enum Command {
     Prove(prove::Args),
     /// Check a proof with the stock Filecoin verifier
     Verify(verify::Args),
+    /// Measure a circuit's latency, throughput and memory
+    Bench(bench::Args),
     /// Manage parameter files
     #[command(subcommand)]
     Params(params::Command),
@@ -45,6 +47,7 @@ fn run(Cli { command, options }: Cli) -> anyhow::Result<()> {
         Command::Demo(args) => demo::run(&args, &options),
         Command::Prove(args) => prove::run(&args, &options),
         Command::Verify(args) => verify::run(&args, &options),
+        Command::Bench(args) => bench::run(&args, &options),
         Command::Params(command) => params::run(&command, &options),
         Command::Stock(command) => stock::run(&command),
     }

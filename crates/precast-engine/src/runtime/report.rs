@@ -80,6 +80,7 @@ impl Core {
             srs_bytes: loaded.srs_bytes(),
             resident_bytes: self.resident_bytes(circuit),
             pce_bytes: loaded.pce_bytes(),
+            pce: loaded.key.pce,
             users,
             idle: if users > 0 { Duration::ZERO } else { self.now() - state.scheduler.last_used(circuit) },
         }
