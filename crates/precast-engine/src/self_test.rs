@@ -9,6 +9,7 @@ use blstrs::Scalar;
 use precast_groth16::{
     Assignment, Backend, CpuBackend, CpuFixedBase, DevelopmentSrs, KeyClass, ProverError, ProvingKey, Sums,
 };
+use precast_srs::MemorySrs;
 
 use crate::EngineError;
 
@@ -33,7 +34,7 @@ impl Circuit<Scalar> for Powers {
 pub(crate) fn powers_key(seed: u8) -> Result<ProvingKey, EngineError> {
     let pce = Arc::new(precast_pce::record(Powers(0)).map_err(internal)?);
     let srs = DevelopmentSrs::new(&pce, [seed; 32], Arc::new(CpuFixedBase::new())).map_err(internal)?;
-    ProvingKey::new(pce, Arc::new(srs)).map_err(internal)
+    ProvingKey::new(pce, Arc::new(MemorySrs::copy_of(&srs).map_err(internal)?)).map_err(internal)
 }
 
 fn internal(error: impl std::fmt::Display) -> EngineError {

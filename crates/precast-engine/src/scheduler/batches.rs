@@ -72,14 +72,15 @@ impl Scheduler {
     fn run(&mut self, device: usize, parts: Vec<PartId>) {
         let (batch, circuit) = (self.next_batch, self.jobs[&parts[0].job].spec.circuit);
         self.next_batch += 1;
+        let run = Run { device, copy: *self.key_mut(circuit).devices[device].copy.get_or_insert(batch) };
         for &part in &parts {
             let partition = self.part_mut(part);
-            (partition.state, partition.last_run) = (Part::Running, Some(Run { device, batch }));
+            (partition.state, partition.last_run) = (Part::Running, Some(run));
         }
         if Lane::of(circuit.kind()) != Lane::Winning {
             self.workers[device].last_circuit = Some(circuit);
         }
-        self.batches.insert(batch, Batch { device, circuit, parts: parts.clone() });
+        self.batches.insert(batch, Batch { run, circuit, parts: parts.clone() });
         self.actions.push(Action::Run { batch, device, circuit, parts });
     }
 
@@ -109,7 +110,7 @@ impl Scheduler {
             devices.retain(|&device| !job.failed_on(device));
         }
         let lanes = |device| {
-            let batches = self.batches.values().filter(move |batch| batch.device == device);
+            let batches = self.batches.values().filter(move |batch| batch.run.device == device);
             batches.map(|batch| Lane::of(batch.circuit.kind()))
         };
         devices.retain(|&device| lanes(device).all(|taken| taken != lane));

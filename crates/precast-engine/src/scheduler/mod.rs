@@ -213,10 +213,10 @@ impl Scheduler {
             part.state = Part::Pending;
         }
         self.actions.push(Action::Answer(no, result));
-        for (&batch, Batch { device, parts, .. }) in &self.batches {
+        for (&batch, Batch { run, parts, .. }) in &self.batches {
             let jobs = || parts.iter().map(|part| part.job);
             if jobs().any(|job| job == no) && jobs().all(|job| self.jobs[&job].answered) {
-                self.actions.push(Action::Abort { batch, device: *device });
+                self.actions.push(Action::Abort { batch, device: run.device });
             }
         }
     }

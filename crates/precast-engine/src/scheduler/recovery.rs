@@ -10,7 +10,7 @@ use crate::{EngineError, Fault};
 
 /// The most times that a partition is proved.
 const MAX_TRIES: usize = 3;
-/// A device that spoils this many batches within [`STRIKE_MEMORY`] is taken out of service.
+/// A device with this many faults within [`STRIKE_MEMORY`] is taken out of service.
 const MAX_STRIKES: usize = 3;
 const STRIKE_MEMORY: Duration = Duration::from_secs(60 * 60);
 /// How long work waits for device memory that another program holds.
@@ -19,7 +19,8 @@ const MEMORY_RETRY: Duration = Duration::from_millis(500);
 
 impl Scheduler {
     pub(super) fn ran(&mut self, no: BatchNo, result: Result<(), BatchError>) {
-        let Batch { device, circuit, mut parts } = self.batches.remove(&no).expect("a batch ends once");
+        let Batch { run, circuit, mut parts } = self.batches.remove(&no).expect("a batch ends once");
+        let device = run.device;
         for &part in &parts {
             let wanted = !self.jobs[&part.job].answered;
             self.part_mut(part).state = if wanted { Part::Ready } else { Part::Pending };
@@ -39,7 +40,6 @@ impl Scheduler {
             Err(BatchError::Returned) => {}
             Err(BatchError::OutOfMemory(reason)) => self.out_of_memory(device, circuit, &parts, reason),
             Err(BatchError::Device(reason)) => {
-                let run = Run { device, batch: no };
                 self.actions.push(Action::Report { device, fault: Fault::Error, reason: reason.clone() });
                 self.reload(run, circuit);
                 for part in parts {
@@ -136,16 +136,16 @@ impl Scheduler {
         self.answer(part.job, Err(error));
     }
 
-    fn reload(&mut self, Run { device, batch }: Run, circuit: CircuitId) {
-        if self.key_mut(circuit).devices[device].reloaded_for.replace(batch) != Some(batch) {
+    fn reload(&mut self, Run { device, copy }: Run, circuit: CircuitId) {
+        if self.key_mut(circuit).devices[device].copy.take_if(|current| *current == copy).is_some() {
             self.actions.push(Action::Reload { device, circuit });
         }
     }
 
-    fn strike(&mut self, Run { device, batch }: Run, reason: &str) {
+    fn strike(&mut self, Run { device, copy }: Run, reason: &str) {
         let (now, worker) = (self.now, &mut self.workers[device]);
-        worker.strikes.retain(|&(other, time)| other != batch && now - time < STRIKE_MEMORY);
-        worker.strikes.push((batch, now));
+        worker.strikes.retain(|&(other, time)| other != copy && now - time < STRIKE_MEMORY);
+        worker.strikes.push((copy, now));
         if worker.strikes.len() >= MAX_STRIKES {
             self.take_out_of_service(
                 device,
@@ -160,7 +160,7 @@ impl Scheduler {
         }
         self.workers[device].out_of_service = Some(reason.clone());
         self.actions.push(Action::Report { device, fault: Fault::OutOfService, reason: reason.clone() });
-        let running = self.batches.iter().filter(|(_, batch)| batch.device == device);
+        let running = self.batches.iter().filter(|(_, batch)| batch.run.device == device);
         self.actions.extend(running.map(|(&batch, _)| Action::Abort { batch, device }));
         self.fail_where(|scheduler, spec| scheduler.check_devices(spec).err());
         if self.workers.iter().all(|worker| worker.out_of_service.is_some()) {

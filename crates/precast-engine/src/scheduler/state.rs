@@ -65,7 +65,9 @@ pub(crate) struct Spec {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Run {
     pub(super) device: usize,
-    pub(super) batch: BatchNo,
+    /// The device's copy of the key, named by the first batch that used it. One flipped bit in a copy can
+    /// spoil several batches before the first is diagnosed, so faults count by copy.
+    pub(super) copy: BatchNo,
 }
 
 #[derive(Clone, Default)]
@@ -164,12 +166,12 @@ pub(super) struct Fit {
     /// Since when its allocations have failed.
     pub(super) short_since: Option<Duration>,
     pub(super) retry_at: Duration,
-    /// The last batch for whose failure the key was reloaded.
-    pub(super) reloaded_for: Option<BatchNo>,
+    /// Its [copy](Run::copy) of the key, once a batch has used it.
+    pub(super) copy: Option<BatchNo>,
 }
 
 pub(super) struct Batch {
-    pub(super) device: usize,
+    pub(super) run: Run,
     pub(super) circuit: CircuitId,
     pub(super) parts: Vec<PartId>,
 }
@@ -177,7 +179,7 @@ pub(super) struct Batch {
 #[derive(Default)]
 pub(super) struct Worker {
     pub(super) out_of_service: Option<String>,
-    /// The batches that it is known to have spoiled lately, and when.
+    /// The copies of keys that it is known to have spoiled lately, and when.
     pub(super) strikes: Vec<(BatchNo, Duration)>,
     /// The last circuit of the shared working memory: its parameters are the likeliest to be resident.
     pub(super) last_circuit: Option<CircuitId>,

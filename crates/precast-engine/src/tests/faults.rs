@@ -8,7 +8,7 @@ use precast_groth16::{ProverError, Stage};
 use super::device::{Call, Script};
 use super::toy::{request, tricky};
 use super::{Rig, assert_error, failure};
-use crate::{Config, Fault, Readiness};
+use crate::{Config, Fault, Phase, Readiness};
 
 fn launch_failure() -> ProverError {
     ProverError::Device { message: "launch failed".into(), fatal: false }
@@ -51,6 +51,18 @@ fn a_flipped_result_is_caught_and_repaired() {
     assert_eq!(rig.faults(), [(0, Fault::InvalidProof); 4]);
     assert_eq!((rig.devices[0].count(Call::Unload), rig.engine.status().devices[0].faults), (1, 4));
     assert_eq!(rig.engine.health().problems, [""; 0]);
+}
+
+#[test]
+fn batches_that_one_damaged_copy_of_a_key_spoils_are_one_fault() {
+    let rig = Rig::with(Config { threads: 4, ..Config::default() }, 1);
+    rig.devices[0].flip(3);
+    let requests = [1, 2, 3].map(|sector| tricky("slow verify", request(PoRep, sector, 1)));
+    let jobs = requests.each_ref().map(|request| rig.submit(request));
+    rig.until(|status| status.jobs.iter().all(|job| job.phase == Phase::Verifying));
+    rig.toy.gate.open();
+    jobs.iter().zip(&requests).for_each(|(job, request)| _ = rig.expect_proof(job, request));
+    assert_eq!((rig.devices[0].count(Call::Unload), rig.engine.health().problems.len()), (1, 0));
 }
 
 #[test]

@@ -59,7 +59,7 @@ pub(super) struct Toy {
     pub(super) damaged: Mutex<bool>,
     pub(super) has_digest: Mutex<bool>,
     pub(super) load_panics: Mutex<bool>,
-    /// The loading of this kind, and witnesses with the trick `slow`, wait at the gate.
+    /// The loading of this kind, and requests with the trick `slow` or `slow verify`, wait at the gate.
     pub(super) slow_load: Mutex<Option<Kind>>,
     pub(super) gate: Gate,
 }
@@ -148,6 +148,9 @@ impl Task for ToyTask {
 
     fn public_inputs(&self, partition: usize) -> Vec<Scalar> {
         assert!(self.trick(partition) != b"panic in verify", "scripted");
+        if self.trick(partition) == b"slow verify" {
+            self.1.pass();
+        }
         inputs(&self.0, partition)
     }
 
