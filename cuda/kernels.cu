@@ -1,14 +1,5 @@
 // The list of kernels. A kernel is a plain struct of arguments whose call operator does the work of one
 // thread, or of one block. The host's twins of these structs are in crates/precast-cuda/src/kernels.rs.
-#ifndef PREFETCH
-#define PREFETCH 1
-#endif
-#ifndef G1_BLOCKS
-#define G1_BLOCKS 3
-#endif
-#ifndef NTT_BLOCKS
-#define NTT_BLOCKS 4
-#endif
 #include "curve/encoding.cuh"
 #include "curve/fixed_base.cuh"
 #include "field/probe.cuh"
@@ -45,8 +36,8 @@
 PER_THREAD(evaluate_rows, EvaluateRows, 256, 4)
 PER_THREAD(reverse_order, ReverseOrder, 256, 4)
 
-PER_BLOCK(ntt_forward, NttPass<false>, 256, NTT_BLOCKS)
-PER_BLOCK(ntt_inverse, NttPass<true>, 256, NTT_BLOCKS)
+PER_BLOCK(ntt_forward, NttPass<false>, 128, 6)
+PER_BLOCK(ntt_inverse, NttPass<true>, 128, 6)
 PER_THREAD(combine, Combine, 256, 4)
 
 PER_THREAD(dense_keys, DenseKeys, 256, 4)
@@ -56,7 +47,7 @@ PER_THREAD(count_keys, CountKeys, 256, 4)
 PER_THREAD(sum_counts, SumCounts, 256, 4)
 PER_THREAD(spread_counts, SpreadCounts, 256, 4)
 PER_THREAD(scatter_keys, ScatterKeys, 256, 4)
-PER_CURVE(accumulate, Accumulate, G1_BLOCKS)
+PER_CURVE(accumulate, Accumulate, 4)
 PER_CURVE(merge_carries, MergeCarries, 2)
 PER_CURVE(reduce_buckets, ReduceBuckets, 2)
 PER_CURVE(select_buckets, SelectBuckets, 2)

@@ -20,7 +20,7 @@ struct Columns {
     }
 
     /// Adds the multiple of the modulus that clears the lowest word.
-    INLINE void cancel_low_word(bool shifted = false) {
+    INLINE void cancel_low_word(bool shifted) {
         // The scalar field's two lowest limbs are 1 and 2^32 - 1, so m is the word's negative and needs no
         // multiplier for them. Negating through the chain also stops the assembler from folding the sign
         // into the other products, which would split each into two instructions.
@@ -36,7 +36,7 @@ struct Columns {
     }
 
     /// Drops the lowest word, which is zero. The halves change roles, which costs only a renaming of
-    /// registers. The next call must be `add_row` with `shifted` set.
+    /// registers. The next call must have `shifted` set.
     INLINE void shift() {
         u32 spill = even[1];
         UNROLL for (int i = 0; i < N; i++) {

@@ -1,7 +1,6 @@
 // A prime field in Montgomery form, on 32-bit limbs.
 #pragma once
 #include "columns.cuh"
-#include "karatsuba.cuh"
 
 /// The plain value of a field element, as opposed to its Montgomery form. Lowest limb first.
 template <int N>
@@ -40,12 +39,15 @@ struct alignas(16) Montgomery {
     }
 
     INLINE Integer<N> to_integer() const {
-        Montgomery plain = reduce_rows([&](Columns<Field>& sum, int i) {
-            // Only the first row holds anything; the others pass the shift's carry on.
-            sum.add_row(limb, 1, i > 0, i > 0 ? N : 0);
-        });
+        Columns<Field> sum;
+        UNROLL for (int i = 0; i < N; i++) sum.even[i] = limb[i];
+        UNROLL for (int i = 0; i < N; i++) {
+            if (i > 0) sum.shift();
+            sum.cancel_low_word(i > 0);
+        }
+        // (x + m p) / R < p, since x < p and m < R.
         Integer<N> x;
-        UNROLL for (int i = 0; i < N; i++) x.limb[i] = plain.limb[i];
+        sum.finish(x.limb);
         return x;
     }
 
@@ -74,13 +76,6 @@ struct alignas(16) Montgomery {
     INLINE Montgomery operator-() const { return zero() - *this; }
 
     INLINE Montgomery operator*(const Montgomery& b) const {
-#if KARATSUBA
-        if constexpr (N == 12) {
-            u32 wide[2 * N];
-            karatsuba<N>(wide, limb, b.limb);
-            return reduce_wide(wide);
-        }
-#endif
         return reduce_rows([&](Columns<Field>& sum, int i) { sum.add_row(limb, b.limb[i], i > 0); });
     }
 
@@ -102,14 +97,6 @@ struct alignas(16) Montgomery {
     static INLINE Montgomery sum_of_products(const Montgomery& a, const Montgomery& b, const Montgomery& c,
                                              const Montgomery& d) {
         static_assert(N == 12, "needs two spare bits in the modulus");
-#if KARATSUBA
-        u32 wide[2 * N], other[2 * N];
-        karatsuba<N>(wide, a.limb, b.limb);
-        karatsuba<N>(other, c.limb, d.limb);
-        Chain chain;
-        UNROLL for (int i = 0; i < 2 * N; i++) wide[i] = chain.add(wide[i], other[i], i > 0);
-        return reduce_wide(wide);
-#endif
         return reduce_rows([&](Columns<Field>& sum, int i) {
             sum.add_row(a.limb, b.limb[i], i > 0);
             sum.add_row(c.limb, d.limb[i], false);
@@ -131,21 +118,6 @@ struct alignas(16) Montgomery {
     }
 
   private:
-#if KARATSUBA
-    static INLINE Montgomery reduce_wide(const u32* wide) {
-        Columns<Field> sum;
-        UNROLL for (int i = 0; i < N; i++) sum.even[i] = wide[i];
-        UNROLL for (int i = 0; i < N; i++) {
-            if (i > 0) sum.shift();
-            sum.cancel_low_word(i > 0);
-        }
-        Montgomery r;
-        sum.finish(r.limb);
-        Chain chain;
-        UNROLL for (int i = 0; i < N; i++) r.limb[i] = chain.add(r.limb[i], wide[N + i], i > 0);
-        return r.reduced_once();
-    }
-#endif
     /// Interleaves the rows that `add_row(sum, i)` adds with their reduction (Koc, Acar and Kaliski's
     /// coarsely integrated operand scanning).
     template <class AddRow>
@@ -154,7 +126,7 @@ struct alignas(16) Montgomery {
         UNROLL for (int i = 0; i < N; i++) {
             if (i > 0) sum.shift();
             add_row(sum, i);
-            sum.cancel_low_word();
+            sum.cancel_low_word(false);
         }
         Montgomery r;
         sum.finish(r.limb);

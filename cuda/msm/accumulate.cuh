@@ -48,10 +48,8 @@ struct Accumulate {
             Affine<F> point = points[next & ~NEGATE];
             if (next & NEGATE) point.y = -point.y;
             next = entries[lesser(i + 1, end - 1)];
-#if PREFETCH
             prefetch_all(points + (next & ~NEGATE));
             if (i + 1 == stop && i + 1 < end) prefetch_all(buckets + bucket + 1);
-#endif
             sum.add(point);
         }
         *target = sum;

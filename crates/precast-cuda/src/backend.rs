@@ -13,9 +13,6 @@ use crate::residency::{Claim, Residency};
 use crate::tuning::Tuning;
 use crate::{Result, driver, kernels};
 
-/// Eight threads fill pinned memory as fast as PCIe empties it.
-const UPLOAD_THREADS: usize = 8;
-
 /// Proves on one GPU. Several may share a card, each within its own limit.
 pub struct CudaBackend {
     batches: BTreeMap<BatchId, Batch>,
@@ -40,7 +37,7 @@ impl CudaBackend {
     pub(crate) fn on(gpu: Arc<Gpu>, memory_limit: Option<u64>, tuning: Tuning) -> Result<Self> {
         // Part of the driver's share is already missing from the free memory; the rest goes at first launch.
         let limit = (gpu.free()? + gpu.used() / 3).min(memory_limit.unwrap_or(u64::MAX));
-        let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(UPLOAD_THREADS));
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
         Ok(Self {
             batches: BTreeMap::new(),
             started: 0,

@@ -22,8 +22,17 @@ impl Default for Tuning {
             chunk_points: 1 << 22,
             upload_values: 1 << 24,
             ring_bytes: 256 << 20,
-            waves: 2,
+            waves: 4,
             base_width: 16,
         }
+    }
+}
+
+impl Tuning {
+    /// The sizes for a device of which `memory` bytes may be used.
+    pub(crate) fn for_memory(memory: u64) -> Self {
+        // A larger chunk gives a bucket more points each time it is loaded, and takes larger buffers to
+        // stream. Past 2^23 points, a window's entries outgrow the cache while they are sorted.
+        Self { chunk_points: if memory >= 32 << 30 { 1 << 23 } else { 1 << 22 }, ..Self::default() }
     }
 }

@@ -17,8 +17,9 @@ use crate::driver::Pinned;
 type Source<'a> = &'a (dyn Fn(usize, &mut [u8]) -> Result<()> + Sync);
 
 const UNIT: usize = 192;
-/// Pieces in the ring, and parts in a piece: one thread fills a part while the device reads other pieces.
-const FAN: usize = 8;
+/// Threads fill the parts of one piece while the device reads the ring's other pieces.
+const PIECES: usize = 4;
+const PARTS: usize = 16;
 
 /// The pinned ring and the threads that fill it. Pinning is slow, so it happens once.
 pub(crate) struct Uploader {
@@ -33,19 +34,19 @@ pub(crate) struct Uploader {
 }
 
 impl Uploader {
-    /// A ring of about `bytes`, filled by `threads` threads.
+    /// A ring of about `bytes`, filled by at most `threads` threads.
     pub(crate) fn new(gpu: &Arc<Gpu>, bytes: usize, threads: usize) -> Result<Self> {
-        let part = (bytes / (FAN * FAN)).next_multiple_of(UNIT);
+        let part = (bytes / (PIECES * PARTS)).next_multiple_of(UNIT);
         let pool = || {
             rayon::ThreadPoolBuilder::new()
-                .num_threads(threads)
+                .num_threads(threads.min(PARTS))
                 .thread_name(|i| format!("upload-{i}"))
                 .build()
         };
         let threads = (threads > 1).then(pool).transpose();
         let threads =
             threads.map_err(|cause| ProverError::Unavailable(format!("cannot start threads: {cause}")))?;
-        let ring = gpu.bound()?.pin(part * FAN * FAN)?;
+        let ring = gpu.bound()?.pin(part * PARTS * PIECES)?;
         Ok(Self { ring, head: 0, in_flight: VecDeque::new(), part, threads, gpu: gpu.clone() })
     }
 
@@ -54,13 +55,13 @@ impl Uploader {
     }
 
     pub(crate) fn pinned_bytes(&self) -> usize {
-        self.part * FAN * FAN
+        self.part * PARTS * PIECES
     }
 
     /// Queues the filling of `to` on `lane`. The source is not needed once this returns.
     pub(crate) fn send(&mut self, lane: Lane, to: Span<u8>, source: Source) -> Result<()> {
-        for offset in (0..to.len()).step_by(self.part * FAN) {
-            let range = self.claim((to.len() - offset).min(self.part * FAN))?;
+        for offset in (0..to.len()).step_by(self.part * PARTS) {
+            let range = self.claim((to.len() - offset).min(self.part * PARTS))?;
             let (piece, part) = (&mut self.ring.bytes()[range.clone()], self.part);
             match &self.threads {
                 Some(threads) if piece.len() > part => threads.install(|| {
