@@ -27,11 +27,9 @@ impl CudaBackend {
     /// Opens GPU `ordinal`. It uses the memory that is free now, or `memory_limit` bytes if that is less;
     /// what the driver takes for itself counts.
     pub fn open(ordinal: u32, memory_limit: Option<u64>) -> Result<Self> {
-        Self::on(
-            Gpu::open(driver::system()?, ordinal, KERNELS, kernels::ALL)?,
-            memory_limit,
-            Tuning::default(),
-        )
+        let gpu = Gpu::open(driver::system()?, ordinal, KERNELS, kernels::ALL)?;
+        let tuning = Tuning::for_memory(gpu.free()?.min(memory_limit.unwrap_or(u64::MAX)));
+        Self::on(gpu, memory_limit, tuning)
     }
 
     pub(crate) fn on(gpu: Arc<Gpu>, memory_limit: Option<u64>, tuning: Tuning) -> Result<Self> {

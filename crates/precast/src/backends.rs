@@ -24,13 +24,25 @@ struct Entry {
 }
 
 /// The fastest first.
-const BUILT_IN: &[Entry] = &[Entry {
-    name: "cpu",
-    architectures: || std::env::consts::ARCH,
-    devices: || Ok(vec![(0, 0)]),
-    open: |_, _| Ok(Box::new(CpuBackend::new())),
-    fixed_base: |_| Ok(Arc::new(CpuFixedBase::new())),
-}];
+const BUILT_IN: &[Entry] = &[
+    #[cfg(feature = "cuda-supraseal")]
+    Entry {
+        name: "cuda-supraseal",
+        architectures: precast_cuda::architectures,
+        devices: || {
+            Ok(precast_cuda::devices()?.iter().map(|device| (device.ordinal, device.memory)).collect())
+        },
+        open: |ordinal, limit| Ok(Box::new(precast_cuda::CudaBackend::open(ordinal, limit)?)),
+        fixed_base: |ordinal| Ok(Arc::new(precast_cuda::CudaFixedBase::open(ordinal)?)),
+    },
+    Entry {
+        name: "cpu",
+        architectures: || std::env::consts::ARCH,
+        devices: || Ok(vec![(0, 0)]),
+        open: |_, _| Ok(Box::new(CpuBackend::new())),
+        fixed_base: |_| Ok(Arc::new(CpuFixedBase::new())),
+    },
+];
 
 /// The backends of this build with their architectures, for `--version`.
 pub(crate) fn built_in() -> String {

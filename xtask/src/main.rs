@@ -1,0 +1,42 @@
+//! Project automation: `cargo xtask`.
+
+mod ci;
+mod kernels;
+mod shell;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// Builds, checks and releases precast
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Compile the CUDA kernels, and report their registers and spills
+    Kernels(kernels::Args),
+    /// Run the tests, the formatter and the linter, over every feature set
+    Ci,
+    /// Time a circuit's fast witnesses, and compare every value with the stock gadgets'
+    Witnesses {
+        /// The circuit and options, such as `porep-32g --partitions 2`
+        #[arg(required = true, allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
+}
+
+fn run(task: Task) -> Result<()> {
+    match task {
+        Task::Kernels(args) => kernels::run(&args),
+        Task::Ci => ci::run(),
+        Task::Witnesses { args } => shell::run(
+            shell::cargo("run --release -p precast-filecoin --example witness_check --").args(args),
+        ),
+    }
+}
+
+fn main() -> ExitCode {
+    run(Task::parse())
+        .inspect_err(|error| eprintln!("error: {error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
