@@ -1,2 +1,18 @@
-//! Build script.
-fn main() {}
+//! Compiles the protocol with protox, so that building needs no `protoc`.
+
+use std::error::Error;
+use std::path::PathBuf;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    let mut compiler = protox::Compiler::new(["proto"])?;
+    compiler.include_source_info(true).open_file("cuzk/v1/proving.proto")?;
+    let out = PathBuf::from(std::env::var("OUT_DIR")?);
+    std::fs::write(out.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
+    let mut builder = tonic_prost_build::configure();
+    for message in ["GetStatusResponse", "GPUStatus", "SRSStatus", "QueueStatus"] {
+        builder = builder.message_attribute(format!(".cuzk.v1.{message}"), "#[derive(serde::Serialize)]");
+    }
+    builder.compile_fds(compiler.file_descriptor_set())?;
+    Ok(())
+}

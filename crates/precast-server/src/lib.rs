@@ -1,1 +1,29 @@
-//! The precast daemon: cuzk's gRPC protocol, status pages and configuration.
+//! The precast daemon: cuzk's gRPC protocol, status pages and configuration, and a client for it.
+//!
+//! Everything here blocks, and keeps its async runtime to itself.
+
+mod address;
+mod client;
+mod config;
+mod daemon;
+mod error;
+mod grpc;
+mod http;
+mod listener;
+mod metrics;
+mod protocol;
+mod report;
+mod server;
+mod status;
+#[cfg(test)]
+mod tests;
+mod tls;
+mod upload;
+
+pub use address::{Address, AddressError};
+pub use client::{Client, Proved};
+pub use config::{Config, ConfigError};
+pub use error::ServerError;
+pub use report::Report;
+pub use server::{Server, Stopper};
+pub use tls::Tls;

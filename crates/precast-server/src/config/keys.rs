@@ -1,0 +1,114 @@
+//! Every key of the configuration file.
+
+use std::time::Duration;
+
+use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::LevelFilter;
+
+use super::Config;
+use super::value::{Read, Value};
+
+#[derive(Clone, Copy)]
+pub(super) enum Meaning {
+    Sets(fn(&mut Config, Value<'_>) -> Read<()>),
+    /// One of cuzk's keys, and why precast has no use for it.
+    Nothing(&'static str),
+}
+
+use Meaning::{Nothing, Sets};
+
+/// `set!(field = |value| read)` is the meaning of a key that sets one field of the configuration.
+macro_rules! set {
+    ($($field:ident).+ = |$value:ident| $read:expr) => {
+        Sets(|config, $value| {
+            config.$($field).+ = $read?;
+            Ok(())
+        })
+    };
+}
+
+const ONE_BUDGET: Meaning = Nothing("memory.total_budget is the one host budget");
+const BY_BUDGET: Meaning = Nothing("witnesses are made ahead of the devices as far as the budget allows");
+
+pub(super) const KEYS: &[(&str, Meaning)] = &[
+    ("daemon.listen", set!(listen = |v| v.parse())),
+    ("daemon.status_listen", set!(status_listen = |v| v.unless("off", Value::parse))),
+    ("tls.cert", set!(tls.cert = |v| v.path().map(Some))),
+    ("tls.key", set!(tls.key = |v| v.path().map(Some))),
+    ("tls.client_ca", set!(tls.ca = |v| v.path().map(Some))),
+    ("memory.total_budget", set!(engine.host_budget = |v| v.unless("auto", memory))),
+    ("memory.safety_margin", set!(safety_margin = |v| v.unless("auto", Value::size))),
+    ("memory.evict_after", set!(engine.idle_eviction = |v| v.unless("never", Value::duration))),
+    ("memory.eviction_min_idle", Nothing("an idle circuit gives way at once; see memory.evict_after")),
+    ("memory.pinned_budget", ONE_BUDGET),
+    ("memory.working_memory_budget", ONE_BUDGET),
+    ("gpus.backend", set!(backend = |v| v.unless("auto", Value::text))),
+    ("gpus.devices", set!(devices = |v| v.list(|ordinal| ordinal.number(0)))),
+    ("gpus.memory_limit", set!(device_memory = |v| v.unless("auto", memory))),
+    ("gpus.gpu_threads", Nothing("a device needs one host thread")),
+    ("gpus.gpu_workers_per_device", Nothing("one worker keeps a device busy")),
+    ("scheduler.max_batch_size", set!(engine.max_batch_size = |v| v.number(0).map(|jobs| jobs.max(1)))),
+    ("scheduler.max_batch_wait_ms", set!(engine.max_batch_wait = |v| v.number(0).map(Duration::from_millis))),
+    ("scheduler.max_queue_jobs", set!(engine.max_queue_jobs = |v| v.number(1))),
+    ("scheduler.max_queue_bytes", set!(engine.max_queue_bytes = |v| memory(v))),
+    ("scheduler.ageing", set!(engine.ageing = |v| v.duration())),
+    ("scheduler.keep_results", set!(engine.keep_results = |v| v.number(1))),
+    ("scheduler.keep_results_for", set!(engine.keep_results_for = |v| v.duration())),
+    ("scheduler.sort_by_type", Nothing("jobs run by kind, priority and age")),
+    ("synthesis.threads", set!(engine.threads = |v| v.number(0))),
+    ("synthesis.pce", set!(engine.use_pce = |v| v.switch())),
+    ("synthesis.partition_workers", Nothing("synthesis.threads sizes the one pool")),
+    ("pipeline.enabled", Nothing("the pipeline is always on")),
+    ("pipeline.synthesis_lookahead", BY_BUDGET),
+    ("pipeline.synthesis_concurrency", BY_BUDGET),
+    ("pipeline.max_parallel_synthesis", BY_BUDGET),
+    ("pipeline.slot_size", BY_BUDGET),
+    ("pipeline.max_gpu_queue_depth", BY_BUDGET),
+    ("srs.param_cache", set!(params = |v| v.unless("", Value::path))),
+    ("srs.cache_dir", set!(engine.cache_dir = |v| v.unless("", Value::path))),
+    ("srs.preload", set!(engine.preload = |v| v.list(Value::parse))),
+    ("srs.allow_unofficial_params", set!(allow_unofficial_params = |v| v.switch())),
+    ("logging.level", set!(log_level = |v| log_level(v))),
+    ("logging.format", set!(log_json = |v| log_format(v))),
+];
+
+pub(super) fn meaning(key: &str) -> Option<Meaning> {
+    KEYS.iter().find(|&&(known, _)| known == key).map(|&(_, meaning)| meaning)
+}
+
+/// The known key that `key` is most likely meant to be: misspelt, or in the wrong section.
+pub(super) fn nearest(key: &str) -> Option<&'static str> {
+    fn name(key: &str) -> &str {
+        key.rsplit('.').next().unwrap_or(key)
+    }
+    let key = key.to_lowercase();
+    let likeness = |known: &str| {
+        let whole = strsim::normalized_damerau_levenshtein(&key, known);
+        whole.max(0.9 * strsim::normalized_damerau_levenshtein(name(&key), name(known)))
+    };
+    let scored = KEYS.iter().map(|&(known, _)| (likeness(known), known));
+    scored.filter(|&(likeness, _)| likeness > 0.65).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, known)| known)
+}
+
+/// An amount of memory. One too small for any job has lost its unit.
+fn memory(value: Value<'_>) -> Read<u64> {
+    match value.size()? {
+        bytes if bytes < 1 << 20 => Err(format!("{bytes} bytes is too little; give a unit, as in \"16GiB\"")),
+        bytes => Ok(bytes),
+    }
+}
+
+fn log_level(value: Value<'_>) -> Read<String> {
+    // A filter takes any bare word for a module's name, so a misspelt level would silence the log.
+    let text = value.text()?;
+    let is_filter = text.contains('=') && EnvFilter::try_new(&text).is_ok();
+    if is_filter || (!text.is_empty() && text.parse::<LevelFilter>().is_ok()) {
+        return Ok(text);
+    }
+    Err(format!("{text:?} is not error, warn, info, debug, trace or a filter such as info,h2=debug"))
+}
+
+fn log_format(value: Value<'_>) -> Read<bool> {
+    let json = value.unless("", |value| value.choice(&[("text", false), ("pretty", false), ("json", true)]));
+    Ok(json?.unwrap_or(false))
+}

@@ -1,0 +1,150 @@
+//! Opens the daemon's sockets.
+
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io;
+use std::net::SocketAddr;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use tokio::net::{TcpListener, UnixListener, UnixSocket, UnixStream};
+
+use crate::{Address, ServerError};
+
+/// A socket that accepts connections.
+pub(crate) enum Listener {
+    Tcp(TcpListener),
+    Unix(UnixListener, SocketFile),
+}
+
+impl Listener {
+    /// Listens on `address`, and returns it with the port that the system chose in place of 0.
+    pub(crate) async fn bind(address: &Address) -> Result<(Self, Address), ServerError> {
+        let bound = async {
+            match address {
+                Address::Tcp(host_and_port) => {
+                    let listener = TcpListener::bind(host_and_port).await?;
+                    let address = listener.local_addr()?.into();
+                    Ok((Self::Tcp(listener), address))
+                }
+                Address::Unix(path) => Ok((bind_unix(path).await?, address.clone())),
+            }
+        };
+        bound.await.map_err(|cause| ServerError::Listen { address: address.clone(), cause })
+    }
+}
+
+/// Whether other machines can reach a listener that is bound to `address`.
+pub(crate) fn is_exposed(address: &Address) -> bool {
+    match address {
+        Address::Tcp(bound) => {
+            !bound.parse().is_ok_and(|bound: SocketAddr| bound.ip().to_canonical().is_loopback())
+        }
+        Address::Unix(_) => false,
+    }
+}
+
+/// A socket file of ours, removed on drop.
+pub(crate) struct SocketFile {
+    path: PathBuf,
+    /// Keeps two daemons that start together from both finding the socket stale. The lock file stays:
+    /// removing it would let them lock two different files.
+    _lock: File,
+}
+
+impl Drop for SocketFile {
+    fn drop(&mut self) {
+        // A file that stays behind is replaced at the next start.
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+async fn bind_unix(path: &Path) -> io::Result<Listener> {
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
+    let lock = File::options().create(true).append(true).open(path.with_added_extension("lock"))?;
+    match lock.try_lock() {
+        Ok(()) => remove_if_stale(path).await?,
+        Err(TryLockError::WouldBlock) => return Err(in_use()),
+        Err(TryLockError::Error(error)) => return Err(error),
+    }
+    let socket = UnixSocket::new_stream()?;
+    socket.bind(path)?;
+    let file = SocketFile { path: path.to_owned(), _lock: lock };
+    // Nobody can connect before `listen`, so the umask's mode is never usable.
+    fs::set_permissions(path, Permissions::from_mode(0o660))?;
+    Ok(Listener::Unix(socket.listen(1024)?, file))
+}
+
+/// Removes a socket that a dead process left. A live one may be cuzk's, which takes no lock.
+async fn remove_if_stale(path: &Path) -> io::Result<()> {
+    match fs::symlink_metadata(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        Ok(metadata) if metadata.file_type().is_socket() => {}
+        Ok(_) => {
+            return Err(io::Error::new(io::ErrorKind::AlreadyExists, "a file that is not a socket is there"));
+        }
+        Err(error) => return Err(error),
+    }
+    match UnixStream::connect(path).await {
+        Ok(_) => Err(in_use()),
+        Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => fs::remove_file(path),
+        Err(error) => Err(error),
+    }
+}
+
+fn in_use() -> io::Error {
+    io::Error::new(io::ErrorKind::AddrInUse, "another daemon is listening there")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn bind(path: &Path) -> Result<Listener, String> {
+        let bound = Listener::bind(&Address::Unix(path.into())).await;
+        bound.map(|(listener, _)| listener).map_err(|error| error.to_string())
+    }
+
+    #[tokio::test]
+    async fn a_socket_is_for_owner_and_group_and_goes_with_its_listener() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("new/precast.sock");
+        let listener = bind(&path).await.unwrap();
+        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o660);
+        drop(listener);
+        assert!(!path.exists());
+    }
+
+    #[tokio::test]
+    async fn a_live_socket_is_never_taken_over() {
+        let folder = tempfile::tempdir().unwrap();
+        let (ours, theirs) = (folder.path().join("ours"), folder.path().join("theirs"));
+        let _live = (bind(&ours).await.unwrap(), UnixListener::bind(&theirs).unwrap());
+        for path in [ours, theirs] {
+            assert!(bind(&path).await.err().unwrap().contains("another daemon is listening"));
+            UnixStream::connect(&path).await.unwrap();
+        }
+    }
+
+    #[tokio::test]
+    async fn a_stale_socket_is_replaced_and_another_file_is_not() {
+        let folder = tempfile::tempdir().unwrap();
+        let (stale, notes) = (folder.path().join("stale"), folder.path().join("notes"));
+        // Bound and never listening, it refuses connections as a dead daemon's socket does.
+        UnixSocket::new_stream().unwrap().bind(&stale).unwrap();
+        let _listener = bind(&stale).await.unwrap();
+        UnixStream::connect(&stale).await.unwrap();
+
+        fs::write(&notes, "keep").unwrap();
+        assert!(bind(&notes).await.err().unwrap().contains("not a socket"));
+        assert_eq!(fs::read(&notes).unwrap(), b"keep");
+    }
+
+    #[test]
+    fn only_loopback_and_socket_files_are_private() {
+        let exposed = |text: &str| is_exposed(&text.parse().unwrap());
+        assert!(["0.0.0.0:1", "[::]:1", "192.0.2.1:1"].into_iter().all(exposed));
+        assert!(!["127.0.0.1:1", "[::1]:1", "[::ffff:127.0.0.1]:1", "unix:///a"].into_iter().any(exposed));
+    }
+}

@@ -1,0 +1,153 @@
+//! Prometheus metrics: cuzk's under their names, and ours.
+//!
+//! No label holds a user's text, so none needs escaping and their number is bounded.
+
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use precast_engine::{Answer, DeviceStatus, EngineError, Fault, KindStatus, Observer, Readiness, Status};
+use precast_filecoin::Kind;
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+use crate::protocol::{classify, kind_name};
+use crate::status::total;
+
+type Labels = Vec<(&'static str, String)>;
+
+/// What is counted as it happens. The rest is read from the engine's status at each scrape.
+pub(crate) struct Metrics {
+    durations: Family<Labels, Histogram>,
+    stages: Family<Labels, Histogram>,
+    refused: Family<Labels, Counter>,
+    faults: Family<Labels, Counter>,
+}
+
+fn kind_label(kind: Option<Kind>) -> (&'static str, String) {
+    ("proof_kind", kind.map_or("unspecified", kind_name).replace('-', "_"))
+}
+
+impl Observer for Metrics {
+    fn answered(&self, Answer { circuit, result, timings, .. }: &Answer) {
+        if result.is_err() {
+            return;
+        }
+        let kind = kind_label(Some(circuit.kind()));
+        self.durations.get_or_create(&vec![kind.clone()]).observe(timings.total.as_secs_f64());
+        let whole: [(&str, Duration); 6] = [
+            ("parse", timings.parse),
+            ("queue", timings.queue_wait),
+            ("load", timings.key_load),
+            ("witness", timings.witness),
+            ("device", timings.device),
+            ("verify", timings.verify),
+        ];
+        let on_device = timings.device_stages.iter().map(|&(stage, time)| (stage.name(), time));
+        for (stage, time) in whole.into_iter().chain(on_device) {
+            self.stages
+                .get_or_create(&vec![kind.clone(), ("stage", stage.into())])
+                .observe(time.as_secs_f64());
+        }
+    }
+
+    fn refused(&self, kind: Option<Kind>, error: &EngineError) {
+        self.refused.get_or_create(&vec![kind_label(kind), ("reason", classify(error).1.into())]).inc();
+    }
+
+    fn fault(&self, device: usize, fault: Fault) {
+        self.faults
+            .get_or_create(&vec![("worker", device.to_string()), ("fault", fault.name().into())])
+            .inc();
+    }
+}
+
+impl Metrics {
+    pub(crate) fn new() -> Self {
+        // From 1/256 s to over an hour.
+        let histogram: fn() -> Histogram = || Histogram::new(exponential_buckets(1.0 / 256.0, 2.0, 21));
+        Self {
+            durations: Family::new_with_constructor(histogram),
+            stages: Family::new_with_constructor(histogram),
+            refused: Family::default(),
+            faults: Family::default(),
+        }
+    }
+
+    /// All metrics as OpenMetrics text.
+    pub(crate) fn render(&self, status: &Status) -> String {
+        let mut registry = Registry::default();
+        register_totals(&mut registry, status);
+        register_kinds(&mut registry, &status.kinds);
+        register_devices(&mut registry, &status.devices);
+        registry.register("cuzk_proof_duration_seconds", "From submission to proof", self.durations.clone());
+        registry.register("precast_stage_duration_seconds", "A proof's time in a stage", self.stages.clone());
+        registry.register("precast_requests_refused", "Requests refused on submission", self.refused.clone());
+        registry.register("precast_device_faults", "Errors and invalid proofs", self.faults.clone());
+        let mut text = String::new();
+        encode(&mut text, &registry).expect("a string takes any text");
+        text
+    }
+}
+
+/// cuzk has both `X_total` and `X{proof_kind}`, which OpenMetrics allows only if neither is typed a counter.
+fn register_totals(registry: &mut Registry, status: &Status) {
+    let serving = status.health.readiness == Readiness::Ready;
+    for (name, help, value) in [
+        ("cuzk_proofs_completed_total", "Jobs that gave a proof", total(status, |jobs| jobs.completed)),
+        ("cuzk_proofs_failed_total", "Jobs that failed", total(status, |jobs| jobs.failed)),
+        ("cuzk_uptime_seconds", "Time since the start", status.uptime.as_secs()),
+        ("cuzk_queue_depth", "Jobs not yet begun", total(status, |jobs| jobs.pending as u64)),
+        ("cuzk_running_jobs", "Jobs under way", total(status, |jobs| jobs.in_progress as u64)),
+        ("cuzk_gpu_workers", "Device workers", status.devices.len() as u64),
+        ("precast_serving", "1 while the daemon is healthy", serving.into()),
+        ("precast_host_memory_used_bytes", "Host memory in use or reserved", status.memory_used),
+        ("precast_host_memory_budget_bytes", "The host budget", status.memory_budget),
+    ] {
+        registry.register(name, help, ConstGauge::new(value as i64));
+    }
+}
+
+fn gauges(values: impl Iterator<Item = ((&'static str, String), u64)>) -> Family<Labels, Gauge> {
+    let family = Family::<Labels, Gauge>::default();
+    for (label, value) in values {
+        family.get_or_create(&vec![label]).set(value as i64);
+    }
+    family
+}
+
+fn register_kinds(registry: &mut Registry, kinds: &[KindStatus]) {
+    let mut register = |name, help, value: fn(&KindStatus) -> u64| {
+        registry.register(
+            name,
+            help,
+            gauges(kinds.iter().map(|jobs| (kind_label(Some(jobs.kind)), value(jobs)))),
+        );
+    };
+    register("cuzk_proofs_completed", "Jobs that gave a proof", |jobs| jobs.completed);
+    register("cuzk_proofs_failed", "Jobs that failed", |jobs| jobs.failed);
+    register("precast_proofs_cancelled", "Jobs that were cancelled", |jobs| jobs.cancelled);
+    register("precast_jobs", "Unanswered jobs", |jobs| (jobs.pending + jobs.in_progress) as u64);
+}
+
+fn register_devices(registry: &mut Registry, devices: &[DeviceStatus]) {
+    let workers =
+        || devices.iter().enumerate().map(|(index, device)| (("worker", index.to_string()), device));
+    let mut register = |name, help, value: fn(&DeviceStatus) -> u64| {
+        registry.register(name, help, gauges(workers().map(|(label, worker)| (label, value(worker)))));
+    };
+    register("precast_device_in_service", "1 while it takes work", |w| w.out_of_service.is_none().into());
+    register("precast_device_memory_used_bytes", "Device memory in use", |w| w.device.memory_used);
+    register("precast_device_memory_limit_bytes", "Device memory that may be used", |w| {
+        w.device.memory_limit
+    });
+
+    let busy = Family::<Labels, Counter<f64, AtomicU64>>::default();
+    for (label, worker) in workers() {
+        busy.get_or_create(&vec![label]).inc_by(worker.busy.as_secs_f64());
+    }
+    registry.register("precast_device_busy_seconds", "Time spent on proofs", busy);
+}

@@ -1,0 +1,114 @@
+//! The generated messages, and their meaning in the engine's terms.
+
+use precast_engine::{Answer, EngineError};
+use precast_filecoin::{Kind, Priority, Request};
+use tonic::{Code, Status};
+
+use self::pb::await_proof_response::Status as Outcome;
+
+#[allow(unreachable_pub, clippy::enum_variant_names)]
+pub(crate) mod pb {
+    tonic::include_proto!("cuzk.v1");
+}
+
+/// The encoded descriptors of the protocol, for reflection.
+pub(crate) const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
+
+/// The largest message, as in Curio's client.
+pub(crate) const MAX_MESSAGE_BYTES: usize = 256 << 20;
+
+/// cuzk's name for a kind in status reports. Metrics write it with an underscore.
+pub(crate) const fn kind_name(kind: Kind) -> &'static str {
+    ["porep-c2", "snap-update", "window-post", "winning-post"][kind as usize]
+}
+
+/// Item `number` of an enumeration that the protocol counts from 1.
+fn numbered<T: Copy>(all: [T; 4], field: &str, number: i32) -> Result<T, Status> {
+    let item = usize::try_from(number).ok().and_then(|number| all.get(number.checked_sub(1)?).copied());
+    item.ok_or_else(|| Status::invalid_argument(format!("{field} is {number}; it must be from 1 to 4")))
+}
+
+impl TryFrom<pb::SubmitProofRequest> for Request {
+    type Error = Status;
+
+    fn try_from(message: pb::SubmitProofRequest) -> Result<Self, Status> {
+        let priority = (message.priority != 0).then(|| numbered(Priority::ALL, "priority", message.priority));
+        Ok(Self {
+            proof_kind: Some(numbered(Kind::ALL, "proof_kind", message.proof_kind)?),
+            priority: priority.transpose()?,
+            ..same_fields!(message => Self)
+        })
+    }
+}
+
+impl From<Request> for pb::SubmitProofRequest {
+    fn from(request: Request) -> Self {
+        Self {
+            proof_kind: request.proof_kind.map_or(0, |kind| kind as i32 + 1),
+            priority: request.priority.map_or(0, |priority| priority as i32 + 1),
+            ..same_fields!(request => Self)
+        }
+    }
+}
+
+/// Moves the fields that a [`Request`] and its message have in common.
+macro_rules! same_fields {
+    ($from:ident => $to:ident) => {
+        $to {
+            request_id: $from.request_id,
+            sector_size: $from.sector_size,
+            registered_proof: $from.registered_proof,
+            vanilla_proof: $from.vanilla_proof,
+            vanilla_proofs: $from.vanilla_proofs,
+            sector_number: $from.sector_number,
+            miner_id: $from.miner_id,
+            randomness: $from.randomness,
+            partition_index: $from.partition_index,
+            comm_r_old: $from.comm_r_old,
+            comm_r_new: $from.comm_r_new,
+            comm_d_new: $from.comm_d_new,
+            ..Default::default()
+        }
+    };
+}
+use same_fields;
+
+impl From<&Answer> for pb::AwaitProofResponse {
+    fn from(answer: &Answer) -> Self {
+        let (status, proof, error_message) = match &answer.result {
+            Ok(proof) => (Outcome::Completed, proof.clone(), String::new()),
+            Err(error @ EngineError::Cancelled) => (Outcome::Cancelled, Vec::new(), error.to_string()),
+            Err(error) => (Outcome::Failed, Vec::new(), error.to_string()),
+        };
+        let timings = &answer.timings;
+        Self {
+            job_id: answer.job_id.clone(),
+            status: status.into(),
+            proof,
+            error_message,
+            queue_wait_ms: timings.queue_wait.as_millis() as u64,
+            srs_load_ms: timings.key_load.as_millis() as u64,
+            synthesis_ms: timings.witness.as_millis() as u64,
+            gpu_compute_ms: timings.device.as_millis() as u64,
+            total_ms: timings.total.as_millis() as u64,
+        }
+    }
+}
+
+/// The gRPC code of an error, and its name in metrics.
+pub(crate) fn classify(error: &EngineError) -> (Code, &'static str) {
+    match error {
+        EngineError::BadInput(_) => (Code::InvalidArgument, "bad_input"),
+        EngineError::Parameters(_) => (Code::FailedPrecondition, "parameters"),
+        EngineError::TooLarge(_) => (Code::FailedPrecondition, "too_large"),
+        EngineError::Busy(_) => (Code::ResourceExhausted, "busy"),
+        EngineError::Unavailable(_) => (Code::Unavailable, "unavailable"),
+        EngineError::Device(_) => (Code::Internal, "device"),
+        _ => (Code::Internal, "internal"),
+    }
+}
+
+/// A call that the engine refused. A job that it accepted and then failed is an answer instead.
+pub(crate) fn refusal(error: EngineError) -> Status {
+    Status::new(classify(&error).0, error.to_string())
+}

@@ -1,0 +1,157 @@
+//! The engine's status in cuzk's two shapes: the `GetStatus` message and the JSON of `/status`.
+
+use std::time::Duration;
+
+use precast_engine::{CircuitStatus, DeviceStatus, JobStatus, KindStatus, PartitionState, Status};
+use serde_json::{Value, json};
+
+use crate::daemon::{Daemon, state_name};
+use crate::protocol::pb::srs_status::Tier;
+use crate::protocol::{kind_name, pb};
+
+pub(crate) fn message(daemon: &Daemon) -> pb::GetStatusResponse {
+    let status = daemon.engine.status();
+    let circuit = |loaded: &CircuitStatus| pb::SrsStatus {
+        circuit_id: loaded.circuit.to_string(),
+        tier: if loaded.resident_bytes > 0 { Tier::Hot } else { Tier::Warm }.into(),
+        size_bytes: loaded.srs_bytes,
+        ref_count: loaded.users as u32,
+        unofficial: daemon.is_unofficial(loaded.circuit),
+    };
+    let queue = |jobs: &KindStatus| pb::QueueStatus {
+        proof_kind: kind_name(jobs.kind).into(),
+        pending: jobs.pending as u32,
+        in_progress: jobs.in_progress as u32,
+    };
+    pb::GetStatusResponse {
+        gpus: status.devices.iter().map(gpu).collect(),
+        loaded_srs: status.circuits.iter().map(circuit).collect(),
+        queues: status.kinds.iter().map(queue).collect(),
+        total_proofs_completed: total(&status, |jobs| jobs.completed),
+        total_proofs_failed: total(&status, |jobs| jobs.failed),
+        uptime_seconds: status.uptime.as_secs(),
+        pinned_memory_bytes: status.memory_used,
+        pinned_memory_limit_bytes: status.memory_budget,
+        state: state_name(&status.health.readiness).into(),
+        problems: status.health.problems,
+    }
+}
+
+fn gpu(DeviceStatus { device, work, .. }: &DeviceStatus) -> pb::GpuStatus {
+    pb::GpuStatus {
+        ordinal: device.ordinal.unwrap_or(0),
+        name: device.name.clone(),
+        vram_total_bytes: device.memory_limit,
+        vram_free_bytes: device.memory_limit.saturating_sub(device.memory_used),
+        current_job_id: work.as_ref().map(|work| work.job_id.clone()).unwrap_or_default(),
+        current_proof_kind: work.as_ref().map_or("", |work| kind_name(work.circuit.kind())).into(),
+        backend: device.backend.into(),
+    }
+}
+
+/// A count over all kinds.
+pub(crate) fn total(status: &Status, count: fn(&KindStatus) -> u64) -> u64 {
+    status.kinds.iter().map(count).sum()
+}
+
+pub(crate) fn json(daemon: &Daemon) -> Value {
+    let status = daemon.engine.status();
+    let partitions =
+        |state| status.jobs.iter().flat_map(|job| &job.partitions).filter(move |part| part.state == state);
+    let [making, ready, running, checking] = {
+        use PartitionState::{Checking, Making, Ready, Running};
+        [Making, Ready, Running, Checking].map(|state| partitions(state).count())
+    };
+    let by_kind = |count: fn(&KindStatus) -> u64| -> Value {
+        status.kinds.iter().map(|jobs| (kind_name(jobs.kind), count(jobs))).collect()
+    };
+    let allocations = |bytes: fn(&CircuitStatus) -> u64| -> Value {
+        status
+            .circuits
+            .iter()
+            .filter(|loaded| bytes(loaded) > 0)
+            .map(|loaded| allocation(loaded, bytes(loaded)))
+            .collect()
+    };
+    let unofficial =
+        status.circuits.iter().map(|loaded| loaded.circuit).filter(|&circuit| daemon.is_unofficial(circuit));
+    json!({
+        "uptime_secs": status.uptime.as_secs_f64(),
+        "memory": {
+            "total_bytes": status.memory_budget,
+            "used_bytes": status.memory_used,
+            "available_bytes": status.memory_budget.saturating_sub(status.memory_used),
+        },
+        "synthesis": { "max_concurrent": status.threads, "active": making },
+        "pipelines": status.jobs.iter().map(pipeline).collect::<Value>(),
+        "gpu_workers": status.devices.iter().enumerate().map(worker).collect::<Value>(),
+        "allocations": { "srs": allocations(|loaded| loaded.srs_bytes), "pce": allocations(|loaded| loaded.pce_bytes) },
+        "counters": {
+            "total_completed": total(&status, |jobs| jobs.completed),
+            "total_failed": total(&status, |jobs| jobs.failed),
+            "completed_by_kind": by_kind(|jobs| jobs.completed),
+            "failed_by_kind": by_kind(|jobs| jobs.failed),
+            "queue_depth": total(&status, |jobs| jobs.pending as u64),
+        },
+        "buffers": {
+            "synth_in_flight": making,
+            "provers_in_flight": ready + running,
+            "aux_in_flight": ready + running + checking,
+            "shells_in_flight": checking,
+            "pending_handles": running,
+        },
+        "state": state_name(&status.health.readiness),
+        "problems": status.health.problems,
+        "unofficial_params": unofficial.map(|circuit| circuit.to_string()).collect::<Value>(),
+    })
+}
+
+fn allocation(loaded: &CircuitStatus, bytes: u64) -> Value {
+    json!({
+        "circuit_id": loaded.circuit.to_string(),
+        "bytes": bytes,
+        "last_used_secs_ago": loaded.idle.as_secs_f64(),
+        "evictable": loaded.users == 0,
+    })
+}
+
+fn pipeline(job: &JobStatus) -> Value {
+    let ms = |time: Duration| (!time.is_zero()).then_some(time.as_millis() as u64);
+    let partitions = job.partitions.iter().enumerate().map(|(index, part)| {
+        let state = match part.state {
+            PartitionState::Making => "synthesizing",
+            PartitionState::Ready => "synth_done",
+            PartitionState::Running | PartitionState::Checking => "gpu",
+            PartitionState::Done => "done",
+            _ => "pending",
+        };
+        json!({ "index": index, "state": state, "synth_ms": ms(part.witness), "gpu_ms": ms(part.device) })
+    });
+    json!({
+        "job_id": job.id,
+        "proof_kind": kind_name(job.circuit.kind()),
+        "started_secs_ago": job.age.as_secs_f64(),
+        "total_partitions": job.partitions.len(),
+        "partitions_done": job.partitions.iter().filter(|part| part.state == PartitionState::Done).count(),
+        "partitions": partitions.collect::<Value>(),
+        "circuit_id": job.circuit.to_string(),
+        "phase": job.phase.name(),
+    })
+}
+
+fn worker((index, status): (usize, &DeviceStatus)) -> Value {
+    let (device, work) = (&status.device, status.work.as_ref());
+    json!({
+        "worker_id": index,
+        "gpu_ordinal": device.ordinal.unwrap_or(0),
+        "state": if work.is_some() { "proving" } else { "idle" },
+        "current_job": work.map(|work| &work.job_id),
+        "current_partition": work.map(|work| work.partition),
+        "busy_secs": work.map(|work| work.busy.as_secs_f64()),
+        "name": device.name,
+        "backend": device.backend,
+        "memory_used_bytes": device.memory_used,
+        "memory_total_bytes": device.memory_limit,
+        "fault": status.out_of_service,
+    })
+}

@@ -1,0 +1,92 @@
+use tonic::Code;
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_check_response::ServingStatus;
+use tonic_health::pb::health_client::HealthClient;
+use tonic_reflection::pb::v1::ServerReflectionRequest;
+use tonic_reflection::pb::v1::server_reflection_client::ServerReflectionClient;
+use tonic_reflection::pb::v1::server_reflection_request::MessageRequest;
+use tonic_reflection::pb::v1::server_reflection_response::MessageResponse;
+
+use super::rig::{Mode, Rig, assert_proved, request, until, window};
+use crate::protocol::pb::await_proof_response::Status as Outcome;
+use crate::{Address, Config, Server};
+
+async fn is_serving(rig: &Rig, service: &str) -> bool {
+    let reply =
+        HealthClient::new(rig.channel().await).check(HealthCheckRequest { service: service.into() }).await;
+    reply.unwrap().into_inner().status() == ServingStatus::Serving
+}
+
+#[tokio::test]
+async fn it_is_not_healthy_until_winning_post_is_warm() {
+    let rig = Rig::with(Mode::Stall, |config| config.engine.preload_winning = true);
+    let mut caller = rig.caller().await;
+    caller.until_on_device("preload winning-2k").await;
+    assert!(!is_serving(&rig, "").await && caller.status().await.state == "starting");
+    rig.set(Mode::Work);
+    until("it served", async || is_serving(&rig, "cuzk.v1.ProvingEngine").await).await;
+    let winning = request("winning-2k", 1);
+    let result = caller.prove(winning.clone()).await.unwrap();
+    assert_proved(&winning, &result);
+    assert_eq!(result.srs_load_ms, 0);
+}
+
+#[tokio::test]
+async fn a_drain_finishes_its_jobs_refuses_new_ones_and_removes_the_socket() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.sock");
+    let mut rig = Rig::with(Mode::Stall, |config| config.listen = Address::Unix(path.clone()));
+    let mut caller = rig.caller().await;
+    let calls = [1, 2].map(|seed| (window(seed), tokio::spawn(caller.clone().prove(window(seed)))));
+    caller.until_unanswered(2).await;
+    assert!(is_serving(&rig, "").await);
+
+    rig.stopper.stop();
+    until("it stopped serving", async || !is_serving(&rig, "").await).await;
+    assert_eq!(caller.submit(window(3)).await.unwrap_err().code(), Code::Unavailable);
+    rig.set(Mode::Work);
+    for (request, call) in calls {
+        assert_proved(&request, &call.await.unwrap().unwrap());
+    }
+    rig.ended().await.unwrap();
+    assert!(!path.exists());
+}
+
+#[tokio::test]
+async fn after_a_fatal_device_error_it_answers_every_job_and_fails() {
+    let mut rig = Rig::start(Mode::Stall);
+    let mut caller = rig.caller().await;
+    let calls = [1, 2, 3].map(|seed| tokio::spawn(caller.clone().prove(window(seed))));
+    caller.until_unanswered(3).await;
+    rig.set(Mode::Die);
+    for call in calls {
+        let result = call.await.unwrap().unwrap();
+        assert!(
+            result.status() == Outcome::Failed && result.error_message.contains("fell off"),
+            "{result:?}"
+        );
+    }
+    assert!(rig.ended().await.unwrap_err().to_string().contains("fell off the bus"));
+}
+
+#[test]
+fn a_port_in_use_is_named() {
+    let rig = Rig::start(Mode::Work);
+    let error = Server::bind(&Config { listen: rig.address.clone(), ..Config::default() }).err().unwrap();
+    assert!(error.to_string().starts_with(&format!("cannot listen on {}: ", rig.address)), "{error}");
+}
+
+#[tokio::test]
+async fn reflection_lists_the_services() {
+    let rig = Rig::start(Mode::Work);
+    let message_request = Some(MessageRequest::ListServices(String::new()));
+    let questions = tokio_stream::once(ServerReflectionRequest { message_request, ..Default::default() });
+    let answers = ServerReflectionClient::new(rig.channel().await).server_reflection_info(questions).await;
+    let answer = answers.unwrap().into_inner().message().await.unwrap().unwrap();
+    let Some(MessageResponse::ListServicesResponse(list)) = answer.message_response else {
+        panic!("no list")
+    };
+    for name in ["cuzk.v1.ProvingEngine", "grpc.health.v1.Health"] {
+        assert!(list.service.iter().any(|service| service.name == name), "{name}");
+    }
+}

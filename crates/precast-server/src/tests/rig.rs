@@ -1,0 +1,234 @@
+//! A daemon on a port of its own, whose device a test can hold up or break.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::sync::{Arc, LazyLock, Mutex};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use precast_engine::Engine;
+use precast_filecoin::{CircuitId, ParamsDir, Request, Statement, sample};
+use precast_groth16::{
+    Assignment, Backend, BatchId, CpuBackend, CpuFixedBase, Device, KeyClass, KeyId, ProverError, ProvingKey,
+    Stage, Step,
+};
+use tonic::transport::Channel;
+
+use crate::protocol::pb;
+use crate::protocol::pb::await_proof_response::Status as Outcome;
+use crate::protocol::pb::proving_engine_client::ProvingEngineClient;
+use crate::{Address, Config, Server, ServerError, Stopper, Tls};
+
+static PARAMS: LazyLock<ParamsDir> = LazyLock::new(|| {
+    let params = ParamsDir::new(concat!(env!("OUT_DIR"), "/test-params"));
+    for circuit in ["wpost-2k", "winning-2k"].map(|name| name.parse::<CircuitId>().unwrap()) {
+        params
+            .generate(circuit, &circuit.record().unwrap(), Arc::new(CpuFixedBase::new()), &|_, _| {})
+            .unwrap();
+    }
+    params
+});
+
+pub(super) fn request(circuit: &str, seed: u64) -> Request {
+    sample(circuit.parse().unwrap(), seed).unwrap()
+}
+
+pub(super) fn window(seed: u64) -> Request {
+    request("wpost-2k", seed)
+}
+
+pub(super) fn proves(request: &Request, proof: &[u8]) -> bool {
+    let statement = Statement::new(request).unwrap();
+    statement.verify(&PARAMS.verifier(statement.circuit()).unwrap(), 0, proof.try_into().unwrap())
+}
+
+#[track_caller]
+pub(super) fn assert_proved(request: &Request, result: &pb::AwaitProofResponse) {
+    assert_eq!(result.status(), Outcome::Completed, "{}", result.error_message);
+    assert!(proves(request, &result.proof));
+}
+
+/// Waits for `condition`. The limit only turns a hang into a failure.
+pub(super) async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) {
+    let start = Instant::now();
+    while !condition().await {
+        assert!(start.elapsed() < Duration::from_secs(120), "it never happened that {what}");
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+/// What the device does with each step after its known-answer test.
+#[derive(Clone, Copy)]
+pub(super) enum Mode {
+    Work,
+    Stall,
+    Die,
+}
+
+struct Scripted {
+    cpu: CpuBackend,
+    mode: Arc<Mutex<Mode>>,
+    batches: usize,
+}
+
+impl Backend for Scripted {
+    fn device(&self) -> Device {
+        self.cpu.device()
+    }
+
+    fn load(&mut self, key: &ProvingKey, class: KeyClass) -> Result<KeyId, ProverError> {
+        self.cpu.load(key, class)
+    }
+
+    fn warm(&mut self, key: KeyId) -> Result<bool, ProverError> {
+        self.cpu.warm(key)
+    }
+
+    fn resident_bytes(&self, key: KeyId) -> u64 {
+        self.cpu.resident_bytes(key)
+    }
+
+    fn unload(&mut self, key: KeyId) {
+        self.cpu.unload(key);
+    }
+
+    fn start(&mut self, key: KeyId, batch: Vec<Assignment>) -> Result<BatchId, ProverError> {
+        self.batches += 1;
+        self.cpu.start(key, batch)
+    }
+
+    fn step(&mut self, batch: BatchId) -> Result<Step, ProverError> {
+        let mode = if self.batches == 1 { Mode::Work } else { *self.mode.lock().unwrap() };
+        match mode {
+            Mode::Work => self.cpu.step(batch),
+            Mode::Stall => {
+                std::thread::sleep(Duration::from_millis(5));
+                Ok(Step::Running { stage: Stage::Rows, switchable: false })
+            }
+            Mode::Die => {
+                Err(ProverError::Device { message: "the card fell off the bus".into(), fatal: true })
+            }
+        }
+    }
+
+    fn abort(&mut self, batch: BatchId) {
+        self.cpu.abort(batch);
+    }
+}
+
+pub(super) struct Rig {
+    pub(super) address: Address,
+    pub(super) pages: Address,
+    pub(super) stopper: Stopper,
+    mode: Arc<Mutex<Mode>>,
+    thread: Option<JoinHandle<Result<(), ServerError>>>,
+}
+
+impl Rig {
+    pub(super) fn start(mode: Mode) -> Self {
+        Self::with(mode, |_| {})
+    }
+
+    pub(super) fn with(mode: Mode, adjust: impl FnOnce(&mut Config)) -> Self {
+        let any_port: Address = "127.0.0.1:0".parse().unwrap();
+        let mut config =
+            Config { listen: any_port.clone(), status_listen: Some(any_port), ..Config::default() };
+        config.engine.preload_winning = false;
+        adjust(&mut config);
+        let (mode, params) = (Arc::new(Mutex::new(mode)), PARAMS.clone());
+        let device = Box::new(Scripted { cpu: CpuBackend::new(), mode: mode.clone(), batches: 0 });
+        // The server has a runtime of its own, which may not start on the thread of a test's runtime.
+        let server =
+            std::thread::scope(|scope| scope.spawn(|| Server::bind(&config)).join()).unwrap().unwrap();
+        config.engine.observer = Some(server.observer());
+        let engine = Engine::start(config.engine, params.clone(), vec![device]).unwrap();
+        Self {
+            address: server.address().clone(),
+            pages: server.status_address().unwrap().clone(),
+            stopper: server.stopper(),
+            mode,
+            thread: Some(std::thread::spawn(move || server.run(engine, params))),
+        }
+    }
+
+    pub(super) fn set(&self, mode: Mode) {
+        *self.mode.lock().unwrap() = mode;
+    }
+
+    pub(super) async fn channel(&self) -> Channel {
+        crate::client::channel(&self.address, &Tls::default()).await.unwrap()
+    }
+
+    pub(super) async fn caller(&self) -> Caller {
+        Caller(ProvingEngineClient::new(self.channel().await))
+    }
+
+    /// The head and the body of the answer to an HTTP GET.
+    pub(super) fn get(&self, path: &str) -> (String, String) {
+        let (mut stream, mut answer) = (TcpStream::connect(self.pages.to_string()).unwrap(), String::new());
+        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+        stream.read_to_string(&mut answer).unwrap();
+        let (head, body) = answer.split_once("\r\n\r\n").unwrap();
+        (head.to_owned(), body.to_owned())
+    }
+
+    /// Waits for the daemon to stop by itself.
+    pub(super) async fn ended(&mut self) -> Result<(), ServerError> {
+        let thread = self.thread.take().unwrap();
+        until("the daemon stopped", async || thread.is_finished()).await;
+        thread.join().unwrap()
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        self.set(Mode::Die);
+        self.stopper.stop();
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Caller(pub(super) ProvingEngineClient<Channel>);
+
+impl Caller {
+    pub(super) async fn prove(mut self, request: Request) -> Result<pb::AwaitProofResponse, tonic::Status> {
+        Ok(self
+            .0
+            .prove(pb::ProveRequest { submit: Some(request.into()) })
+            .await?
+            .into_inner()
+            .result
+            .unwrap())
+    }
+
+    pub(super) async fn submit(
+        &mut self,
+        request: Request,
+    ) -> Result<pb::SubmitProofResponse, tonic::Status> {
+        Ok(self.0.submit_proof(pb::SubmitProofRequest::from(request)).await?.into_inner())
+    }
+
+    pub(super) async fn wait(&mut self, job_id: &str, timeout_ms: u64) -> pb::AwaitProofResponse {
+        self.0
+            .await_proof(pb::AwaitProofRequest { job_id: job_id.into(), timeout_ms })
+            .await
+            .unwrap()
+            .into_inner()
+    }
+
+    pub(super) async fn status(&mut self) -> pb::GetStatusResponse {
+        self.0.get_status(pb::GetStatusRequest {}).await.unwrap().into_inner()
+    }
+
+    /// Waits until the device works on `job_id`; the empty id waits until it is idle.
+    pub(super) async fn until_on_device(&mut self, job_id: &str) {
+        until("the device got there", async || self.status().await.gpus[0].current_job_id == job_id).await;
+    }
+
+    pub(super) async fn until_unanswered(&mut self, jobs: u32) {
+        let count = |status: pb::GetStatusResponse| {
+            status.queues.iter().map(|q| q.pending + q.in_progress).sum::<u32>()
+        };
+        until("the queue had that length", async || count(self.status().await) == jobs).await;
+    }
+}
