@@ -4,4 +4,9 @@ pub(crate) mod bench;
 pub(crate) mod demo;
 pub(crate) mod params;
 pub(crate) mod prove;
+#[cfg(feature = "server")]
+pub(crate) mod remote;
+pub(crate) mod sample;
+#[cfg(feature = "server")]
+pub(crate) mod serve;
 pub(crate) mod verify;

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::commands::{bench, demo, params, prove, verify};
+use crate::commands::{bench, demo, params, prove, sample, verify};
 use crate::options::Options;
 
 /// A fast Groth16 prover for Filecoin.
@@ -34,6 +34,14 @@ enum Command {
     Verify(verify::Args),
     /// Measure a circuit's latency, throughput and memory
     Bench(bench::Args),
+    /// Write a valid request of any size, without sealing a sector
+    Sample(sample::Args),
+    /// Run the daemon that Curio calls in place of cuzk
+    #[cfg(feature = "server")]
+    Serve(commands::serve::Args),
+    /// Show the devices, queue and memory of the daemon at --addr, or at 127.0.0.1:9820
+    #[cfg(feature = "server")]
+    Status(commands::remote::Daemon),
     /// Manage parameter files
     #[command(subcommand)]
     Params(params::Command),
@@ -42,12 +50,22 @@ enum Command {
 }
 
 fn run(Cli { command, options }: Cli) -> anyhow::Result<()> {
-    output::start_logging(options.log_level.as_deref());
+    match command {
+        // Its configuration file has a say in how it logs.
+        #[cfg(feature = "server")]
+        Command::Serve(_) => {}
+        _ => output::start_logging(options.log_level.as_deref()),
+    }
     match command {
         Command::Demo(args) => demo::run(&args, &options),
         Command::Prove(args) => prove::run(&args, &options),
         Command::Verify(args) => verify::run(&args, &options),
         Command::Bench(args) => bench::run(&args, &options),
+        Command::Sample(args) => sample::run(&args, &options),
+        #[cfg(feature = "server")]
+        Command::Serve(args) => commands::serve::run(args, options),
+        #[cfg(feature = "server")]
+        Command::Status(daemon) => daemon.status(&options),
         Command::Params(command) => params::run(&command, &options),
         Command::Stock(command) => stock::run(&command),
     }

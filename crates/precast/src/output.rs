@@ -9,12 +9,17 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Map, Value};
 use tracing_subscriber::EnvFilter;
 
-/// Logs to standard error: warnings, unless `RUST_LOG` or `level` says otherwise.
-pub(crate) fn start_logging(level: Option<&str>) {
+/// What to log: warnings, unless `RUST_LOG` or `level` says otherwise.
+pub(crate) fn log_filter(level: Option<&str>) -> EnvFilter {
     // A command prints its job's failure itself, so the engine's line about it is left out.
     let level = level.unwrap_or("warn,precast_engine[{job}]=off");
-    let filter = EnvFilter::builder().parse_lossy(std::env::var("RUST_LOG").as_deref().unwrap_or(level));
-    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
+    let from_env = std::env::var("RUST_LOG").ok().filter(|filter| !filter.is_empty());
+    EnvFilter::builder().parse_lossy(from_env.as_deref().unwrap_or(level))
+}
+
+/// Logs to standard error.
+pub(crate) fn start_logging(level: Option<&str>) {
+    let logger = tracing_subscriber::fmt().with_env_filter(log_filter(level)).with_writer(io::stderr);
     logger.with_ansi(io::stderr().is_terminal()).with_target(false).without_time().init();
 }
 

@@ -23,6 +23,9 @@ pub(crate) struct Args {
     out: PathBuf,
     #[command(flatten)]
     method: Method,
+    #[cfg(feature = "server")]
+    #[command(flatten)]
+    daemon: super::remote::Daemon,
 }
 
 /// How to prove. Neither option changes whether a proof verifies.
@@ -50,6 +53,12 @@ pub(crate) fn run(args: &Args, options: &Options) -> Result<()> {
     let out = OutputFile::new(&args.out)?;
     ensure!(!out.is(&args.request.path), "--out {:?} is the request itself", args.out);
     let request = stages.time("read", || args.request.read())?;
+    #[cfg(feature = "server")]
+    if args.daemon.addr.is_some() {
+        let Method { no_pce, blinding_seed } = args.method;
+        ensure!(!no_pce && blinding_seed.is_none(), "with --addr, the daemon's settings decide how to prove");
+        return args.daemon.prove(request, &out, &args.out, options);
+    }
     let choice = options.choose_backend()?;
     if choice.fallback().is_some() {
         choice.admit(request.circuit()?)?;

@@ -2,5 +2,7 @@
 
 mod bad_input;
 mod bench;
+#[cfg(feature = "server")]
+mod daemon;
 mod kinds;
 mod rig;

@@ -56,11 +56,16 @@ impl Rig {
         Request::from_json(&self.read(name)).unwrap()
     }
 
-    /// Runs the command with these words. Its parameter folder is `params`, unless they name another.
-    pub(crate) fn run(&self, words: &str) -> Output {
+    /// The command with these words. Its parameter folder is `params`, unless they name another.
+    pub(crate) fn command(&self, words: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_precast"));
         command.args(["--cache-dir", "cache"]).args(words.split(' ')).current_dir(self.path(""));
-        command.env("FIL_PROOFS_PARAMETER_CACHE", "params").env_remove("RUST_LOG").output().unwrap()
+        command.env("FIL_PROOFS_PARAMETER_CACHE", "params").env_remove("RUST_LOG");
+        command
+    }
+
+    pub(crate) fn run(&self, words: &str) -> Output {
+        self.command(words).output().unwrap()
     }
 
     /// The JSON result of a command that must succeed.

@@ -1,0 +1,74 @@
+//! The commands that call a daemon: `precast status` and `precast prove --addr`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use precast_filecoin::Request;
+use precast_server::{Address, Client, Tls};
+use serde_json::json;
+
+use crate::files::OutputFile;
+use crate::options::Options;
+use crate::output::{self, Stages};
+
+/// How to reach a daemon.
+#[derive(clap::Args)]
+pub(crate) struct Daemon {
+    /// A daemon's address: HOST:PORT or unix://PATH
+    #[arg(long, short, value_name = "ADDRESS")]
+    pub(crate) addr: Option<Address>,
+    /// Use TLS, and trust a daemon's certificate if this authority signed it
+    #[arg(long, value_name = "PEM", requires = "addr")]
+    tls_ca: Option<PathBuf>,
+    /// This client's certificate, for a daemon that asks for one
+    #[arg(long, value_name = "PEM", requires_all = ["tls_ca", "tls_key"])]
+    tls_cert: Option<PathBuf>,
+    /// Its private key
+    #[arg(long, value_name = "PEM", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+}
+
+impl Daemon {
+    fn address(&self) -> Address {
+        self.addr.clone().unwrap_or_default()
+    }
+
+    fn connect(&self) -> Result<Client> {
+        let mut tls = Tls::default();
+        (tls.ca, tls.cert, tls.key) = (self.tls_ca.clone(), self.tls_cert.clone(), self.tls_key.clone());
+        Ok(Client::connect(&self.address(), &tls)?)
+    }
+
+    pub(crate) fn status(&self, options: &Options) -> Result<()> {
+        let report = self.connect()?.status()?;
+        output::print(options.json, &report.to_json(), report.to_string().trim_end())
+    }
+
+    /// Has the daemon prove `request`, and writes the proof to `out`, which the user calls `name`.
+    pub(crate) fn prove(
+        &self,
+        request: Request,
+        out: &OutputFile,
+        name: &Path,
+        options: &Options,
+    ) -> Result<()> {
+        let (address, mut stages) = (self.address(), Stages::default());
+        let spinner = output::spinner(format_args!("proving on {address}"));
+        let proved = stages.time("call", || anyhow::Ok(self.connect()?.prove(request)?))?;
+        stages.push("call.prove", proved.total);
+        stages.push("call.prove.device", proved.device);
+        drop(spinner);
+        out.write(&proved.proof)?;
+
+        let (job, bytes) = (proved.job_id, proved.proof.len());
+        let result = json!({
+            "daemon": address.to_string(),
+            "job_id": job,
+            "out": name.to_string_lossy(),
+            "proof_bytes": bytes,
+            "seconds": stages.to_json(),
+        });
+        let text = format_args!("{address} proved job {job:?}; wrote {bytes} bytes to {name:?}{stages}");
+        output::print(options.json, &result, text)
+    }
+}

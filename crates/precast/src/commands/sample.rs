@@ -1,0 +1,45 @@
+//! `precast sample`: a valid request of any size, without sealing a sector.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use precast_filecoin::{CircuitId, sample};
+use serde_json::json;
+
+use crate::files::OutputFile;
+use crate::options::Options;
+use crate::output;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// porep, snap, wpost or winning, a dash, and 2k, 8m, 512m, 32g or 64g
+    circuit: CircuitId,
+    /// The same seed gives the same request; another gives other sectors
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// Where to write the request
+    #[arg(long, short, value_name = "REQUEST")]
+    out: PathBuf,
+}
+
+pub(crate) fn run(Args { circuit, seed, out }: &Args, options: &Options) -> Result<()> {
+    let file = OutputFile::new(out)?;
+    let spinner = output::spinner(format_args!("making a {circuit} request"));
+    let request = sample(*circuit, *seed)?;
+    file.write(request.to_json().as_bytes())?;
+    drop(spinner);
+
+    let (id, bytes) = (&request.request_id, request.payload_bytes());
+    let result = json!({
+        "circuit": circuit.to_string(),
+        "seed": seed,
+        "request_id": id,
+        "vanilla_bytes": bytes,
+        "out": out.to_string_lossy(),
+    });
+    output::print(
+        options.json,
+        &result,
+        format_args!("{circuit}: wrote {id} to {out:?}, with {bytes} bytes of vanilla proof"),
+    )
+}

@@ -1,0 +1,132 @@
+//! `precast serve` as a process, with the commands and the foreign client that call it.
+
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::process::{Child, ChildStderr, Command, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::rig::Rig;
+
+/// Relative to the rig, because a socket's path may have only about a hundred bytes.
+const SOCKET: &str = "unix:daemon.sock";
+
+struct Daemon {
+    process: Child,
+    log: Lines<BufReader<ChildStderr>>,
+}
+
+impl Daemon {
+    /// Starts one on [`SOCKET`]. The words must ask for JSON logs.
+    fn start(rig: &Rig, words: &str) -> Self {
+        let mut command = rig.command(&format!("serve --backend cpu --listen {SOCKET} {words}"));
+        let mut process = command.stderr(Stdio::piped()).spawn().unwrap();
+        let log = BufReader::new(process.stderr.take().unwrap()).lines();
+        Self { process, log }
+    }
+
+    /// Reads the log, every line of which must be JSON, up to a message that has `text` in it.
+    fn logs(&mut self, text: &str) -> Value {
+        let parse = |line: String| serde_json::from_str::<Value>(&line).expect(&line);
+        let mut entries = self.log.by_ref().map(|line| parse(line.unwrap()));
+        entries.find(|entry| entry["message"].as_str().unwrap().contains(text)).expect(text)
+    }
+
+    fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.process.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    fn exit_status(&mut self) -> Option<i32> {
+        self.process.wait().unwrap().code()
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+#[test]
+fn a_daemon_with_a_cuzk_file_proves_a_sample_and_stops_on_a_signal() {
+    let rig = Rig::window_post();
+    rig.write("cuzk.toml", "[pipeline]\nenabled = true\n[logging]\nformat = \"json\"\n");
+    let mut daemon = Daemon::start(&rig, "--config cuzk.toml");
+    daemon.logs("cuzk.toml, line 2: pipeline.enabled has no effect");
+    daemon.logs("wpost-2k has development parameters");
+    daemon.logs("serving");
+    rig.fails(&format!("serve --backend cpu --listen {SOCKET}"), "another daemon is listening");
+
+    rig.succeeds("sample wpost-2k --seed 7 --out sample.json");
+    let proved = rig.succeeds(&format!("prove sample.json --addr {SOCKET} --out sample.proof"));
+    assert_eq!(rig.succeeds("verify sample.json sample.proof")["valid"], true);
+    assert_eq!(daemon.logs("proved")["job"], format!("{:?}", proved["job_id"].as_str().unwrap()));
+    assert_eq!(rig.succeeds(&format!("status --addr {SOCKET}"))["total_proofs_completed"], 1);
+    rig.succeeds("sample snap-2k --out snap.json");
+    rig.fails(&format!("prove snap.json --addr {SOCKET} --out snap.proof"), "snap-2k parameters are missing");
+
+    daemon.signal("TERM");
+    assert_eq!(daemon.exit_status(), Some(0));
+    rig.fails(&format!("status --addr {SOCKET}"), "cannot reach a daemon");
+}
+
+#[test]
+fn a_second_signal_cuts_the_drain_short() {
+    let rig = Rig::window_post();
+    let mut daemon = Daemon::start(&rig, "--json");
+    daemon.logs("serving");
+    // Opening a pipe that nobody writes to never ends, so neither does the job.
+    let params = rig.params().params_path("wpost-2k".parse().unwrap());
+    std::fs::remove_file(&params).unwrap();
+    assert!(Command::new("mkfifo").arg(params).status().unwrap().success());
+    let mut prove = rig.command(&format!("prove wpost.json --addr {SOCKET} --out late.proof"));
+    let mut caller = prove.stderr(Stdio::null()).spawn().unwrap();
+    while rig.succeeds(&format!("status --addr {SOCKET}"))["queues"][2]["pending"] == 0 {
+        assert!(caller.try_wait().unwrap().is_none(), "the job has ended");
+    }
+
+    daemon.signal("INT");
+    daemon.logs("draining");
+    daemon.signal("TERM");
+    assert_eq!((daemon.exit_status(), caller.wait().unwrap().code()), (Some(1), Some(1)));
+    assert!(!rig.path("late.proof").exists());
+    // The socket that it left behind does not keep the next one out.
+    Daemon::start(&rig, "--json").logs("serving");
+}
+
+#[test]
+fn the_command_line_wins_over_the_file_and_the_file_over_the_environment() {
+    let rig = Rig::new();
+    rig.write("a.toml", "daemon.listen = 'unix:a'\ngpus.devices = [1]\nsrs.param_cache = 'from-file'\n");
+    let mut command = rig.command("serve --check --config a.toml --devices 0,0");
+    let settings: Value =
+        serde_json::from_slice(&command.env("CUZK_DISABLE_PCE", "1").output().unwrap().stdout).unwrap();
+    let chosen =
+        ["daemon.listen", "gpus.devices", "srs.param_cache", "synthesis.pce"].map(|key| &settings[key]);
+    assert_eq!(json!(chosen), json!(["unix://a", [0, 0], "from-file", false]));
+
+    rig.write("b.toml", "[memory]\nsafety_margin = '9000TiB'\n");
+    rig.fails("serve --check --config b.toml", "memory.safety_margin is");
+    rig.fails("serve --check --config absent.toml", "cannot read absent.toml");
+}
+
+#[test]
+fn a_python_client_gets_a_proof_that_the_stock_verifier_accepts() {
+    let modules = Command::new("python3").args(["-c", "import grpc, google.protobuf"]).output();
+    if !modules.is_ok_and(|found| found.status.success()) {
+        // Written past the test harness, which would swallow `eprintln!`.
+        return writeln!(std::io::stderr(), "skipped: the Python client needs grpcio and protobuf").unwrap();
+    }
+    let rig = Rig::window_post();
+    let mut daemon = Daemon::start(&rig, "--json");
+    daemon.logs("serving");
+    let mut client = Command::new("python3");
+    client.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/clients/curio_client.py"));
+    let output = client
+        .args(["prove", "wpost.json", "--addr", SOCKET, "--out", "out"])
+        .current_dir(rig.path(""))
+        .output();
+    assert!(output.as_ref().unwrap().status.success(), "{output:?}");
+    assert_eq!(rig.succeeds("verify wpost.json out/wpost.proof")["valid"], true);
+}
