@@ -19,8 +19,16 @@ pub(crate) fn log_filter(level: Option<&str>) -> EnvFilter {
 
 /// Logs to standard error.
 pub(crate) fn start_logging(level: Option<&str>) {
-    let logger = tracing_subscriber::fmt().with_env_filter(log_filter(level)).with_writer(io::stderr);
-    logger.with_ansi(io::stderr().is_terminal()).with_target(false).without_time().init();
+    let terminal = io::stderr().is_terminal();
+    let writer = move || {
+        if terminal {
+            // Erases a progress bar, which its next tick draws again below the message.
+            let _ = io::stderr().write_all(b"\r\x1b[2K");
+        }
+        io::stderr()
+    };
+    let logger = tracing_subscriber::fmt().with_env_filter(log_filter(level)).with_writer(writer);
+    logger.with_ansi(terminal).with_target(false).without_time().init();
 }
 
 /// Prints a result, in the form that `--json` chooses. A reader that has gone away is no failure.
