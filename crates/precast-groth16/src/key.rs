@@ -1,10 +1,11 @@
 //! What a backend is given: a circuit with its parameters, and the values to prove.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use precast_pce::{Matrix, Pce, Rows, Shape};
 use precast_srs::{Query, Srs};
-use precast_witness::Witness;
+use precast_witness::{Value, Witness};
 
 use crate::{MAX_BATCH, ProverError};
 
@@ -55,6 +56,27 @@ impl ProvingKey {
     /// The parameters.
     pub fn srs(&self) -> &Arc<dyn Srs> {
         &self.srs
+    }
+
+    /// Each point in a `piece` of L, A or B, with the value of its variable in a witness that fits.
+    pub fn terms<'a>(
+        &'a self,
+        witness: &'a Witness,
+        query: Query,
+        piece: Range<usize>,
+    ) -> impl Iterator<Item = (usize, Value<'a>)> {
+        let shape = self.shape();
+        let density = match query {
+            Query::A => Some(shape.a()),
+            Query::B1 | Query::B2 => Some(shape.b()),
+            Query::H | Query::L => None,
+        };
+        let inputs = density.into_iter().flat_map(|density| density.inputs().bits().ones()).skip(piece.start);
+        let first_aux = density.map_or(piece.start, |density| {
+            density.aux().select(piece.start.saturating_sub(density.inputs().count()))
+        });
+        let aux = (first_aux..shape.aux()).filter(move |&i| density.is_none_or(|d| d.aux().bits().get(i)));
+        piece.zip(inputs.map(|i| Value::Wide(&witness.inputs()[i])).chain(aux.map(|i| witness.value(i))))
     }
 
     /// Checks that `batch` can be proved with this key. Every backend does so before it indexes anything.

@@ -165,7 +165,10 @@ impl Partition {
     fn plan_witness_sum<P: Affine>(&mut self, query: Query, sum: fn(&mut Sums) -> &mut P::Curve) {
         let points = self.work.key.srs().points(query);
         self.plan(Stage::MsmBits, points, BIT_POINTS, move |work, piece| {
-            let set = work.values(query, piece).filter(|(_, value)| matches!(value, Value::Bit(true)));
+            let set = work
+                .key
+                .terms(work.assignment.witness(), query, piece)
+                .filter(|(_, value)| matches!(value, Value::Bit(true)));
             let indices: Vec<_> = set.map(|(point, _)| point).collect();
             *sum(&mut work.sums) += msm::sum(&read_points::<P>(&**work.key.srs(), query, &indices)?);
             Ok(())
@@ -173,10 +176,13 @@ impl Partition {
         let witness = self.work.assignment.witness();
         let wide = points.min(witness.inputs().len() + witness.wide().count());
         self.plan_msm::<P>(Stage::MsmWide, query, wide, sum, move |work, piece| {
-            let wide = work.values(query, piece).filter_map(|(point, value)| match value {
-                Value::Wide(scalar) => Some((point, Digits::new(scalar))),
-                Value::Bit(_) => None,
-            });
+            let wide =
+                work.key.terms(work.assignment.witness(), query, piece).filter_map(|(point, value)| {
+                    match value {
+                        Value::Wide(scalar) => Some((point, Digits::new(scalar))),
+                        Value::Bit(_) => None,
+                    }
+                });
             wide.unzip()
         });
     }
@@ -225,22 +231,4 @@ impl Partition {
 fn pieces(len: usize, per_thread: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
     let size = 1 << (per_thread * rayon::current_num_threads()).ilog2();
     (0..len).step_by(size).map(move |start| start..len.min(start + size))
-}
-
-impl Work {
-    /// Each point in a piece of L, A or B, with the value of its variable.
-    fn values(&self, query: Query, piece: Range<usize>) -> impl Iterator<Item = (usize, Value<'_>)> {
-        let (shape, witness) = (self.key.shape(), self.assignment.witness());
-        let density = match query {
-            Query::A => Some(shape.a()),
-            Query::B1 | Query::B2 => Some(shape.b()),
-            Query::H | Query::L => None,
-        };
-        let inputs = density.into_iter().flat_map(|density| density.inputs().bits().ones()).skip(piece.start);
-        let first_aux = density.map_or(piece.start, |density| {
-            density.aux().select(piece.start.saturating_sub(density.inputs().count()))
-        });
-        let aux = (first_aux..shape.aux()).filter(move |&i| density.is_none_or(|d| d.aux().bits().get(i)));
-        piece.zip(inputs.map(|i| Value::Wide(&witness.inputs()[i])).chain(aux.map(|i| witness.value(i))))
-    }
 }
