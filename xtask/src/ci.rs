@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::shell::{cargo, run as shell};
 
 /// The features of the `precast` crate. Every subset must build.
-const FEATURES: [&str; 2] = ["cli", "cuda-supraseal"];
+const FEATURES: [&str; 3] = ["cli", "cuda", "cuda-supraseal"];
 
 pub(crate) fn run() -> Result<()> {
     shell(&mut cargo("fmt --all --check"))?;

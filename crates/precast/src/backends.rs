@@ -35,6 +35,14 @@ const BUILT_IN: &[Entry] = &[
         open: |ordinal, limit| Ok(Box::new(precast_cuda::CudaBackend::open(ordinal, limit)?)),
         fixed_base: |ordinal| Ok(Arc::new(precast_cuda::CudaFixedBase::open(ordinal)?)),
     },
+    #[cfg(feature = "cuda")]
+    Entry {
+        name: "cuda",
+        architectures: precast_ecgpu::architectures,
+        devices: || Ok((0..).zip(precast_ecgpu::device_memories()?).collect()),
+        open: |ordinal, limit| Ok(Box::new(precast_ecgpu::EcGpuBackend::open(ordinal, limit)?)),
+        fixed_base: |_| Ok(Arc::new(CpuFixedBase::new())),
+    },
     Entry {
         name: "cpu",
         architectures: || std::env::consts::ARCH,

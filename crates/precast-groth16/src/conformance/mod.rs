@@ -4,11 +4,13 @@
 
 mod circuit;
 mod fixture;
+mod primitives;
 
 use std::fmt;
 
 pub use circuit::{Family, RandomCircuit};
 pub use fixture::{Case, Fixture, RowSource};
+pub use primitives::{Primitives, Transform};
 
 use crate::{Backend, BatchId, KeyClass, KeyId, MAX_BATCH, ProverError, Step, run};
 

@@ -9,6 +9,8 @@ mod fixed_base;
 mod msm;
 mod ntt;
 mod partition;
+#[cfg(any(test, feature = "conformance"))]
+mod primitives;
 
 pub use backend::CpuBackend;
 pub use fixed_base::CpuFixedBase;
