@@ -11,6 +11,7 @@ pub(crate) fn run() -> Result<()> {
     shell(&mut cargo("fmt --all --check"))?;
     shell(&mut cargo("test --workspace --locked"))?;
     lint("--workspace")?;
+    lint("-p precast --features=equivalence")?;
     for subset in 0..1 << FEATURES.len() {
         let features: Vec<_> =
             (0..FEATURES.len()).filter(|i| subset >> i & 1 == 1).map(|i| FEATURES[i]).collect();

@@ -1,6 +1,7 @@
 //! Project automation: `cargo xtask`.
 
 mod ci;
+mod equivalence;
 mod kernels;
 mod shell;
 
@@ -17,6 +18,8 @@ enum Task {
     Kernels(kernels::Args),
     /// Run the tests, the formatter and the linter, over every feature set
     Ci,
+    /// Check that all backends agree, or build the binary that does
+    Equivalence(equivalence::Args),
     /// Time a circuit's fast witnesses, and compare every value with the stock gadgets'
     Witnesses {
         /// The circuit and options, such as `porep-32g --partitions 2`
@@ -29,6 +32,7 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Kernels(args) => kernels::run(&args),
         Task::Ci => ci::run(),
+        Task::Equivalence(args) => equivalence::run(&args),
         Task::Witnesses { args } => shell::run(
             shell::cargo("run --release -p precast-filecoin --example witness_check --").args(args),
         ),

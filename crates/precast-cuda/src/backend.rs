@@ -18,7 +18,7 @@ pub struct CudaBackend {
     batches: BTreeMap<BatchId, Batch>,
     started: u64,
     residency: Residency,
-    uploader: Uploader,
+    pub(crate) uploader: Uploader,
     gpu: Arc<Gpu>,
     tuning: Tuning,
 }

@@ -12,6 +12,8 @@ mod key;
 mod msm;
 mod ntt;
 mod points;
+#[cfg(feature = "conformance")]
+mod primitives;
 mod residency;
 mod rows;
 mod tuning;

@@ -4,6 +4,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use precast_filecoin::CircuitId;
+#[cfg(not(feature = "equivalence"))]
+use precast_groth16::Backend as Opened;
+#[cfg(feature = "equivalence")]
+use precast_groth16::conformance::{Primitives as Opened, equivalence::Open};
 use precast_groth16::{Backend, CpuBackend, CpuFixedBase, FixedBase, ProverError};
 
 /// Every backend's name, whether or not it is built in. A GPU backend's name is also its feature.
@@ -19,7 +23,7 @@ struct Entry {
     architectures: fn() -> &'static str,
     devices: fn() -> Fallible<Vec<Device>>,
     /// Opens the device with this ordinal, within a limit on its memory.
-    open: fn(u32, Option<u64>) -> Fallible<Box<dyn Backend>>,
+    open: fn(u32, Option<u64>) -> Fallible<Box<dyn Opened>>,
     fixed_base: fn(u32) -> Fallible<Arc<dyn FixedBase>>,
 }
 
@@ -115,9 +119,17 @@ impl Choice {
                 1 => cap,
                 workers => Some(cap.unwrap_or(memory).min(memory) / workers),
             };
-            (self.entry.open)(ordinal, limit).with_context(|| format!("{} device {ordinal}", self.name()))
+            let opened = (self.entry.open)(ordinal, limit);
+            Ok(opened.with_context(|| format!("{} device {ordinal}", self.name()))? as Box<dyn Backend>)
         };
         self.devices.iter().map(open).collect()
+    }
+
+    /// Opens the first device for the equivalence suite, within `cap` unless the suite sets a limit.
+    #[cfg(feature = "equivalence")]
+    pub(crate) fn primitives(&self, cap: Option<u64>) -> Open {
+        let (open, ordinal) = (self.entry.open, self.devices[0].0);
+        Box::new(move |limit| open(ordinal, limit.or(cap)))
     }
 
     /// The multiplier for development parameters, on the first device.

@@ -2,6 +2,8 @@
 
 pub(crate) mod bench;
 pub(crate) mod demo;
+#[cfg(feature = "equivalence")]
+pub(crate) mod equivalence;
 pub(crate) mod params;
 pub(crate) mod prove;
 #[cfg(feature = "server")]

@@ -42,6 +42,9 @@ enum Command {
     /// Show the devices, queue and memory of the daemon at --addr, or at 127.0.0.1:9820
     #[cfg(feature = "server")]
     Status(commands::remote::Daemon),
+    /// Check that the backends agree, stage by stage and on whole proofs
+    #[cfg(feature = "equivalence")]
+    Equivalence(commands::equivalence::Args),
     /// Manage parameter files
     #[command(subcommand)]
     Params(params::Command),
@@ -66,6 +69,8 @@ fn run(Cli { command, options }: Cli) -> anyhow::Result<()> {
         Command::Serve(args) => commands::serve::run(args, options),
         #[cfg(feature = "server")]
         Command::Status(daemon) => daemon.status(&options),
+        #[cfg(feature = "equivalence")]
+        Command::Equivalence(args) => commands::equivalence::run(&args, &options),
         Command::Params(command) => params::run(&command, &options),
         Command::Stock(command) => stock::run(&command),
     }

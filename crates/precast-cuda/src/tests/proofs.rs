@@ -1,5 +1,6 @@
 //! The suite that every backend runs.
 
+use precast_groth16::conformance::equivalence::{Open, Suite};
 use precast_groth16::conformance::{self, Family, RandomCircuit, RowSource};
 
 use super::{Platform, SMALL};
@@ -30,6 +31,18 @@ fn aborts_and_refusals(platform: &Platform) {
     let mut backend = platform.backend(None, SMALL);
     conformance::check_abort(&mut backend).unwrap();
     conformance::check_refusals(&mut backend).unwrap();
+}
+
+#[test]
+#[ignore = "repeats the tests above; it checks this crate's side of the equivalence suite"]
+fn equivalence_on_the_emulator() {
+    let open: Open =
+        Box::new(|limit| Ok(Box::new(Platform::emulated(&super::emulator(1)).backend(limit, SMALL))));
+    let mut print = |line: &str| println!("{line}");
+    let mut suite = Suite::new(vec![("emulated", Ok(open))], &mut print);
+    suite.check_stages(false).unwrap();
+    let findings = suite.finish();
+    assert!(findings.differences.is_empty() && findings.skipped.is_empty(), "{findings:#?}");
 }
 
 #[test]

@@ -115,6 +115,10 @@ impl Case {
 
     /// Names the first sum of `outcome` that is wrong.
     pub fn compare(&self, outcome: &Outcome) -> Result<(), Failure> {
+        self.compare_over(&Query::ALL, outcome)
+    }
+
+    pub(super) fn compare_over(&self, queries: &[Query], outcome: &Outcome) -> Result<(), Failure> {
         if outcome.sums.len() != self.expected.len() {
             return Err(self.failure(format_args!("got the sums of {} partitions", outcome.sums.len())));
         }
@@ -126,8 +130,7 @@ impl Case {
                 found.b1 == expected.b1,
                 found.b2 == expected.b2,
             ];
-            let wrong: Vec<_> =
-                Query::ALL.into_iter().zip(same).filter(|pair| !pair.1).map(|p| p.0).collect();
+            let wrong: Vec<_> = queries.iter().filter(|&&query| !same[query as usize]).collect();
             if !wrong.is_empty() {
                 return Err(self.failure(format_args!("partition {partition} has wrong sums over {wrong:?}")));
             }

@@ -3,6 +3,7 @@
 //! Its circuits have a few thousand rows at most. [`check_circuit`] takes one of any size.
 
 mod circuit;
+pub mod equivalence;
 mod fixture;
 mod primitives;
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use indicatif::HumanBytes;
 use precast_filecoin::CircuitId;
 use precast_groth16::FixedBase;
-use precast_pce::Cache;
+use precast_pce::{Cache, Pce};
 use serde_json::json;
 
 use crate::options::Options;
@@ -54,6 +54,14 @@ pub(crate) fn run(command: &Command, options: &Options) -> Result<()> {
     Ok(())
 }
 
+/// The circuit's compiled form, through the cache if there is one.
+pub(crate) fn compile(circuit: CircuitId, options: &Options) -> Result<Pce> {
+    Ok(match options.cache_dir() {
+        Some(folder) => Cache::new(folder).get_or_record(&circuit.identifier(), || circuit.record()),
+        None => circuit.record(),
+    }?)
+}
+
 /// Writes one circuit's development parameters, and leaves its compiled form in the cache.
 pub(crate) fn generate(
     circuit: CircuitId,
@@ -63,10 +71,7 @@ pub(crate) fn generate(
 ) -> Result<()> {
     let pce = stages.time("compile", || {
         let _spinner = output::spinner(format_args!("compiling {circuit}"));
-        match options.cache_dir() {
-            Some(folder) => Cache::new(folder).get_or_record(&circuit.identifier(), || circuit.record()),
-            None => circuit.record(),
-        }
+        compile(circuit, options)
     })?;
     let bar = output::bar(format_args!("generating {circuit} parameters"));
     let progress = |done, total| {
