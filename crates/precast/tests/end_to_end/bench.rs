@@ -11,7 +11,10 @@ fn a_benchmark_reports_every_figure_and_has_its_proofs_judged() {
     for figure in figures.split(' ') {
         assert!(result[figure].as_f64().is_some_and(|value| value > 0.0), "{figure} in {result}");
     }
-    assert!(result["stages"]["prove.device.msm_h"].as_f64() < result["latency_seconds"].as_f64());
+    assert!(
+        result["stages"]["prove.device.msm_h"].as_f64().unwrap()
+            < result["latency_seconds"].as_f64().unwrap()
+    );
     assert!(result["host_peak_bytes"].as_u64() > result["pce_size_bytes"].as_u64());
     assert!(String::from_utf8(rig.read("trace.json")).unwrap().contains("msm_h"));
 }
