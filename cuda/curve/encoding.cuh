@@ -47,7 +47,7 @@ struct Decode {
     INLINE void operator()(u32 i) const {
         Affine<F> p = points[i], bare = p;
         flags(bare.x) ^= INFINITY_FLAG;
-        if (bare.x.is_zero() && bare.y.is_zero()) {
+        if (bare.x.is_null() && bare.y.is_null()) {
             points[i] = bare;
             return;
         }

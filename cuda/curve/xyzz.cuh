@@ -9,7 +9,7 @@ struct Affine {
     F x, y;
 
     /// Both groups have odd order, so no other point has y = 0.
-    INLINE bool is_infinity() const { return y.is_zero(); }
+    INLINE bool is_infinity() const { return y.is_null(); }
 };
 
 /// The point (x / zz, y / zzz), where zz^3 = zzz^2. Zeroed memory is infinity.
@@ -19,7 +19,7 @@ struct Xyzz {
 
     static INLINE Xyzz infinity() { return {}; }
 
-    INLINE bool is_infinity() const { return zz.is_zero(); }
+    INLINE bool is_infinity() const { return zz.is_null(); }
 
     /// Adds any affine point (madd-2008-s). This is the inner loop of every sum.
     INLINE void add(const Affine<F>& b) {
@@ -51,9 +51,10 @@ struct Xyzz {
 
     /// Doubles any point (dbl-2008-s-1).
     OUTLINE void double_in_place() {
+        if (is_infinity()) return;
         F u = y + y, v = u.squared(), w = u * v, s = x * v, xx = x.squared(), m = xx + xx + xx;
         x = m.squared() - s - s;
-        y = F::sum_of_products(m, s - x, w, -y);
+        y = F::difference_of_products(m, s - x, w, y);
         zz = zz * v;
         zzz = zzz * w;
     }
@@ -67,7 +68,7 @@ struct Xyzz {
         zzz = zzz * ppp;
         F q = x * pp;
         x = r.squared() - ppp - q - q;
-        y = F::sum_of_products(r, q - x, ppp, -y);
+        y = F::difference_of_products(r, q - x, ppp, y);
     }
 
     /// Adds this point itself if `r` is zero, else its opposite. The call gets a copy, because a point

@@ -1,10 +1,10 @@
-// The two prime fields of BLS12-381, in the representation that blst uses.
+// The two prime fields of BLS12-381, with the limbs and the Montgomery radix that blst uses.
 #pragma once
 #include "montgomery.cuh"
 
 /// The field of coordinates: 381 bits.
 struct BaseField {
-    static constexpr int N = 12;
+    static constexpr int N = 12, SPARE_BITS = 3;
     /// -1 / modulus, mod 2^32.
     static constexpr u32 INVERSE = 0xfffcfffd;
 
@@ -32,7 +32,7 @@ struct BaseField {
 
 /// The field of witnesses and exponents: 255 bits.
 struct ScalarField {
-    static constexpr int N = 8;
+    static constexpr int N = 8, SPARE_BITS = 1;
     /// -1 / modulus, mod 2^32.
     static constexpr u32 INVERSE = 0xffffffff;
 

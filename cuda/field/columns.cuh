@@ -6,37 +6,28 @@
 ///
 /// The 64-bit products of one word with a number's even limbs do not overlap, nor do those with its odd
 /// limbs. Kept apart, each half of a row is a single carry chain of wide multiply-adds.
-template <class Field>
+template <int N>
 struct Columns {
-    static constexpr int N = Field::N;
     u32 even[N] = {}, odd[N] = {};
     Chain chain;
 
     /// Adds `word` times the limbs of `a` from `first` up. `shifted` takes the carry that `shift` left.
     INLINE void add_row(const u32* a, u32 word, bool shifted, int first = 0) {
-        add_chains(shifted, first, [&](u32& low, u32& high, int j, bool linked) {
-            chain.multiply_add(low, high, a[j], word, linked);
-        });
+        add_odd(a, word, first, shifted);
+        add_even(a, word, first, false);
     }
 
-    /// Adds the multiple of the modulus that clears the lowest word.
-    INLINE void cancel_low_word(bool shifted) {
-        // The scalar field's two lowest limbs are 1 and 2^32 - 1, so m is the word's negative and needs no
-        // multiplier for them. Negating through the chain also stops the assembler from folding the sign
-        // into the other products, which would split each into two instructions.
-        constexpr bool SPECIAL = Field::INVERSE == ~0u;
-        u32 word = even[0], m = SPECIAL ? chain.sub(0, word, false) : word * Field::INVERSE;
-        u32 m_high = SPECIAL ? chain.sub(m, 0, true) : 0;
-        add_chains(shifted, 0, [&](u32& low, u32& high, int j, bool linked) {
-            u32 limb = Field::modulus(j);
-            if (!SPECIAL || (limb != 1 && limb != ~0u)) return chain.multiply_add(low, high, limb, m, linked);
-            low = chain.add(low, limb == 1 ? m : word, linked);
-            high = chain.add(high, limb == 1 ? 0 : m_high, true);
-        });
+    /// Adds the lowest word times `a`, whose lowest limbs are 2^32 - 1 and 0. That just moves the word up
+    /// one place, and saves two of the row's products.
+    INLINE void add_row_of_lowest_word(const u32* a) {
+        u32 word = even[0];
+        add_odd(a, word, 2, false);
+        even[1] = chain.add(even[1], word, false);
+        add_even(a, word, 2, true);
     }
 
-    /// Drops the lowest word, which is zero. The halves change roles, which costs only a renaming of
-    /// registers. The next call must have `shifted` set.
+    /// Drops the lowest word, which has been cancelled. The halves change roles, which costs only a
+    /// renaming of registers. The next call must be `add_row` with `shifted` set.
     INLINE void shift() {
         u32 spill = even[1];
         UNROLL for (int i = 0; i < N; i++) {
@@ -47,28 +38,28 @@ struct Columns {
         even[0] = chain.add(even[0], spill, false);
     }
 
-    /// Drops the lowest word, which is zero, and joins the halves.
+    /// Drops the lowest word, which has been cancelled, and joins the halves.
     INLINE void finish(u32* out) {
         UNROLL for (int i = 0; i < N; i++) out[i] = chain.add(odd[i], i + 1 < N ? even[i + 1] : 0, i > 0);
     }
 
   private:
-    template <class Step>
-    INLINE void add_chains(bool shifted, int first, Step step) {
-        bool linked = shifted;
+    INLINE void add_odd(const u32* a, u32 word, int first, bool linked) {
         UNROLL for (int j = 1; j < N; j += 2) {
             if (j >= first) {
-                step(odd[j - 1], odd[j], j, linked);
+                chain.multiply_add(odd[j - 1], odd[j], a[j], word, linked);
                 linked = true;
             } else if (linked) {
                 odd[j - 1] = chain.add(odd[j - 1], 0, true);
                 odd[j] = chain.add(odd[j], 0, true);
             }
         }
-        linked = false;
+    }
+
+    INLINE void add_even(const u32* a, u32 word, int first, bool linked) {
         UNROLL for (int j = 0; j < N; j += 2) {
             if (j < first) continue;
-            step(even[j], even[j + 1], j, linked);
+            chain.multiply_add(even[j], even[j + 1], a[j], word, linked);
             linked = true;
         }
         if (linked) odd[N - 1] = chain.add(odd[N - 1], 0, true);

@@ -13,6 +13,7 @@ struct Fp2 {
     static INLINE Fp2 zero() { return {}; }
     static INLINE Fp2 one() { return {Fp::one(), Fp::zero()}; }
 
+    INLINE bool is_null() const { return c0.is_null() && c1.is_null(); }
     INLINE bool is_zero() const { return c0.is_zero() && c1.is_zero(); }
     INLINE Fp2 operator+(const Fp2& b) const { return {c0 + b.c0, c1 + b.c1}; }
     INLINE Fp2 operator-(const Fp2& b) const { return {c0 - b.c0, c1 - b.c1}; }
@@ -20,18 +21,19 @@ struct Fp2 {
 
     /// Four products and two reductions cost what Karatsuba's three of each do, with no temporaries.
     INLINE Fp2 operator*(const Fp2& b) const {
-        return {called_sum_of_products(c0, b.c0, -c1, b.c1), called_sum_of_products(c0, b.c1, c1, b.c0)};
+        return {called_sum_of_products(c0, b.c0, c1.complement(), b.c1),
+                called_sum_of_products(c0, b.c1, c1, b.c0)};
     }
 
     INLINE Fp2 squared() const { return {called_product(c0 + c1, c0 - c1), called_product(c0 + c0, c1)}; }
 
-    static INLINE Fp2 sum_of_products(const Fp2& a, const Fp2& b, const Fp2& c, const Fp2& d) {
-        return a * b + c * d;
+    static INLINE Fp2 difference_of_products(const Fp2& a, const Fp2& b, const Fp2& c, const Fp2& d) {
+        return a * b - c * d;
     }
 
     /// The conjugate over the norm.
     INLINE Fp2 inverse() const {
         Fp scale = called_sum_of_products(c0, c0, c1, c1).inverse();
-        return {called_product(c0, scale), called_product(-c1, scale)};
+        return {called_product(c0, scale), called_product(c1.complement(), scale)};
     }
 };

@@ -8,10 +8,14 @@ struct Integer {
     u32 limb[N];
 };
 
-/// `x R mod p`, always fully reduced. The modulus must leave the top bit of its last limb clear.
+/// `x R mod p`. The modulus must leave the top bit of its last limb clear.
+///
+/// With three bits to spare a field is lazy: its elements are below 2p rather than p. A product of two such,
+/// or a sum of two products, is then in range with no final subtraction.
 template <class Field>
 struct alignas(16) Montgomery {
     static constexpr int N = Field::N;
+    static constexpr bool LAZY = Field::SPARE_BITS >= 3;
     u32 limb[N];
 
     static INLINE Montgomery zero() { return {}; }
@@ -29,6 +33,7 @@ struct alignas(16) Montgomery {
         return chain.borrow_mask() != 0;
     }
 
+    /// `x` must be below the modulus.
     static INLINE Montgomery from_integer(const Integer<N>& x) {
         Montgomery plain, r_squared;
         UNROLL for (int i = 0; i < N; i++) {
@@ -39,29 +44,37 @@ struct alignas(16) Montgomery {
     }
 
     INLINE Integer<N> to_integer() const {
-        Columns<Field> sum;
-        UNROLL for (int i = 0; i < N; i++) sum.even[i] = limb[i];
-        UNROLL for (int i = 0; i < N; i++) {
-            if (i > 0) sum.shift();
-            sum.cancel_low_word(i > 0);
-        }
-        // (x + m p) / R < p, since x < p and m < R.
+        // Only the first row holds anything; the others pass the shift's carry on.
+        Montgomery plain = reduce_rows([&](Columns<N>& sum, int i) { sum.add_row(limb, 1, i > 0, i > 0 ? N : 0); });
+        bool zero = LAZY && plain.is_zero();
         Integer<N> x;
-        sum.finish(x.limb);
+        UNROLL for (int i = 0; i < N; i++) x.limb[i] = zero ? 0 : plain.limb[i];
         return x;
     }
 
-    INLINE bool is_zero() const {
+    /// Whether every limb is zero. A lazy field has a second zero, p, so this suits only values that
+    /// were set to `zero()` or else are not zero at all.
+    INLINE bool is_null() const {
         u32 any = 0;
         UNROLL for (int i = 0; i < N; i++) any |= limb[i];
         return any == 0;
     }
 
+    INLINE bool is_zero() const {
+        if (limb[0] != 0 && limb[0] != Field::modulus(0)) return false;
+        u32 differs = 0;
+        UNROLL for (int i = 0; i < N; i++) differs |= limb[i] ^ Field::modulus(i);
+        return differs == 0 || is_null();
+    }
+
     INLINE Montgomery operator+(const Montgomery& b) const {
-        Montgomery r;
+        Montgomery sum, r;
         Chain chain;
-        UNROLL for (int i = 0; i < N; i++) r.limb[i] = chain.add(limb[i], b.limb[i], i > 0);
-        return r.reduced_once();
+        UNROLL for (int i = 0; i < N; i++) sum.limb[i] = chain.add(limb[i], b.limb[i], i > 0);
+        UNROLL for (int i = 0; i < N; i++) r.limb[i] = chain.sub(sum.limb[i], bound(i), i > 0);
+        bool in_range = chain.borrow_mask() != 0;
+        UNROLL for (int i = 0; i < N; i++) r.limb[i] = in_range ? sum.limb[i] : r.limb[i];
+        return r;
     }
 
     INLINE Montgomery operator-(const Montgomery& b) const {
@@ -69,21 +82,34 @@ struct alignas(16) Montgomery {
         Chain chain;
         UNROLL for (int i = 0; i < N; i++) r.limb[i] = chain.sub(limb[i], b.limb[i], i > 0);
         u32 mask = chain.borrow_mask();
-        UNROLL for (int i = 0; i < N; i++) r.limb[i] = chain.add(r.limb[i], Field::modulus(i) & mask, i > 0);
+        UNROLL for (int i = 0; i < N; i++) chain.add_if(mask, r.limb[i], bound(i), i > 0);
         return r;
     }
 
-    INLINE Montgomery operator-() const { return zero() - *this; }
+    INLINE Montgomery operator-() const {
+        Montgomery r = complement();
+        bool null = is_null();
+        UNROLL for (int i = 0; i < N; i++) r.limb[i] = null ? 0 : r.limb[i];
+        return r;
+    }
+
+    /// The negative, except that it may equal the bound. It will do as a factor, and as nothing else.
+    INLINE Montgomery complement() const {
+        Montgomery r;
+        Chain chain;
+        UNROLL for (int i = 0; i < N; i++) r.limb[i] = chain.sub(bound(i), limb[i], i > 0);
+        return r;
+    }
 
     INLINE Montgomery operator*(const Montgomery& b) const {
-        return reduce_rows([&](Columns<Field>& sum, int i) { sum.add_row(limb, b.limb[i], i > 0); });
+        return reduce_rows([&](Columns<N>& sum, int i) { sum.add_row(limb, b.limb[i], i > 0); });
     }
 
     /// The square, with each mixed product computed once: row `i` multiplies limb `i` by itself and by
     /// twice the limbs above it.
     INLINE Montgomery squared() const {
-        static_assert(N == 12, "needs two spare bits in the modulus");
-        return reduce_rows([&](Columns<Field>& sum, int i) {
+        static_assert(LAZY, "the running sum needs the spare bits");
+        return reduce_rows([&](Columns<N>& sum, int i) {
             u32 row[N] = {};
             UNROLL for (int j = 0; j < N; j++) {
                 if (j == i) row[j] = limb[j];
@@ -96,16 +122,22 @@ struct alignas(16) Montgomery {
     /// `a b + c d`, with one reduction for both products.
     static INLINE Montgomery sum_of_products(const Montgomery& a, const Montgomery& b, const Montgomery& c,
                                              const Montgomery& d) {
-        static_assert(N == 12, "needs two spare bits in the modulus");
-        return reduce_rows([&](Columns<Field>& sum, int i) {
+        static_assert(LAZY, "the running sum needs the spare bits");
+        return reduce_rows([&](Columns<N>& sum, int i) {
             sum.add_row(a.limb, b.limb[i], i > 0);
             sum.add_row(c.limb, d.limb[i], false);
         });
     }
 
+    /// `a b - c d`.
+    static INLINE Montgomery difference_of_products(const Montgomery& a, const Montgomery& b, const Montgomery& c,
+                                                    const Montgomery& d) {
+        return sum_of_products(a, b, c, d.complement());
+    }
+
     /// `x^(p - 2)`: the inverse, or zero for zero.
     OUTLINE Montgomery inverse() const {
-        static_assert(N == 12, "subtracts 2 from the lowest limb alone");
+        static_assert(Field::INVERSE != ~0u, "2 is taken from the lowest limb alone");
         Montgomery x = *this, r = one();
         NO_UNROLL for (int i = N - 1; i >= 0; i--) {
             u32 exponent = Field::modulus(i) - (i == 0 ? 2 : 0);
@@ -118,28 +150,30 @@ struct alignas(16) Montgomery {
     }
 
   private:
+    /// The multiple of the modulus that every element is below.
+    static INLINE u32 bound(int i) {
+        return LAZY ? Field::modulus(i) << 1 | (i > 0 ? Field::modulus(i - 1) >> 31 : 0) : Field::modulus(i);
+    }
+
     /// Interleaves the rows that `add_row(sum, i)` adds with their reduction (Koc, Acar and Kaliski's
     /// coarsely integrated operand scanning).
     template <class AddRow>
     static INLINE Montgomery reduce_rows(AddRow add_row) {
-        Columns<Field> sum;
+        static_assert(LAZY || Field::INVERSE == ~0u, "a field is lazy, or has the scalar field's low limbs");
+        Columns<N> sum;
+        Montgomery r, multiples;
+        u32 row[N];
+        UNROLL for (int i = 0; i < N; i++) row[i] = LAZY ? Field::modulus(i) : ~Field::modulus(i) + (i == 0);
         UNROLL for (int i = 0; i < N; i++) {
             if (i > 0) sum.shift();
             add_row(sum, i);
-            sum.cancel_low_word(false);
+            multiples.limb[i] = sum.even[0];
+            if (LAZY) sum.add_row(row, sum.even[0] * Field::INVERSE, false);
+            else sum.add_row_of_lowest_word(row);
         }
-        Montgomery r;
         sum.finish(r.limb);
-        return r.reduced_once();
-    }
-
-    /// Reduces a value below twice the modulus.
-    INLINE Montgomery reduced_once() const {
-        Montgomery r;
-        Chain chain;
-        UNROLL for (int i = 0; i < N; i++) r.limb[i] = chain.sub(limb[i], Field::modulus(i), i > 0);
-        bool was_reduced = chain.borrow_mask() != 0;
-        UNROLL for (int i = 0; i < N; i++) r.limb[i] = was_reduced ? limb[i] : r.limb[i];
-        return r;
+        // Where p = 1 - 2^32 mod 2^64, the rows added multiples of R - p rather than of p. Taking the
+        // multiples of R out again leaves a value between -p and p.
+        return LAZY ? r : r - multiples;
     }
 };

@@ -16,7 +16,7 @@ struct ProbeField {
         // The scalar field has no spare bits for the other three, and no kernel needs them.
         if constexpr (sizeof(F) != sizeof(Fr)) {
             out[3] = a.squared();
-            out[4] = F::sum_of_products(a, b, b, b);
+            out[4] = F::difference_of_products(a, b, b, -b);
             out[5] = a.inverse();
         }
     }

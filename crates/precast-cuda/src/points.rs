@@ -54,7 +54,8 @@ impl Curve for G1Projective {
     const NORMALIZE: Kernel = kernels::NORMALIZE_G1;
 
     fn base(l: [u64; 6]) -> Fp {
-        blst_fp { l }.into()
+        // A device's limbs may hold the value plus p. blst's product is fully reduced.
+        Fp::from(blst_fp { l }) * Fp::ONE
     }
 
     fn limbs(base: Fp) -> [u64; 6] {

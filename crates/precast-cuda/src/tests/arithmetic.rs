@@ -33,11 +33,12 @@ fn edge_values<F: Field, const N: usize>(from_limbs: impl Fn([u64; N]) -> F) -> 
     values
 }
 
-fn probe<F: Field, L: Pod + PartialEq>(
+fn probe<F: Field, L: Pod>(
     platform: &Platform,
     name: &'static CStr,
     values: &[F],
     limbs: fn(F) -> L,
+    value: fn(L) -> F,
 ) {
     let mut uploader = platform.uploader();
     let pairs: Vec<_> = values.iter().flat_map(|&a| values.iter().map(move |&b| [a, b])).collect();
@@ -50,19 +51,31 @@ fn probe<F: Field, L: Pod + PartialEq>(
     for (&[a, b], found) in pairs.iter().zip(gpu.download(results.span().cast::<[L; 6]>()).unwrap()) {
         let expected = [a + b, a - b, a * b, a.square(), a * b + b * b, a.invert().unwrap_or(F::ZERO)];
         for i in 0..operations {
-            assert!(found[i] == limbs(expected[i]), "{name:?}: operation {i} of {a:?} and {b:?}");
+            assert!(value(found[i]) == expected[i], "{name:?}: operation {i} of {a:?} and {b:?}");
         }
     }
 }
 
+/// The larger of the two forms that a coordinate may have on a device.
+fn plus_modulus(x: Fp) -> [u64; 6] {
+    let (x, modulus, mut carry) = (G1::limbs(x), bytemuck::cast::<_, [u64; 6]>(Fp::char()), false);
+    std::array::from_fn(|i| {
+        let sum;
+        (sum, carry) = x[i].carrying_add(modulus[i], carry);
+        sum
+    })
+}
+
 fn fields_agree_with_blstrs(platform: &Platform) {
-    probe(platform, PROBES[0], &edge_values(|l| Scalar::from(blst_fr { l })), fr);
+    probe(platform, PROBES[0], &edge_values(|l| Scalar::from(blst_fr { l })), fr, |l| blst_fr { l }.into());
     let base: Vec<Fp> = edge_values(G1::base);
-    probe(platform, PROBES[1], &base, G1::limbs);
+    probe(platform, PROBES[1], &base, G1::limbs, G1::base);
+    probe(platform, PROBES[1], &base, plus_modulus, G1::base);
     let mixed = |(i, &c0): (usize, &Fp)| Fp2::new(c0, base[i * i % base.len()]);
     let extension: Vec<_> =
         base.iter().enumerate().map(mixed).chain([Fp2::ONE, Fp2::new(Fp::ZERO, Fp::ONE)]).collect();
-    probe(platform, PROBES[2], &extension, G2::limbs);
+    probe(platform, PROBES[2], &extension, G2::limbs, G2::base);
+    probe(platform, PROBES[2], &extension, |x| [x.c0(), x.c1()].map(plus_modulus), G2::base);
 }
 
 fn generators_multiply_as_in_blstrs(platform: &Platform) {
@@ -93,15 +106,16 @@ fn decode<C: Curve>(platform: &Platform, encode: fn(C) -> Vec<u8>) {
         let gpu = uploader.gpu();
         gpu.launch(C::DECODE, 1, Decode { points: point.span().ptr(), damaged: damaged.span().ptr() })
             .unwrap();
-        (gpu.download(damaged.span()).unwrap() == [0; 4]).then(|| gpu.download(point.span()).unwrap())
+        (gpu.download(damaged.span()).unwrap() == [0; 4])
+            .then(|| gpu.download(point.span().cast::<Affine<C>>()).unwrap()[0])
     };
     for point in [C::identity(), C::generator(), C::random(rng(2))] {
         let bytes = encode(point);
-        assert_eq!(run(&bytes).unwrap(), bytemuck::bytes_of::<Affine<C>>(&point.to_device()));
+        assert_eq!(run(&bytes).unwrap().map(C::base), point.to_device().map(C::base));
         for (byte, bit) in [(0, 0x80), (0, 0x40), (0, 0x20), (17, 1), (bytes.len() - 1, 1)] {
             let mut damaged = bytes.clone();
             damaged[byte] ^= bit;
-            assert_eq!(run(&damaged), None, "bit {bit:#x} of byte {byte} of {point:?}");
+            assert!(run(&damaged).is_none(), "bit {bit:#x} of byte {byte} of {point:?}");
         }
     }
 }
