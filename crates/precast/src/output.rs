@@ -9,12 +9,17 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Map, Value};
 use tracing_subscriber::EnvFilter;
 
+const STOCK_WARNINGS_ONLY: &str = ",storage_proofs=warn,filecoin_proofs=warn,bellperson=warn";
+
 /// What to log: warnings, unless `RUST_LOG` or `level` says otherwise.
 pub(crate) fn log_filter(level: Option<&str>) -> EnvFilter {
     // A command prints its job's failure itself, so the engine's line about it is left out.
     let level = level.unwrap_or("warn,precast_engine[{job}]=off");
     let from_env = std::env::var("RUST_LOG").ok().filter(|filter| !filter.is_empty());
-    EnvFilter::builder().parse_lossy(from_env.as_deref().unwrap_or(level))
+    let filter = from_env.as_deref().unwrap_or(level);
+    // At `info` the stock crates write a line whenever a circuit is so much as named.
+    let quiet = if filter.eq_ignore_ascii_case("info") { STOCK_WARNINGS_ONLY } else { "" };
+    EnvFilter::builder().parse_lossy(format!("{filter}{quiet}"))
 }
 
 /// Logs to standard error.

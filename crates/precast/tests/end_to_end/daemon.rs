@@ -24,11 +24,15 @@ impl Daemon {
         Self { process, log }
     }
 
-    /// Reads the log, every line of which must be JSON, up to a message that has `text` in it.
+    /// Reads the log, every line of which must be ours and JSON, up to a message that has `text` in it.
     fn logs(&mut self, text: &str) -> Value {
         let parse = |line: String| serde_json::from_str::<Value>(&line).expect(&line);
         let mut entries = self.log.by_ref().map(|line| parse(line.unwrap()));
-        entries.find(|entry| entry["message"].as_str().unwrap().contains(text)).expect(text)
+        let is_wanted = |entry: &Value| {
+            assert!(entry["target"].as_str().unwrap().starts_with("precast"), "a library is noisy: {entry}");
+            entry["message"].as_str().unwrap().contains(text)
+        };
+        entries.find(is_wanted).expect(text)
     }
 
     fn signal(&self, name: &str) {
@@ -76,10 +80,10 @@ fn a_second_signal_cuts_the_drain_short() {
     let rig = Rig::window_post();
     let mut daemon = Daemon::start(&rig, "--json");
     daemon.logs("serving");
-    // Opening a pipe that nobody writes to never ends, so neither does the job.
-    let params = rig.params().params_path("wpost-2k".parse().unwrap());
-    std::fs::remove_file(&params).unwrap();
-    assert!(Command::new("mkfifo").arg(params).status().unwrap().success());
+    // With a pipe that nobody writes to in place of its compiled circuit, the job never ends.
+    let compiled = std::fs::read_dir(rig.path("cache")).unwrap().next().unwrap().unwrap().path();
+    std::fs::remove_file(&compiled).unwrap();
+    assert!(Command::new("mkfifo").arg(compiled).status().unwrap().success());
     let mut prove = rig.command(&format!("prove wpost.json --addr {SOCKET} --out late.proof"));
     let mut caller = prove.stderr(Stdio::null()).spawn().unwrap();
     while rig.succeeds(&format!("status --addr {SOCKET}"))["queues"][2]["pending"] == 0 {
