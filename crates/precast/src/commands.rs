@@ -2,6 +2,7 @@
 
 pub(crate) mod bench;
 pub(crate) mod demo;
+pub(crate) mod doctor;
 #[cfg(feature = "equivalence")]
 pub(crate) mod equivalence;
 pub(crate) mod params;

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::commands::{bench, demo, params, prove, sample, verify};
+use crate::commands::{bench, demo, doctor, params, prove, sample, verify};
 use crate::options::Options;
 
 /// A fast Groth16 prover for Filecoin.
@@ -45,6 +45,8 @@ enum Command {
     /// Check that the backends agree, stage by stage and on whole proofs
     #[cfg(feature = "equivalence")]
     Equivalence(commands::equivalence::Args),
+    /// Check the devices, memory, parameters and cache, and say what to fix
+    Doctor,
     /// Manage parameter files
     #[command(subcommand)]
     Params(params::Command),
@@ -71,6 +73,7 @@ fn run(Cli { command, options }: Cli) -> anyhow::Result<()> {
         Command::Status(daemon) => daemon.status(&options),
         #[cfg(feature = "equivalence")]
         Command::Equivalence(args) => commands::equivalence::run(&args, &options),
+        Command::Doctor => doctor::run(&options),
         Command::Params(command) => params::run(&command, &options),
         Command::Stock(command) => stock::run(&command),
     }

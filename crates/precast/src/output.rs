@@ -73,6 +73,11 @@ pub(crate) fn bar(message: impl Display) -> ProgressBar {
     progress("{spinner} {msg} [{bar:30}] {percent}% {elapsed}", message)
 }
 
+/// For work that is counted in bytes.
+pub(crate) fn transfer(message: impl Display) -> ProgressBar {
+    progress("{spinner} {msg} [{bar:20}] {bytes}/{total_bytes} {bytes_per_sec} {eta}", message)
+}
+
 /// The time of each stage of some work, in order.
 #[derive(Default)]
 pub(crate) struct Stages(Vec<(String, Duration)>);

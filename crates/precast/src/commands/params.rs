@@ -1,5 +1,13 @@
 //! `precast params`: parameter files.
 
+pub(crate) mod catalog;
+mod download;
+mod fetch;
+mod gateway;
+mod inspect;
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -14,6 +22,23 @@ use crate::output::{self, Stages};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    /// Show each circuit's official files, and what the folder has under their names
+    List,
+    /// Compare files with the official digests
+    Check {
+        /// Such as porep-32g [default: every file that is present]
+        #[arg(value_name = "CIRCUIT")]
+        circuits: Vec<CircuitId>,
+    },
+    /// Download official parameters, from $IPFS_GATEWAY if it is set
+    Fetch {
+        /// Such as porep-32g, snap-32g, wpost-32g or winning-32g
+        #[arg(value_name = "CIRCUIT", required = true)]
+        circuits: Vec<CircuitId>,
+        /// Replace files that are not the official ones
+        #[arg(long)]
+        replace: bool,
+    },
     /// Write insecure development parameters under the stock names
     Generate {
         /// Such as porep-2k, snap-8m, wpost-32g or winning-64g
@@ -23,7 +48,15 @@ pub(crate) enum Command {
 }
 
 pub(crate) fn run(command: &Command, options: &Options) -> Result<()> {
-    let Command::Generate { circuits } = command;
+    match command {
+        Command::List => inspect::list(options),
+        Command::Check { circuits } => inspect::check(circuits, options),
+        Command::Fetch { circuits, replace } => fetch::run(circuits, *replace, options),
+        Command::Generate { circuits } => generate_all(circuits, options),
+    }
+}
+
+fn generate_all(circuits: &[CircuitId], options: &Options) -> Result<()> {
     let (params, choice) = (options.params_dir(), options.choose_backend()?);
     for &circuit in circuits {
         choice.admit(circuit)?;

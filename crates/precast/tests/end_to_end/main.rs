@@ -5,4 +5,5 @@ mod bench;
 #[cfg(feature = "server")]
 mod daemon;
 mod kinds;
+mod operator;
 mod rig;
