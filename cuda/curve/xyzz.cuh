@@ -28,7 +28,7 @@ struct Xyzz {
             *this = {b.x, b.y, F::one(), F::one()};
             return;
         }
-        F p = b.x * zz - x, r = b.y * zzz - y;
+        F p = times(b.x, zz) - x, r = times(b.y, zzz) - y;
         if (p.is_zero()) return add_same_x(r);
         chord(p, r);
     }
@@ -40,11 +40,11 @@ struct Xyzz {
             *this = b;
             return;
         }
-        Xyzz a = {x * b.zz, y * b.zzz, zz, zzz};
-        F p = b.x * zz - a.x, r = b.y * zzz - a.y;
+        Xyzz a = {times(x, b.zz), times(y, b.zzz), zz, zzz};
+        F p = times(b.x, zz) - a.x, r = times(b.y, zzz) - a.y;
         if (p.is_zero()) return add_same_x(r);
-        a.zz = zz * b.zz;
-        a.zzz = zzz * b.zzz;
+        a.zz = times(zz, b.zz);
+        a.zzz = times(zzz, b.zzz);
         a.chord(p, r);
         *this = a;
     }
@@ -52,21 +52,21 @@ struct Xyzz {
     /// Doubles any point (dbl-2008-s-1).
     OUTLINE void double_in_place() {
         if (is_infinity()) return;
-        F u = y + y, v = u.squared(), w = u * v, s = x * v, xx = x.squared(), m = xx + xx + xx;
+        F u = y + y, v = u.squared(), w = times(u, v), s = times(x, v), xx = x.squared(), m = xx + xx + xx;
         x = m.squared() - s - s;
         y = F::difference_of_products(m, s - x, w, y);
-        zz = zz * v;
-        zzz = zzz * w;
+        zz = times(zz, v);
+        zzz = times(zzz, w);
     }
 
   private:
     /// Adds the point that lies `p` across and `r` up from this one, at this one's scale.
     INLINE void chord(const F& p, const F& r) {
         F pp = p.squared();
-        zz = zz * pp;
-        F ppp = p * pp;
-        zzz = zzz * ppp;
-        F q = x * pp;
+        zz = times(zz, pp);
+        F ppp = times(p, pp);
+        zzz = times(zzz, ppp);
+        F q = times(x, pp);
         x = r.squared() - ppp - q - q;
         y = F::difference_of_products(r, q - x, ppp, y);
     }

@@ -2,7 +2,7 @@
 #pragma once
 #include "bls12_381.cuh"
 
-// Calls keep a G2 addition inside the instruction cache; operands passed by value stay in registers.
+// Calls keep a point addition inside the instruction cache; operands passed by value stay in registers.
 OUTLINE Fp called_product(Fp a, Fp b) { return a * b; }
 OUTLINE Fp called_sum_of_products(Fp a, Fp b, Fp c, Fp d) { return Fp::sum_of_products(a, b, c, d); }
 
@@ -37,3 +37,7 @@ struct Fp2 {
         return {called_product(c0, scale), called_product(c1.complement(), scale)};
     }
 };
+
+/// A product in either field, in few instructions.
+INLINE Fp times(const Fp& a, const Fp& b) { return called_product(a, b); }
+INLINE Fp2 times(const Fp2& a, const Fp2& b) { return a * b; }

@@ -4,18 +4,19 @@ use anyhow::Result;
 
 use crate::shell::{cargo, run as shell};
 
-/// The features of the `precast` crate. Every subset must build.
-const FEATURES: [&str; 3] = ["cli", "cuda", "cuda-supraseal"];
+/// The features of the `precast` crate, as the distinct sets that they make: every front with every set
+/// of backends. `server` and `equivalence` each imply `cli`.
+const FRONTS: [&str; 5] = ["server", "cli", "", "server,equivalence", "equivalence"];
+const BACKENDS: [&str; 4] = ["", "cuda,cuda-supraseal", "cuda", "cuda-supraseal"];
 
 pub(crate) fn run() -> Result<()> {
     shell(&mut cargo("fmt --all --check"))?;
     shell(&mut cargo("test --workspace --locked"))?;
     lint("--workspace")?;
-    lint("-p precast --features=equivalence")?;
-    for subset in 0..1 << FEATURES.len() {
-        let features: Vec<_> =
-            (0..FEATURES.len()).filter(|i| subset >> i & 1 == 1).map(|i| FEATURES[i]).collect();
-        lint(&format!("-p precast --no-default-features --features={}", features.join(",")))?;
+    for front in FRONTS {
+        for backends in BACKENDS {
+            lint(&format!("-p precast --no-default-features --features={front},{backends}"))?;
+        }
     }
     Ok(())
 }

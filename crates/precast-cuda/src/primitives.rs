@@ -44,7 +44,7 @@ impl CudaBackend {
         gpu.launch(kernels::DENSE_KEYS, count, keys)?;
         pass.run(&gpu, (windows.count(), count), (bases, None), buckets.buckets)?;
         buckets.reduce(&gpu, sums)?;
-        Ok(DigitBuckets::<C>::read(windows, 1, &gpu.download(sums)?)[0])
+        Ok(DigitBuckets::<C>::read(&gpu, windows, 1, sums)?[0])
     }
 }
 

@@ -31,7 +31,7 @@ impl<C: Curve> QueryResults<C> {
 
     fn read(&self, gpu: &Gpu) -> Result<Vec<C>> {
         let windows = self.windows.expect("every sum has run");
-        let mut sums = DigitBuckets::read(windows, self.sums, &gpu.download(self.wide)?);
+        let mut sums = DigitBuckets::read(gpu, windows, self.sums, self.wide)?;
         sums.iter_mut().zip(gpu.download(self.bits)?).for_each(|(sum, bits)| *sum += C::from_device(bits));
         Ok(sums)
     }

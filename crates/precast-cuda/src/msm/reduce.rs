@@ -67,12 +67,13 @@ impl<C: Curve> DigitBuckets<C> {
         self.tree.run(gpu, self.buckets, out)
     }
 
-    /// The `count` sums, from the host's copy of what `reduce` wrote.
-    pub(crate) fn read(windows: Windows, count: usize, out: &[Xyzz<C>]) -> Vec<C> {
-        let points: Vec<C> = out[..2 * count * windows.groups()].iter().map(|&p| C::from_device(p)).collect();
+    /// The `count` sums, from what `reduce` wrote to `out`.
+    pub(crate) fn read(gpu: &Gpu, windows: Windows, count: usize, out: Span<Xyzz<C>>) -> Result<Vec<C>> {
+        let points = gpu.download(out.first(2 * count * windows.groups()))?;
+        let points: Vec<C> = points.into_iter().map(C::from_device).collect();
         let (sums, moments) = points.split_at(points.len() / 2);
         let pairs = sums.chunks(windows.groups()).zip(moments.chunks(windows.groups()));
-        pairs.map(|(sums, moments)| windows.combine(sums, moments)).collect()
+        Ok(pairs.map(|(sums, moments)| windows.combine(sums, moments)).collect())
     }
 }
 

@@ -34,7 +34,7 @@ fn check<C: Curve>(
     digits.reduce(gpu, out).unwrap();
 
     let expected: C = terms.iter().map(|&(point, scalar)| point * scalar).sum();
-    let found = DigitBuckets::<C>::read(windows, 1, &gpu.download(out).unwrap());
+    let found = DigitBuckets::<C>::read(gpu, windows, 1, out).unwrap();
     assert_eq!(found, [expected], "{case}, {windows:?}, {threads} threads");
 }
 
