@@ -119,7 +119,11 @@ class Prover:
     """One connection, as one Curio node has."""
 
     def __init__(self, address: str, out: Path) -> None:
+        options: list[tuple[str, int | str]]
         options = [(f"grpc.max_{way}_message_length", MESSAGE_LIMIT) for way in ("send", "receive")]
+        if address.startswith("unix:"):
+            # As Go does. Python would send the socket's path, which is no valid HTTP/2 authority.
+            options.append(("grpc.default_authority", "localhost"))
         self.channel = grpc.insecure_channel(address, [*options, ("grpc.enable_http_proxy", 0)])
         self.out = out
         out.mkdir(parents=True, exist_ok=True)
