@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
 use precast_filecoin::CircuitId;
 #[cfg(not(feature = "equivalence"))]
 use precast_groth16::Backend as Opened;
@@ -10,8 +9,43 @@ use precast_groth16::Backend as Opened;
 use precast_groth16::conformance::{Primitives as Opened, equivalence::Open};
 use precast_groth16::{Backend, CpuBackend, CpuFixedBase, FixedBase, ProverError};
 
+/// Why a backend cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum BackendError {
+    /// No backend has this name.
+    #[error("there is no backend {0:?}, only {names}", names = NAMES.join(", "))]
+    Unknown(String),
+    /// The backend's feature is off.
+    #[error("this build has no {0} backend, only {built}; build with `--features {0}`", built = built_in())]
+    NotBuiltIn(String),
+    /// The backend has no driver, no device, or none with the ordinal that was asked for.
+    #[error("{0}")]
+    NoDevice(String),
+    /// A device was found, and did not open.
+    #[error("{backend} device {ordinal}: {cause}")]
+    Open {
+        /// The backend's name.
+        backend: &'static str,
+        /// The device's ordinal.
+        ordinal: u32,
+        /// What the backend said.
+        cause: ProverError,
+    },
+    /// A large circuit was about to run on the CPU only because no GPU was found.
+    #[error("{why}; {remedy}")]
+    Fallback {
+        /// Why each GPU backend was passed over.
+        why: String,
+        /// How to ask for the CPU.
+        remedy: String,
+    },
+}
+
+type Result<T, E = BackendError> = std::result::Result<T, E>;
+
 /// Every backend's name, whether or not it is built in. A GPU backend's name is also its feature.
-pub(crate) const NAMES: [&str; 3] = ["cpu", "cuda", "cuda-supraseal"];
+pub const NAMES: [&str; 3] = ["cpu", "cuda", "cuda-supraseal"];
 
 /// A device's ordinal and its memory in bytes.
 type Device = (u32, u64);
@@ -57,13 +91,13 @@ const BUILT_IN: &[Entry] = &[
 ];
 
 /// The backends of this build with their architectures, for `--version`.
-pub(crate) fn built_in() -> String {
+pub fn built_in() -> String {
     let describe = |entry: &Entry| format!("{} ({})", entry.name, (entry.architectures)());
     BUILT_IN.iter().map(describe).collect::<Vec<_>>().join(", ")
 }
 
 /// A backend, and the devices on which it will run.
-pub(crate) struct Choice {
+pub struct Choice {
     entry: &'static Entry,
     /// One for each worker: never empty, and a device may occur twice.
     devices: Vec<Device>,
@@ -73,7 +107,7 @@ pub(crate) struct Choice {
 
 impl Choice {
     /// The backend called `name`, or else the fastest that has a device. No `ordinals` means every device.
-    pub(crate) fn new(name: Option<&str>, ordinals: &[u32]) -> Result<Self> {
+    pub fn new(name: Option<&str>, ordinals: &[u32]) -> Result<Self> {
         Self::among(BUILT_IN, name, ordinals)
     }
 
@@ -88,53 +122,72 @@ impl Choice {
                 Err(error) => passed_over.push(format!("{} cannot run: {error}", entry.name)),
             }
         }
-        ensure!(passed_over.is_empty(), "{}", passed_over.join("; "));
-        let name = name.unwrap_or_default();
-        bail!("this build has no {name} backend, only {}; build with `--features {name}`", built_in())
+        Err(match name.unwrap_or_default() {
+            _ if !passed_over.is_empty() => BackendError::NoDevice(passed_over.join("; ")),
+            name if NAMES.contains(&name) => BackendError::NotBuiltIn(name.to_owned()),
+            name => BackendError::Unknown(name.to_owned()),
+        })
     }
 
-    pub(crate) fn name(&self) -> &'static str {
+    /// The backend's name.
+    pub fn name(&self) -> &'static str {
         self.entry.name
     }
 
     /// Why this is the CPU in a build for a GPU, if nobody asked for that.
-    pub(crate) fn fallback(&self) -> Option<String> {
+    pub fn fallback(&self) -> Option<String> {
         (self.entry.name == "cpu" && !self.passed_over.is_empty()).then(|| self.passed_over.join("; "))
     }
 
     /// Refuses a production circuit after a [`fallback`](Self::fallback): it would be late, and look well.
-    pub(crate) fn admit(&self, circuit: CircuitId) -> Result<()> {
+    #[doc(hidden)]
+    pub fn admit(&self, circuit: CircuitId) -> Result<()> {
+        let remedy = format!("pass `--backend cpu` to run {circuit} on the CPU");
+        self.refuse_fallback(circuit.size().is_production(), remedy)
+    }
+
+    pub(crate) fn refuse_fallback(&self, is_large: bool, remedy: String) -> Result<()> {
         match self.fallback() {
-            Some(why) if circuit.size().is_production() => {
-                bail!("{why}; pass `--backend cpu` to run {circuit} on the CPU")
-            }
+            Some(why) if is_large => Err(BackendError::Fallback { why, remedy }),
             _ => Ok(()),
         }
     }
 
     /// One backend for each worker. Workers on one device share its memory, or the `cap` on it, equally.
-    pub(crate) fn open(&self, cap: Option<u64>) -> Result<Vec<Box<dyn Backend>>> {
+    pub fn open(&self, cap: Option<u64>) -> Result<Vec<Box<dyn Backend>>> {
         let open = |&(ordinal, memory): &Device| {
             let limit = match self.devices.iter().filter(|device| device.0 == ordinal).count() as u64 {
                 1 => cap,
                 workers => Some(cap.unwrap_or(memory).min(memory) / workers),
             };
-            let opened = (self.entry.open)(ordinal, limit);
-            Ok(opened.with_context(|| format!("{} device {ordinal}", self.name()))? as Box<dyn Backend>)
+            self.open_device(ordinal, limit)
         };
         self.devices.iter().map(open).collect()
     }
 
+    pub(crate) fn open_first(&self) -> Result<Box<dyn Backend>> {
+        self.open_device(self.devices[0].0, None)
+    }
+
+    fn open_device(&self, ordinal: u32, limit: Option<u64>) -> Result<Box<dyn Backend>> {
+        match (self.entry.open)(ordinal, limit) {
+            Ok(opened) => Ok(opened),
+            Err(cause) => Err(BackendError::Open { backend: self.name(), ordinal, cause }),
+        }
+    }
+
     /// Opens the first device for the equivalence suite, within `cap` unless the suite sets a limit.
     #[cfg(feature = "equivalence")]
-    pub(crate) fn primitives(&self, cap: Option<u64>) -> Open {
+    #[doc(hidden)]
+    pub fn primitives(&self, cap: Option<u64>) -> Open {
         let (open, ordinal) = (self.entry.open, self.devices[0].0);
         Box::new(move |limit| open(ordinal, limit.or(cap)))
     }
 
     /// The multiplier for development parameters, on the first device.
-    pub(crate) fn fixed_base(&self) -> Result<Arc<dyn FixedBase>> {
-        Ok((self.entry.fixed_base)(self.devices[0].0)?)
+    #[doc(hidden)]
+    pub fn fixed_base(&self) -> Result<Arc<dyn FixedBase>, ProverError> {
+        (self.entry.fixed_base)(self.devices[0].0)
     }
 }
 
@@ -146,7 +199,9 @@ fn select(entry: &Entry, found: Vec<Device>, ordinals: &[u32]) -> Result<Vec<Dev
     let known: Vec<u32> = found.iter().map(|device| device.0).collect();
     let find = |&ordinal: &u32| {
         let device = found.iter().copied().find(|device| device.0 == ordinal);
-        device.with_context(|| format!("{} has no device {ordinal}, only {known:?}", entry.name))
+        device.ok_or_else(|| {
+            BackendError::NoDevice(format!("{} has no device {ordinal}, only {known:?}", entry.name))
+        })
     };
     ordinals.iter().map(find).collect()
 }
@@ -181,6 +236,7 @@ mod tests {
         assert!(Choice::among(NO_DRIVER, Some("cpu"), &[]).unwrap().admit(large).is_ok());
         assert_eq!(refusal(Choice::among(NO_DRIVER, Some("cuda"), &[])), "cuda cannot run: no driver");
         assert!(refusal(Choice::among(&[CPU], Some("cuda"), &[])).contains("`--features cuda`"));
+        assert!(refusal(Choice::among(&[CPU], Some("gpu"), &[])).starts_with("there is no backend \"gpu\""));
     }
 
     #[test]

@@ -1,15 +1,16 @@
 //! The `precast` command. Results go to standard output; progress and logs to standard error.
 
-mod backends;
 mod commands;
 mod files;
 mod options;
 mod output;
 mod stock;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use precast::backends;
 
 use crate::commands::{bench, demo, doctor, params, prove, sample, verify};
 use crate::options::Options;
@@ -47,6 +48,11 @@ enum Command {
     Equivalence(commands::equivalence::Args),
     /// Check the devices, memory, parameters and cache, and say what to fix
     Doctor,
+    /// Print a script that completes commands and options in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
     /// Manage parameter files
     #[command(subcommand)]
     Params(params::Command),
@@ -74,6 +80,12 @@ fn run(Cli { command, options }: Cli) -> anyhow::Result<()> {
         #[cfg(feature = "equivalence")]
         Command::Equivalence(args) => commands::equivalence::run(&args, &options),
         Command::Doctor => doctor::run(&options),
+        Command::Completions { shell } => {
+            // The generator panics if a write fails, so it writes to memory.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "precast", &mut script);
+            Ok(std::io::stdout().write_all(&script)?)
+        }
         Command::Params(command) => params::run(&command, &options),
         Command::Stock(command) => stock::run(&command),
     }

@@ -55,12 +55,11 @@ impl Options {
 
     /// `None` for a user without a home: circuits are then compiled in every run.
     pub(crate) fn cache_dir(&self) -> Option<PathBuf> {
-        let base = || path_from_env("XDG_CACHE_HOME").or_else(|| Some(path_from_env("HOME")?.join(".cache")));
-        self.cache_dir.clone().or_else(|| Some(base()?.join("precast")))
+        self.cache_dir.clone().or_else(precast::default_cache_dir)
     }
 
     pub(crate) fn choose_backend(&self) -> Result<Choice> {
-        Choice::new(self.backend.as_deref(), &self.devices)
+        Ok(Choice::new(self.backend.as_deref(), &self.devices)?)
     }
 
     /// The engine's default settings, with these options applied.

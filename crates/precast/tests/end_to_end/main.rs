@@ -5,5 +5,6 @@ mod bench;
 #[cfg(feature = "server")]
 mod daemon;
 mod kinds;
+mod library;
 mod operator;
 mod rig;

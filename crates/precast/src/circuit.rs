@@ -1,0 +1,45 @@
+//! The two things that are taken from a circuit: its constraints, once, and its values, for each proof.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bellpepper_core::Circuit;
+use precast_pce::{Cache, Pce, PceError, record};
+
+use crate::{Error, Scalar, Witness};
+
+/// A circuit's constraints, recorded so that no proof has to build them again. Cheap to clone.
+#[derive(Clone)]
+pub struct CompiledCircuit(pub(crate) Arc<Pce>);
+
+impl CompiledCircuit {
+    /// Compiles `circuit`, which may be blank: no value is asked for.
+    pub fn new(circuit: impl Circuit<Scalar>) -> Result<Self, Error> {
+        Ok(Self(Arc::new(record(circuit)?)))
+    }
+
+    /// Loads what `folder` holds under `identifier`, or else compiles `circuit` and stores it there.
+    ///
+    /// The identifier must change whenever the circuit does. A file that is damaged or cannot be written
+    /// costs a warning and a compilation.
+    pub fn cached(
+        circuit: impl Circuit<Scalar>,
+        folder: impl AsRef<Path>,
+        identifier: &str,
+    ) -> Result<Self, Error> {
+        Ok(Self(Arc::new(Cache::new(folder.as_ref()).get_or_record(identifier, || record(circuit))?)))
+    }
+}
+
+/// Runs `circuit` for its values alone. It needs no prover, so many threads may make witnesses at once.
+pub fn witness(circuit: impl Circuit<Scalar>) -> Result<Witness, Error> {
+    Ok(precast_witness::generate(circuit).map_err(PceError::from)?)
+}
+
+/// Where the command keeps compiled circuits: `$XDG_CACHE_HOME/precast`, else `~/.cache/precast`. `None`
+/// for a user without a home.
+pub fn default_cache_dir() -> Option<PathBuf> {
+    let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    Some(path("XDG_CACHE_HOME").or_else(|| Some(path("HOME")?.join(".cache")))?.join("precast"))
+}

@@ -1,0 +1,39 @@
+//! The process's engine. The stock signatures have no place for a handle, so this one is a static.
+
+use std::env;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::Result;
+use storage_proofs_core::parameter_cache::parameter_cache_dir;
+
+use crate::backends::Choice;
+use crate::{Config, Engine, ParamsDir, Request, default_cache_dir};
+
+/// The stock prover's way to ask for the CPU.
+const NO_GPU: &str = "BELLMAN_NO_GPU";
+
+/// Empty until a start succeeds, so that one failure does not last for ever.
+static STARTED: Mutex<Option<Arc<(Choice, Engine)>>> = Mutex::new(None);
+
+fn started() -> Result<Arc<(Choice, Engine)>> {
+    let mut slot = STARTED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(started) = &*slot {
+        return Ok(started.clone());
+    }
+    let wants_cpu = env::var_os(NO_GPU).is_some_and(|value| value != "0");
+    let choice = Choice::new(wants_cpu.then_some("cpu"), &[])?;
+    let mut config = Config::default();
+    config.cache_dir = default_cache_dir();
+    let engine = Engine::start(config, ParamsDir::new(parameter_cache_dir()), choice.open(None)?)?;
+    Ok(slot.insert(Arc::new((choice, engine))).clone())
+}
+
+pub(super) fn prove(request: Request) -> Result<Vec<u8>> {
+    let (choice, engine) = &*started()?;
+    if choice.fallback().is_some() {
+        let circuit = request.circuit()?;
+        let remedy = format!("set {NO_GPU}=1 to run {circuit} on the CPU");
+        choice.refuse_fallback(circuit.size().is_production(), remedy)?;
+    }
+    Ok(engine.submit(request)?.wait().result.clone()?)
+}

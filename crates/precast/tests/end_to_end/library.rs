@@ -1,0 +1,160 @@
+//! The library, called as another crate calls it.
+
+use std::{env, fs, process};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use precast::backends::Choice;
+use precast::bellpepper_core::{Circuit, ConstraintSystem, SynthesisError};
+use precast::filecoin::{
+    PartitionProofBytes, RegisteredPoStProof, RegisteredUpdateProof, post, seal, update,
+};
+use precast::{Blinding, CompiledCircuit, EngineError, Error, Parameters, Prover, Request, Scalar, Witness};
+use precast_filecoin::{sample, stock};
+
+use crate::rig::Rig;
+
+/// Claims that `factor * root * root` is `product`, which is public.
+#[derive(Clone, Copy)]
+struct Square {
+    factor: u64,
+    root: u64,
+    product: u64,
+}
+
+const PLAIN: Square = Square { factor: 1, root: 3, product: 9 };
+
+impl Circuit<Scalar> for Square {
+    fn synthesize<CS: ConstraintSystem<Scalar>>(self, cs: &mut CS) -> Result<(), SynthesisError> {
+        let root = cs.alloc(|| "root", || Ok(self.root.into()))?;
+        let product = cs.alloc_input(|| "product", || Ok(self.product.into()))?;
+        cs.enforce(|| "square", |a| a + (self.factor.into(), root), |b| b + root, |c| c + product);
+        Ok(())
+    }
+}
+
+fn witness(root: u64, product: u64) -> Witness {
+    precast::witness(Square { root, product, ..PLAIN }).unwrap()
+}
+
+/// A prover of [`PLAIN`], with the parameters of `other`.
+fn prover_with_parameters_of(other: Square) -> (Prover, Parameters) {
+    let [circuit, other] = [PLAIN, other].map(|circuit| CompiledCircuit::new(circuit).unwrap());
+    let parameters = Parameters::insecure(&other).unwrap();
+    (Prover::new(&circuit, &parameters, &Choice::new(None, &[]).unwrap()).unwrap(), parameters)
+}
+
+#[test]
+fn batches_of_any_length_keep_their_order() {
+    let (mut prover, parameters) = prover_with_parameters_of(PLAIN);
+    let proofs = prover.prove_batch((0..18).map(|root| witness(root, root * root))).unwrap();
+    assert_eq!(proofs.len(), 18);
+    for (root, proof) in (0u64..).zip(&proofs) {
+        assert!(parameters.verify(&[(root * root).into()], proof), "{root}");
+        assert!(!parameters.verify(&[2.into()], proof), "{root}");
+    }
+    assert_eq!(prover.prove_batch([]).unwrap(), []);
+}
+
+#[test]
+fn only_given_blinding_repeats_a_proof() {
+    let (mut prover, _) = prover_with_parameters_of(PLAIN);
+    let given = Blinding::random();
+    let proofs =
+        prover.prove_blinded([given, given, Blinding::random()].map(|b| (witness(3, 9), b))).unwrap();
+    assert!(proofs[0] == proofs[1] && proofs[1] != proofs[2]);
+    assert_ne!(prover.prove(witness(3, 9)).unwrap(), prover.prove(witness(3, 9)).unwrap());
+}
+
+#[test]
+fn a_proof_that_does_not_verify_is_an_error_that_says_why() {
+    let (mut prover, _) = prover_with_parameters_of(PLAIN);
+    let lie = prover.prove_batch([witness(3, 9), witness(3, 10)]);
+    assert!(matches!(lie, Err(Error::Unsatisfied { witness: 1, constraint: 0 })), "{lie:?}");
+    assert!(prover.prove(witness(3, 9)).is_ok());
+
+    let foreign = prover_with_parameters_of(Square { factor: 2, ..PLAIN }).0.prove(witness(3, 9));
+    assert!(matches!(foreign, Err(Error::InvalidProof { witness: 0 })), "{foreign:?}");
+}
+
+#[test]
+fn a_cached_circuit_is_found_by_its_identifier() {
+    let (rig, (_, parameters)) = (Rig::new(), prover_with_parameters_of(PLAIN));
+    let proves_plain = |circuit, identifier| {
+        let circuit = CompiledCircuit::cached(circuit, rig.path("cache"), identifier).unwrap();
+        let mut prover = Prover::new(&circuit, &parameters, &Choice::new(None, &[]).unwrap()).unwrap();
+        prover.prove(witness(3, 9)).is_ok()
+    };
+    let other = Square { factor: 2, ..PLAIN };
+    assert!(proves_plain(PLAIN, "one") && proves_plain(other, "one") && !proves_plain(other, "two"));
+}
+
+#[test]
+fn another_circuits_parameter_file_is_refused() {
+    let rig = Rig::window_post();
+    let parameters = Parameters::open(rig.params().params_path("wpost-2k".parse().unwrap())).unwrap();
+    let (circuit, cpu) = (CompiledCircuit::new(PLAIN).unwrap(), Choice::new(Some("cpu"), &[]).unwrap());
+    let refusal = Prover::new(&circuit, &parameters, &cpu).map(drop).unwrap_err();
+    assert!(refusal.to_string().contains("is for another circuit"), "{refusal}");
+    assert!(matches!(Parameters::open(rig.path("absent")), Err(Error::Parameters(_))));
+}
+
+/// Hands the request's contents to the stock-shaped call of its kind.
+fn call(request: &Request) -> anyhow::Result<Vec<u8>> {
+    let array = |bytes: &[u8]| <[u8; 32]>::try_from(bytes).unwrap();
+    assert_eq!(request.miner_id, 1000);
+    let miner = array(&[&[0xe8, 0x07][..], &[0; 30]].concat());
+    let Request { vanilla_proofs: proofs, randomness, .. } = request;
+    Ok(match &*request.circuit()?.to_string() {
+        "porep-2k" => {
+            let file: serde_json::Value = serde_json::from_slice(&request.vanilla_proof)?;
+            let output = BASE64_STANDARD.decode(file["Phase1Out"].as_str().unwrap())?;
+            seal::seal_commit_phase2(serde_json::from_slice(&output)?, miner, request.sector_number.into())?
+                .proof
+        }
+        "snap-2k" => {
+            let proofs = proofs.iter().cloned().map(PartitionProofBytes).collect();
+            let [old, new, data] =
+                [&request.comm_r_old, &request.comm_r_new, &request.comm_d_new].map(|c| array(c));
+            let proof = RegisteredUpdateProof::StackedDrg2KiBV1;
+            update::generate_empty_sector_update_proof_with_vanilla(proof, proofs, old, new, data)?.0
+        }
+        "wpost-2k" => {
+            let proof = RegisteredPoStProof::StackedDrgWindow2KiBV1_2;
+            post::generate_single_window_post_with_vanilla(proof, &array(randomness), miner, proofs, 0)?.0
+        }
+        _ => {
+            let proof = RegisteredPoStProof::StackedDrgWinning2KiBV1;
+            post::generate_winning_post_with_vanilla(proof, &array(randomness), miner, proofs)?.remove(0).1
+        }
+    })
+}
+
+/// The calls take their settings from the environment, so the test starts itself again with its own.
+#[test]
+fn the_stock_signatures_reach_the_engine() {
+    const REQUEST: &str = "PRECAST_TEST_REQUEST";
+    let Some(path) = env::var_os(REQUEST) else {
+        let rig = Rig::window_post();
+        let mut child = process::Command::new(env::current_exe().unwrap());
+        child.args(["--exact", "library::the_stock_signatures_reach_the_engine"]);
+        child.env(REQUEST, rig.path("wpost.json")).env("XDG_CACHE_HOME", rig.path("xdg"));
+        let output = child.env("FIL_PROOFS_PARAMETER_CACHE", rig.path("params")).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+        return assert_eq!(fs::read_dir(rig.path("xdg/precast")).unwrap().count(), 1);
+    };
+    let window = Request::from_json(&fs::read(path).unwrap()).unwrap();
+    assert!(stock::verify(&window, &call(&window).unwrap()).unwrap());
+
+    // A request is checked before its parameters are looked for, and this folder has none for these kinds.
+    let refusal = |request: &Request| call(request).unwrap_err().downcast::<EngineError>().unwrap();
+    for circuit in ["porep-2k", "snap-2k", "winning-2k"] {
+        let mut request = sample(circuit.parse().unwrap(), 1).unwrap();
+        match refusal(&request) {
+            EngineError::Parameters(why) => assert!(why.contains(circuit), "{why}"),
+            other => panic!("{circuit}: {other}"),
+        }
+        request.sector_number += 1;
+        request.vanilla_proofs.clear();
+        assert!(matches!(refusal(&request), EngineError::BadInput(_)), "{circuit}");
+    }
+}
