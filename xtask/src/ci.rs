@@ -9,10 +9,15 @@ use crate::shell::{cargo, run as shell};
 const FRONTS: [&str; 5] = ["server", "cli", "", "server,equivalence", "equivalence"];
 const BACKENDS: [&str; 4] = ["", "cuda,cuda-supraseal", "cuda", "cuda-supraseal"];
 
+/// The one package outside the workspace.
+pub(crate) const SAPLING: &str = "--manifest-path tests/sapling/Cargo.toml";
+
 pub(crate) fn run() -> Result<()> {
     shell(&mut cargo("fmt --all --check"))?;
     shell(&mut cargo("test --workspace --locked"))?;
     lint("--workspace")?;
+    shell(&mut cargo(&format!("fmt {SAPLING} --check")))?;
+    lint(SAPLING)?;
     for front in FRONTS {
         for backends in BACKENDS {
             lint(&format!("-p precast --no-default-features --features={front},{backends}"))?;

@@ -1,6 +1,7 @@
 //! Project automation: `cargo xtask`.
 
 mod ci;
+mod dist;
 mod equivalence;
 mod kernels;
 mod shell;
@@ -20,6 +21,14 @@ enum Task {
     Ci,
     /// Check that all backends agree, or build the binary that does
     Equivalence(equivalence::Args),
+    /// Prove Zcash Sapling's circuits with their real parameters, and compare the bytes with bellman's
+    Sapling {
+        /// The GPU backends to build in, such as cuda,cuda-supraseal
+        #[arg(long, default_value = "")]
+        features: String,
+    },
+    /// Build a tarball with every backend, for every supported card
+    Dist,
     /// Time a circuit's fast witnesses, and compare every value with the stock gadgets'
     Witnesses {
         /// The circuit and options, such as `porep-32g --partitions 2`
@@ -33,6 +42,10 @@ fn run(task: Task) -> Result<()> {
         Task::Kernels(args) => kernels::run(&args),
         Task::Ci => ci::run(),
         Task::Equivalence(args) => equivalence::run(&args),
+        Task::Sapling { features } => {
+            shell::run(shell::cargo(&format!("run --release {} --features", ci::SAPLING)).arg(features))
+        }
+        Task::Dist => dist::run(),
         Task::Witnesses { args } => shell::run(
             shell::cargo("run --release -p precast-filecoin --example witness_check --").args(args),
         ),
