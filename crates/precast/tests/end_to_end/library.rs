@@ -8,7 +8,9 @@ use precast::bellpepper_core::{Circuit, ConstraintSystem, SynthesisError};
 use precast::filecoin::{
     PartitionProofBytes, RegisteredPoStProof, RegisteredUpdateProof, post, seal, update,
 };
-use precast::{Blinding, CompiledCircuit, EngineError, Error, Parameters, Prover, Request, Scalar, Witness};
+use precast::{
+    Blinding, CompiledCircuit, EngineError, Error, Kind, Parameters, Prover, Request, Scalar, Witness,
+};
 use precast_filecoin::{sample, stock};
 
 use crate::rig::Rig;
@@ -104,25 +106,25 @@ fn call(request: &Request) -> anyhow::Result<Vec<u8>> {
     assert_eq!(request.miner_id, 1000);
     let miner = array(&[&[0xe8, 0x07][..], &[0; 30]].concat());
     let Request { vanilla_proofs: proofs, randomness, .. } = request;
-    Ok(match &*request.circuit()?.to_string() {
-        "porep-2k" => {
+    Ok(match request.proof_kind.unwrap() {
+        Kind::PoRep => {
             let file: serde_json::Value = serde_json::from_slice(&request.vanilla_proof)?;
             let output = BASE64_STANDARD.decode(file["Phase1Out"].as_str().unwrap())?;
             seal::seal_commit_phase2(serde_json::from_slice(&output)?, miner, request.sector_number.into())?
                 .proof
         }
-        "snap-2k" => {
+        Kind::Snap => {
             let proofs = proofs.iter().cloned().map(PartitionProofBytes).collect();
             let [old, new, data] =
                 [&request.comm_r_old, &request.comm_r_new, &request.comm_d_new].map(|c| array(c));
             let proof = RegisteredUpdateProof::StackedDrg2KiBV1;
             update::generate_empty_sector_update_proof_with_vanilla(proof, proofs, old, new, data)?.0
         }
-        "wpost-2k" => {
+        Kind::WindowPost => {
             let proof = RegisteredPoStProof::StackedDrgWindow2KiBV1_2;
             post::generate_single_window_post_with_vanilla(proof, &array(randomness), miner, proofs, 0)?.0
         }
-        _ => {
+        Kind::WinningPost => {
             let proof = RegisteredPoStProof::StackedDrgWinning2KiBV1;
             post::generate_winning_post_with_vanilla(proof, &array(randomness), miner, proofs)?.remove(0).1
         }
