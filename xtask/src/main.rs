@@ -4,6 +4,7 @@ mod ci;
 mod dist;
 mod equivalence;
 mod kernels;
+mod release;
 mod shell;
 
 use std::process::ExitCode;
@@ -29,6 +30,8 @@ enum Task {
     },
     /// Build a tarball with every backend, for every supported card
     Dist,
+    /// Set a new version and package every published crate; a dry run by default
+    Release(release::Args),
     /// Time a circuit's fast witnesses, and compare every value with the stock gadgets'
     Witnesses {
         /// The circuit and options, such as `porep-32g --partitions 2`
@@ -46,6 +49,7 @@ fn run(task: Task) -> Result<()> {
             shell::run(shell::cargo(&format!("run --release {} --features", ci::SAPLING)).arg(features))
         }
         Task::Dist => dist::run(),
+        Task::Release(args) => release::run(&args),
         Task::Witnesses { args } => shell::run(
             shell::cargo("run --release -p precast-filecoin --example witness_check --").args(args),
         ),

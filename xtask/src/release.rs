@@ -1,0 +1,67 @@
+//! `cargo xtask release`: a new version, packaged and built from its packages. It publishes nothing.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::ci::SAPLING;
+use crate::shell::{self, cargo};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The new version, such as 0.2.0
+    version: String,
+    /// After the dry run on a copy of the last commit, set the version in this checkout too
+    #[arg(long)]
+    write: bool,
+}
+
+pub(crate) fn run(args: &Args) -> Result<()> {
+    let folder = shell::target().join("release-check");
+    let copy = folder.join("source");
+    if copy.exists() {
+        fs::remove_dir_all(&copy)?;
+    }
+    shell::run(Command::new("git").args(["clone", "--quiet"]).arg(shell::root()).arg(&copy))?;
+    set_version(&copy, &args.version)?;
+    // Cargo orders the crates by their dependencies, and builds each from the packages before it.
+    let mut package = cargo("package --workspace --exclude xtask --exclude precast-tests --allow-dirty");
+    shell::run(package.current_dir(&copy).env("CARGO_TARGET_DIR", &folder))?;
+    println!("{}", folder.join("package").display());
+    if args.write {
+        set_version(shell::root(), &args.version)?;
+        shell::run(&mut cargo(&format!("update --workspace {SAPLING}")))?;
+    }
+    Ok(())
+}
+
+fn set_version(root: &Path, version: &str) -> Result<()> {
+    let manifest = root.join("Cargo.toml");
+    fs::write(&manifest, bumped(&fs::read_to_string(&manifest)?, env!("CARGO_PKG_VERSION"), version))?;
+    shell::run(cargo("update --workspace").current_dir(root))
+}
+
+/// The root manifest with the workspace's version, and that of each of its own crates, replaced.
+fn bumped(manifest: &str, from: &str, to: &str) -> String {
+    let [from, to] = [from, to].map(|version| format!("version = \"{version}\""));
+    let bump = |line: &str| {
+        let is_ours = line.starts_with("version = ") || line.starts_with("precast");
+        if is_ours { line.replace(&from, &to) } else { line.to_owned() }
+    };
+    manifest.split_inclusive('\n').map(bump).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_our_own_versions_change() {
+        let manifest = |ours| {
+            format!(
+                "version = \"{ours}\"\nprecast-pce = {{ version = \"{ours}\" }}\nother = {{ version = \"0.1.0\" }}\n"
+            )
+        };
+        assert_eq!(super::bumped(&manifest("0.1.0"), "0.1.0", "0.2.0"), manifest("0.2.0"));
+    }
+}
