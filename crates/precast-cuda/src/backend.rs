@@ -1,5 +1,8 @@
 //! The [`Backend`] of one GPU.
 
+#[cfg(feature = "conformance")]
+pub(crate) mod drills;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -27,7 +30,11 @@ impl CudaBackend {
     /// Opens GPU `ordinal`. It uses the memory that is free now, or `memory_limit` bytes if that is less;
     /// what the driver takes for itself counts.
     pub fn open(ordinal: u32, memory_limit: Option<u64>) -> Result<Self> {
-        let gpu = Gpu::open(driver::system()?, ordinal, KERNELS, kernels::ALL)?;
+        Self::with_kernels(ordinal, memory_limit, KERNELS)
+    }
+
+    fn with_kernels(ordinal: u32, memory_limit: Option<u64>, fatbin: &[u8]) -> Result<Self> {
+        let gpu = Gpu::open(driver::system()?, ordinal, fatbin, kernels::ALL)?;
         let tuning = Tuning::for_memory(gpu.free()?.min(memory_limit.unwrap_or(u64::MAX)));
         Self::on(gpu, memory_limit, tuning)
     }

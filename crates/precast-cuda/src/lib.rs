@@ -23,6 +23,9 @@ mod variables;
 mod tests;
 
 pub use backend::CudaBackend;
+#[cfg(feature = "conformance")]
+#[doc(hidden)]
+pub use backend::drills::{Card, Flipper, open_with_kernels};
 pub use driver::DeviceInfo;
 pub use fixed_base::CudaFixedBase;
 use precast_groth16::ProverError;

@@ -1,4 +1,8 @@
-//! The backends of this build. No other file has a backend's feature gate.
+//! The backends of this build. No other module has a backend's feature gate.
+
+#[cfg(feature = "equivalence")]
+#[doc(hidden)]
+pub mod drills;
 
 use std::sync::Arc;
 

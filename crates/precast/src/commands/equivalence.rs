@@ -1,5 +1,6 @@
 //! `precast equivalence`: do the backends of this build agree?
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -10,12 +11,13 @@ use precast_srs::MemorySrs;
 use serde_json::{Value, json};
 
 use super::params;
-use crate::backends::{Choice, NAMES};
+use crate::backends::{Choice, NAMES, drills};
 use crate::options::Options;
-use crate::{output, stock};
+use crate::{files, output, stock};
 
 /// The CPU proves a circuit with a larger domain in one way only.
 const SMALL_DOMAIN: usize = 1 << 17;
+const MAX_FATBIN_BYTES: u64 = 1 << 30;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -31,6 +33,9 @@ pub(crate) struct Args {
     /// The backends to compare, each of which must run [default: all that are built in and have a device]
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = NAMES)]
     backends: Vec<String>,
+    /// Run cuda-supraseal on the kernels in this fatbin, such as one from `cargo xtask plant`
+    #[arg(long, value_name = "FILE")]
+    kernels: Option<PathBuf>,
 }
 
 pub(crate) fn run(args: &Args, options: &Options) -> Result<()> {
@@ -57,6 +62,11 @@ fn entrant(name: &'static str, args: &Args, options: &Options) -> Result<Entrant
     let named: Vec<_> = args.backends.iter().chain(&options.backend).collect();
     let is_production = args.circuit.is_some_and(|circuit| circuit.size().is_production());
     let choice = || Choice::new(Some(name), &options.devices);
+    if let Some(path) = args.kernels.as_ref().filter(|_| name == drills::BACKEND) {
+        let fatbin = files::read(path, MAX_FATBIN_BYTES)?;
+        ensure!(is_fatbin(&fatbin), "{path:?} is not a whole fatbin");
+        return Ok((name, Ok(drills::with_kernels(&choice()?, options.device_memory, fatbin))));
+    }
     let choice = match named.iter().any(|named| *named == name) {
         true => Ok(choice()?),
         false if !named.is_empty() => Err("it is not in --backends".to_owned()),
@@ -66,6 +76,13 @@ fn entrant(name: &'static str, args: &Args, options: &Options) -> Result<Entrant
         false => choice().map_err(|why| format!("{why:#}")),
     };
     Ok((name, choice.map(|choice| choice.primitives(options.device_memory))))
+}
+
+/// The driver is not told a fatbin's length: it trusts the header's, which counts what follows its 16 bytes.
+fn is_fatbin(bytes: &[u8]) -> bool {
+    bytes.split_at_checked(16).is_some_and(|(header, rest)| {
+        header[..4] == 0xBA55_ED50u32.to_le_bytes() && header[8..] == (rest.len() as u64).to_le_bytes()
+    })
 }
 
 fn report(findings: &Findings, options: &Options) -> Result<()> {

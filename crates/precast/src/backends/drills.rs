@@ -1,0 +1,100 @@
+//! Faults on demand on a real card, for `precast equivalence` and `precast soak`.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use precast_groth16::Backend;
+use precast_groth16::conformance::equivalence::Open;
+
+use super::{Choice, Fallible};
+
+/// The one backend that has them.
+pub const BACKEND: &str = "cuda-supraseal";
+
+/// A card's memory as the driver counts it, and as another program would take it.
+pub trait Card {
+    /// The bytes that all programs hold.
+    fn used(&self) -> Fallible<u64>;
+    /// Takes all that is free, and returns the bytes held.
+    fn take(&mut self) -> Fallible<u64>;
+    /// Frees what was taken.
+    fn give_back(&mut self);
+}
+
+/// Like [`Choice::primitives`] for [`BACKEND`], with the kernels of `fatbin`.
+pub fn with_kernels(choice: &Choice, cap: Option<u64>, fatbin: Vec<u8>) -> Open {
+    let ordinal = choice.devices[0].0;
+    Box::new(move |limit| hooks::with_kernels(ordinal, limit.or(cap), &fatbin))
+}
+
+/// Opens the first device of [`BACKEND`]. Setting `wanted` flips a bit of its resident parameters.
+pub fn flipper(choice: &Choice, cap: Option<u64>, wanted: Arc<AtomicBool>) -> Fallible<Box<dyn Backend>> {
+    hooks::flipper(choice.devices[0].0, cap, wanted)
+}
+
+/// The first device's card.
+pub fn card(choice: &Choice) -> Fallible<Box<dyn Card>> {
+    hooks::card(choice.devices[0].0)
+}
+
+#[cfg(feature = "cuda-supraseal")]
+mod hooks {
+    use precast_cuda::{CudaBackend, Flipper, open_with_kernels};
+
+    use super::{Arc, AtomicBool, Backend, Card, Fallible};
+    use crate::backends::Opened;
+
+    pub(super) fn with_kernels(ordinal: u32, limit: Option<u64>, fatbin: &[u8]) -> Fallible<Box<dyn Opened>> {
+        Ok(Box::new(open_with_kernels(ordinal, limit, fatbin)?))
+    }
+
+    pub(super) fn flipper(
+        ordinal: u32,
+        cap: Option<u64>,
+        wanted: Arc<AtomicBool>,
+    ) -> Fallible<Box<dyn Backend>> {
+        Ok(Box::new(Flipper::new(CudaBackend::open(ordinal, cap)?, wanted)))
+    }
+
+    pub(super) fn card(ordinal: u32) -> Fallible<Box<dyn Card>> {
+        Ok(Box::new(precast_cuda::Card::open(ordinal)?))
+    }
+
+    impl Card for precast_cuda::Card {
+        fn used(&self) -> Fallible<u64> {
+            self.used()
+        }
+
+        fn take(&mut self) -> Fallible<u64> {
+            self.take()
+        }
+
+        fn give_back(&mut self) {
+            self.give_back();
+        }
+    }
+}
+
+#[cfg(not(feature = "cuda-supraseal"))]
+mod hooks {
+    use precast_groth16::ProverError;
+
+    use super::{Arc, AtomicBool, BACKEND, Backend, Card, Fallible};
+    use crate::backends::{BackendError, Opened};
+
+    fn absent<T>() -> Fallible<T> {
+        Err(ProverError::Unavailable(BackendError::NotBuiltIn(BACKEND.into()).to_string()))
+    }
+
+    pub(super) fn with_kernels(_: u32, _: Option<u64>, _: &[u8]) -> Fallible<Box<dyn Opened>> {
+        absent()
+    }
+
+    pub(super) fn flipper(_: u32, _: Option<u64>, _: Arc<AtomicBool>) -> Fallible<Box<dyn Backend>> {
+        absent()
+    }
+
+    pub(super) fn card(_: u32) -> Fallible<Box<dyn Card>> {
+        absent()
+    }
+}
