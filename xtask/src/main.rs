@@ -2,8 +2,10 @@
 
 mod ci;
 mod dist;
+mod downstream;
 mod equivalence;
 mod kernels;
+mod plant;
 mod release;
 mod shell;
 
@@ -22,6 +24,10 @@ enum Task {
     Ci,
     /// Check that all backends agree, or build the binary that does
     Equivalence(equivalence::Args),
+    /// Compile the kernels with a wrong line, which the equivalence suite must find
+    Plant(plant::Args),
+    /// Depend on the last commit by its git URL from another crate, and install it from there
+    Downstream(downstream::Args),
     /// Prove Zcash Sapling's circuits with their real parameters, and compare the bytes with bellman's
     Sapling {
         /// The GPU backends to build in, such as cuda,cuda-supraseal
@@ -45,6 +51,8 @@ fn run(task: Task) -> Result<()> {
         Task::Kernels(args) => kernels::run(&args),
         Task::Ci => ci::run(),
         Task::Equivalence(args) => equivalence::run(&args),
+        Task::Plant(args) => plant::run(&args),
+        Task::Downstream(args) => downstream::run(&args),
         Task::Sapling { features } => {
             shell::run(shell::cargo(&format!("run --release {} --features", ci::SAPLING)).arg(features))
         }

@@ -2,17 +2,12 @@
 
 use std::{env, fs, process};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use precast::backends::Choice;
 use precast::bellpepper_core::{Circuit, ConstraintSystem, SynthesisError};
-use precast::filecoin::{
-    PartitionProofBytes, RegisteredPoStProof, RegisteredUpdateProof, post, seal, update,
-};
-use precast::{
-    Blinding, CompiledCircuit, EngineError, Error, Kind, Parameters, Prover, Request, Scalar, Witness,
-};
+use precast::{Blinding, CompiledCircuit, EngineError, Error, Parameters, Prover, Request, Scalar, Witness};
 use precast_filecoin::{sample, stock};
 
+use crate::drop_in::{self, call};
 use crate::rig::Rig;
 
 /// Claims that `factor * root * root` is `product`, which is public.
@@ -100,51 +95,42 @@ fn another_circuits_parameter_file_is_refused() {
     assert!(matches!(Parameters::open(rig.path("absent")), Err(Error::Parameters(_))));
 }
 
-/// Hands the request's contents to the stock-shaped call of its kind.
-fn call(request: &Request) -> anyhow::Result<Vec<u8>> {
-    let array = |bytes: &[u8]| <[u8; 32]>::try_from(bytes).unwrap();
-    assert_eq!(request.miner_id, 1000);
-    let miner = array(&[&[0xe8, 0x07][..], &[0; 30]].concat());
-    let Request { vanilla_proofs: proofs, randomness, .. } = request;
-    Ok(match request.proof_kind.unwrap() {
-        Kind::PoRep => {
-            let file: serde_json::Value = serde_json::from_slice(&request.vanilla_proof)?;
-            let output = BASE64_STANDARD.decode(file["Phase1Out"].as_str().unwrap())?;
-            seal::seal_commit_phase2(serde_json::from_slice(&output)?, miner, request.sector_number.into())?
-                .proof
-        }
-        Kind::Snap => {
-            let proofs = proofs.iter().cloned().map(PartitionProofBytes).collect();
-            let [old, new, data] =
-                [&request.comm_r_old, &request.comm_r_new, &request.comm_d_new].map(|c| array(c));
-            let proof = RegisteredUpdateProof::StackedDrg2KiBV1;
-            update::generate_empty_sector_update_proof_with_vanilla(proof, proofs, old, new, data)?.0
-        }
-        Kind::WindowPost => {
-            let proof = RegisteredPoStProof::StackedDrgWindow2KiBV1_2;
-            post::generate_single_window_post_with_vanilla(proof, &array(randomness), miner, proofs, 0)?.0
-        }
-        Kind::WinningPost => {
-            let proof = RegisteredPoStProof::StackedDrgWinning2KiBV1;
-            post::generate_winning_post_with_vanilla(proof, &array(randomness), miner, proofs)?.remove(0).1
-        }
-    })
+/// The calls take their settings from the environment, so a test starts itself again in a rig's. Returns the
+/// rig to the first process once the second has passed, and nothing to the second.
+fn again_in(rig: impl FnOnce() -> Rig) -> Option<Rig> {
+    const MARK: &str = "PRECAST_TEST_CHILD";
+    if env::var_os(MARK).is_some() {
+        return None;
+    }
+    let (rig, mut child) = (rig(), process::Command::new(env::current_exe().unwrap()));
+    child.args(["--include-ignored", "--exact", std::thread::current().name().unwrap()]);
+    child.current_dir(rig.path("")).env(MARK, "1").env("XDG_CACHE_HOME", rig.path("xdg"));
+    let output = child.env("FIL_PROOFS_PARAMETER_CACHE", rig.path("params")).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && said.contains("1 passed"), "{said}");
+    Some(rig)
 }
 
-/// The calls take their settings from the environment, so the test starts itself again with its own.
+#[test]
+#[ignore = "takes minutes on a CPU"]
+fn every_stock_signature_gives_a_proof_that_the_stock_verifier_accepts() {
+    let circuits = ["winning-2k", "snap-2k", "porep-2k", "wpost-2k"];
+    let generate = || {
+        let rig = Rig::new();
+        circuits.iter().for_each(|circuit| _ = rig.succeeds(&format!("params generate {circuit}")));
+        rig
+    };
+    if again_in(generate).is_none() {
+        circuits.into_iter().try_for_each(drop_in::prove).unwrap();
+    }
+}
+
 #[test]
 fn the_stock_signatures_reach_the_engine() {
-    const REQUEST: &str = "PRECAST_TEST_REQUEST";
-    let Some(path) = env::var_os(REQUEST) else {
-        let rig = Rig::window_post();
-        let mut child = process::Command::new(env::current_exe().unwrap());
-        child.args(["--exact", "library::the_stock_signatures_reach_the_engine"]);
-        child.env(REQUEST, rig.path("wpost.json")).env("XDG_CACHE_HOME", rig.path("xdg"));
-        let output = child.env("FIL_PROOFS_PARAMETER_CACHE", rig.path("params")).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+    if let Some(rig) = again_in(Rig::window_post) {
         return assert_eq!(fs::read_dir(rig.path("xdg/precast")).unwrap().count(), 1);
-    };
-    let window = Request::from_json(&fs::read(path).unwrap()).unwrap();
+    }
+    let window = Request::from_json(&fs::read("wpost.json").unwrap()).unwrap();
     assert!(stock::verify(&window, &call(&window).unwrap()).unwrap());
 
     // A request is checked before its parameters are looked for, and this folder has none for these kinds.

@@ -4,6 +4,9 @@ mod bad_input;
 mod bench;
 #[cfg(feature = "server")]
 mod daemon;
+#[path = "../../examples/drop_in.rs"]
+#[expect(dead_code, reason = "the example's `main`")]
+mod drop_in;
 mod kinds;
 mod library;
 mod operator;
