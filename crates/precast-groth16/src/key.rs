@@ -7,6 +7,7 @@ use precast_pce::{Matrix, Pce, Rows, Shape};
 use precast_srs::{Query, Srs};
 use precast_witness::{Value, Witness};
 
+use crate::lagrange::View;
 use crate::{MAX_BATCH, ProverError};
 
 /// A circuit and parameters whose sizes agree. Cheap to clone.
@@ -15,6 +16,7 @@ pub struct ProvingKey {
     shape: Arc<Shape>,
     pce: Option<Arc<Pce>>,
     srs: Arc<dyn Srs>,
+    lagrange: Option<Arc<dyn Srs>>,
 }
 
 impl ProvingKey {
@@ -34,13 +36,25 @@ impl ProvingKey {
             ("B1 points", srs.points(Query::B1), shape.b().count()),
             ("B2 points", srs.points(Query::B2), shape.b().count()),
         ];
-        match sizes.into_iter().find(|(_, found, needed)| found != needed) {
-            Some((what, found, needed)) => Err(ProverError::Mismatch(format!(
-                "{} is for another circuit: it has {found} {what} where this one needs {needed}",
-                srs.name()
-            ))),
-            None => Ok(Self { shape, pce: None, srs }),
+        check_sizes(&*srs, &sizes)?;
+        Ok(Self { shape, pce: None, srs, lagrange: None })
+    }
+
+    /// Adds the Lagrange key of these parameters, of which only H and L are read. It needs a PCE.
+    pub fn with_lagrange(self, key: Arc<dyn Srs>) -> Result<Self, ProverError> {
+        if self.pce.is_none() {
+            return Err(ProverError::Misuse("a Lagrange key needs a PCE"));
         }
+        let sizes = [
+            ("H points", key.points(Query::H), self.shape.domain()),
+            ("L points", key.points(Query::L), self.shape.inputs() + self.shape.aux()),
+        ];
+        check_sizes(&*key, &sizes)?;
+        if key.verifying_key() != self.srs.verifying_key() {
+            let message = format!("{} was made from other parameters than {}", key.name(), self.srs.name());
+            return Err(ProverError::Mismatch(message));
+        }
+        Ok(Self { lagrange: Some(Arc::new(View::new(key, self.srs.clone()))), ..self })
     }
 
     /// The circuit's sizes and densities.
@@ -56,6 +70,16 @@ impl ProvingKey {
     /// The parameters.
     pub fn srs(&self) -> &Arc<dyn Srs> {
         &self.srs
+    }
+
+    /// The parameters with the Lagrange key's H and L, if there is such a key. A backend may use them in place
+    /// of [`srs`](Self::srs), and then takes its rows from the PCE; `h + l` of its [`Sums`](crate::Sums) is the same.
+    ///
+    /// H has a point for each row of the domain, in bit-reversed order. The row's scalar is `a Db + b Da`, where
+    /// `a` and `b` leave out the constant one, and `D` multiplies coefficient `k` of their polynomials by `k`.
+    /// L has a point for every input and then for every auxiliary variable. Points of both may be at infinity.
+    pub fn lagrange(&self) -> Option<&Arc<dyn Srs>> {
+        self.lagrange.as_ref()
     }
 
     /// Each point in a `piece` of L, A or B, with the value of its variable in a witness that fits.
@@ -100,6 +124,17 @@ impl ProvingKey {
             }
         }
         Ok(())
+    }
+}
+
+/// Each size is what is counted, how many `srs` has, and how many the circuit needs.
+fn check_sizes(srs: &dyn Srs, sizes: &[(&str, usize, usize)]) -> Result<(), ProverError> {
+    match sizes.iter().find(|(_, found, needed)| found != needed) {
+        Some((what, found, needed)) => Err(ProverError::Mismatch(format!(
+            "{} is for another circuit: it has {found} {what} where this one needs {needed}",
+            srs.name()
+        ))),
+        None => Ok(()),
     }
 }
 

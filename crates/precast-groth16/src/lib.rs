@@ -6,6 +6,7 @@ pub mod conformance;
 mod cpu;
 mod error;
 mod key;
+mod lagrange;
 mod proof;
 mod setup;
 #[cfg(test)]

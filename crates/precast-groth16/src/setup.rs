@@ -13,11 +13,12 @@ use rand_chacha::ChaCha20Rng;
 use rayon::prelude::*;
 
 use crate::cpu::root_of_unity;
+use crate::lagrange::TrapdoorKey;
 use crate::{FixedBase, ProverError};
 
 const NAME: &str = "the development parameters";
-const ONLY_A: [Scalar; 3] = [Scalar::ONE, Scalar::ZERO, Scalar::ZERO];
-const ONLY_B: [Scalar; 3] = [Scalar::ZERO, Scalar::ONE, Scalar::ZERO];
+pub(crate) const ONLY_A: [Scalar; 3] = [Scalar::ONE, Scalar::ZERO, Scalar::ZERO];
+pub(crate) const ONLY_B: [Scalar; 3] = [Scalar::ZERO, Scalar::ONE, Scalar::ZERO];
 /// The variables evaluated at a time for a query that keeps only some of them.
 const SPAN: usize = 1 << 21;
 /// The powers of tau that one thread computes at a time.
@@ -28,16 +29,17 @@ const CHUNK: usize = 1 << 14;
 /// **Insecure**: whoever knows the seed can prove anything. Nothing of the circuit's size is kept, so each
 /// read evaluates the blocks that own its variables; reads should be large.
 pub struct DevelopmentSrs {
+    pub(crate) pce: Arc<Pce>,
     shape: Arc<Shape>,
     /// Each variable's three polynomials, at tau.
-    polynomials: Transposed<Lagrange>,
-    lagrange: Lagrange,
+    pub(crate) polynomials: Transposed<Lagrange>,
+    pub(crate) lagrange: Lagrange,
     /// `Z(tau) / delta`, the scalar of H's first point.
     h_first: Scalar,
     /// `beta / delta`, `alpha / delta` and `1 / delta`.
-    l_factors: [Scalar; 3],
+    pub(crate) l_factors: [Scalar; 3],
     verifying_key: VerifyingKey,
-    fixed_base: Arc<dyn FixedBase>,
+    pub(crate) fixed_base: Arc<dyn FixedBase>,
 }
 
 impl DevelopmentSrs {
@@ -60,7 +62,8 @@ impl DevelopmentSrs {
             inverse_root: inverse(root_of_unity(shape.domain())),
             numerator: vanishing * inverse(Scalar::from(shape.domain() as u64)),
         };
-        let polynomials = Transposed::new(Arc::new(pce.clone()), lagrange);
+        let pce = Arc::new(pce.clone());
+        let polynomials = Transposed::new(pce.clone(), lagrange);
         let over = |divisor| [beta, alpha, Scalar::ONE].map(|factor| factor * inverse(divisor));
 
         let mut ic = vec![0; shape.inputs() * G1Affine::BYTES];
@@ -80,7 +83,13 @@ impl DevelopmentSrs {
             })?,
         };
         let (h_first, l_factors) = (vanishing * inverse(delta), over(delta));
-        Ok(Self { shape, polynomials, lagrange, h_first, l_factors, verifying_key, fixed_base })
+        Ok(Self { pce, shape, polynomials, lagrange, h_first, l_factors, verifying_key, fixed_base })
+    }
+
+    /// The key for [`with_lagrange`](crate::ProvingKey::with_lagrange), straight from the trapdoor. Its points
+    /// too are computed as they are read.
+    pub fn lagrange_key(&self) -> Arc<dyn Srs> {
+        Arc::new(TrapdoorKey::new(self))
     }
 
     /// The discrete logarithms of `count` points from point `first` on.
@@ -161,8 +170,8 @@ impl Srs for DevelopmentSrs {
 
 /// The domain's Lagrange basis at tau: `L_i(tau) = (Z(tau) / n) / (tau / w^i - 1)`.
 #[derive(Clone, Copy)]
-struct Lagrange {
-    tau: Scalar,
+pub(crate) struct Lagrange {
+    pub(crate) tau: Scalar,
     inverse_root: Scalar,
     numerator: Scalar,
 }
@@ -189,6 +198,6 @@ impl RowWeights for Lagrange {
     }
 }
 
-fn inverse(value: Scalar) -> Scalar {
+pub(crate) fn inverse(value: Scalar) -> Scalar {
     value.invert().expect("a random trapdoor is not zero, nor in the domain")
 }

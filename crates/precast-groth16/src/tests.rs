@@ -25,21 +25,41 @@ fn development_srs(circuit: RandomCircuit, seed: u8) -> DevelopmentSrs {
 }
 
 fn prove(circuit: RandomCircuit, srs: Arc<dyn Srs>, blinding: &Blinding) -> Result<[u8; 192], ProverError> {
-    let key = ProvingKey::new(Arc::new(precast_pce::record(circuit).unwrap()), srs)?;
+    prove_with(circuit, &ProvingKey::new(Arc::new(precast_pce::record(circuit).unwrap()), srs)?, blinding)
+}
+
+fn prove_with(
+    circuit: RandomCircuit,
+    key: &ProvingKey,
+    blinding: &Blinding,
+) -> Result<[u8; 192], ProverError> {
     let mut backend = CpuBackend::new();
-    let id = backend.load(&key, KeyClass::Shared)?;
+    let id = backend.load(key, KeyClass::Shared)?;
     let outcome = run(&mut backend, id, vec![Assignment::new(precast_witness::generate(circuit).unwrap())])?;
     Ok(assemble(key.srs().verifying_key(), &outcome.sums[0], blinding).to_bytes())
 }
 
 /// Both provers read the same file; the bytes must be equal, and bellperson's verifier is the judge.
-fn assert_agrees_with_bellperson(circuit: RandomCircuit, file: &std::path::Path, rng: &mut ChaCha8Rng) {
+fn assert_agrees_with_bellperson(
+    circuit: RandomCircuit,
+    file: &std::path::Path,
+    lagrange: Option<Arc<dyn Srs>>,
+    rng: &mut ChaCha8Rng,
+) {
     let params = groth16::Parameters::<Bls12>::read(&std::fs::read(file).unwrap()[..], true).unwrap();
     let (r, s) = (Scalar::random(&mut *rng), Scalar::random(rng));
     let mut theirs = Vec::new();
     groth16::create_proof(circuit, &params, r, s).unwrap().write(&mut theirs).unwrap();
     let ours = prove(circuit, Arc::new(ParamsFile::open(file).unwrap()), &Blinding { r, s }).unwrap();
     assert_eq!(ours[..], theirs, "{circuit:?}");
+    if let Some(lagrange) = lagrange {
+        let key = ProvingKey::new(
+            Arc::new(precast_pce::record(circuit).unwrap()),
+            Arc::new(ParamsFile::open(file).unwrap()),
+        );
+        let key = key.unwrap().with_lagrange(lagrange).unwrap();
+        assert_eq!(prove_with(circuit, &key, &Blinding { r, s }).unwrap()[..], theirs, "{circuit:?}");
+    }
 
     let (key, proof) = (groth16::prepare_verifying_key(&params.vk), groth16::Proof::read(&ours[..]).unwrap());
     let mut inputs = precast_witness::generate(circuit).unwrap().inputs()[1..].to_vec();
@@ -56,7 +76,7 @@ fn proofs_equal_bellpersons_on_its_parameters() {
     for circuit in circuits() {
         let params = groth16::generate_random_parameters::<Bls12, _, _>(circuit, &mut rng).unwrap();
         params.write(std::fs::File::create(&file).unwrap()).unwrap();
-        assert_agrees_with_bellperson(circuit, file.path(), &mut rng);
+        assert_agrees_with_bellperson(circuit, file.path(), None, &mut rng);
     }
 }
 
@@ -65,8 +85,9 @@ fn proofs_equal_bellpersons_on_our_parameters() {
     let (dir, mut rng) = (tempfile::tempdir().unwrap(), ChaCha8Rng::seed_from_u64(2));
     let file = dir.path().join("circuit.params");
     for circuit in circuits().chain([RandomCircuit::new(Family::RepeatedBlocks, 2200, 13)]) {
-        write_params(&development_srs(circuit, 1), &file, &|_, _| ()).unwrap();
-        assert_agrees_with_bellperson(circuit, &file, &mut rng);
+        let srs = development_srs(circuit, 1);
+        write_params(&srs, &file, &|_, _| ()).unwrap();
+        assert_agrees_with_bellperson(circuit, &file, Some(srs.lagrange_key()), &mut rng);
     }
 }
 
@@ -101,6 +122,35 @@ fn the_suite_names_a_wrong_sum() {
     outcome.sums[1].b1 = outcome.sums[0].b1;
     let failure = case.compare(&outcome).unwrap_err().to_string();
     assert!(failure.ends_with("partition 1 has wrong sums over [B1]"), "{failure}");
+}
+
+#[test]
+fn the_cpu_backend_uses_a_lagrange_key() {
+    let fixture = Fixture::new(RandomCircuit::new(Family::Bits, 20, 1)).unwrap();
+    let (case, mut backend) = (fixture.lagrange_case(1).unwrap(), CpuBackend::new());
+    let key = backend.load(&fixture.lagrange_key().unwrap(), KeyClass::Shared).unwrap();
+    let mut outcome = run(&mut backend, key, case.assignments()).unwrap();
+    case.compare(&outcome).unwrap();
+    let failure = fixture.case(1, RowSource::Pce).unwrap().compare(&outcome).unwrap_err().to_string();
+    assert!(failure.ends_with("wrong sums over [H, L]"), "{failure}");
+    outcome.sums[0].l = -outcome.sums[0].l;
+    assert!(case.compare(&outcome).is_err());
+}
+
+#[test]
+fn a_lagrange_key_must_belong_to_its_parameters() {
+    let circuit = RandomCircuit::new(Family::Mixed, 20, 1);
+    let (srs, pce) = (Arc::new(development_srs(circuit, 1)), Arc::new(precast_pce::record(circuit).unwrap()));
+    let key = ProvingKey::new(pce.clone(), srs.clone()).unwrap();
+    let bare = ProvingKey::without_pce(pce.shape().clone(), srs.clone()).unwrap();
+    for (key, lagrange, reason) in [
+        (&bare, srs.lagrange_key(), "needs a PCE"),
+        (&key, development_srs(circuit, 2).lagrange_key(), "from other parameters"),
+        (&key, srs.clone(), "it has 31 H points where this one needs 32"),
+    ] {
+        let error = key.clone().with_lagrange(lagrange).err().unwrap().to_string();
+        assert!(error.contains(reason), "{error}");
+    }
 }
 
 #[test]

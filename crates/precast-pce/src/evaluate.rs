@@ -6,7 +6,7 @@ use precast_witness::{Value, Witness};
 use rayon::prelude::*;
 
 use crate::tables::Column;
-use crate::{Instance, Matrix, Pce, Rows};
+use crate::{Instance, Matrix, Pce, Rows, Term};
 
 /// The rows that one thread takes at a time.
 const CHUNK: usize = 1 << 12;
@@ -30,10 +30,38 @@ impl Pce {
     /// If the witness does not [fit](crate::Shape::fits) the circuit, or the circuit has fewer rows.
     pub fn evaluate(&self, witness: &Witness, matrix: Matrix, first: usize, out: &mut [Scalar]) {
         assert!(self.shape.fits(witness), "the witness is for another circuit");
+        self.fill(first, out, |instance, row| self.dot(witness, true, instance, row, matrix));
+    }
+
+    /// Like [`evaluate`](Self::evaluate), with zero in place of the constant one.
+    pub fn evaluate_without_constant(
+        &self,
+        witness: &Witness,
+        matrix: Matrix,
+        first: usize,
+        out: &mut [Scalar],
+    ) {
+        assert!(self.shape.fits(witness), "the witness is for another circuit");
+        self.fill(first, out, |instance, row| self.dot(witness, false, instance, row, matrix));
+    }
+
+    /// Fills `out` with the constant one's coefficients in `matrix`, from row `first` on.
+    ///
+    /// # Panics
+    /// If the circuit has fewer rows.
+    pub fn constants(&self, matrix: Matrix, first: usize, out: &mut [Scalar]) {
+        self.fill(first, out, |instance, row| {
+            let terms = self.row_of(self.template_of(instance), row, matrix).iter();
+            let constant = terms.filter(|term| term.column == Term::ONE);
+            constant.map(|term| self.coefficients[term.coefficient as usize]).sum()
+        });
+    }
+
+    fn fill(&self, first: usize, out: &mut [Scalar], of_row: impl Fn(&Instance, usize) -> Scalar + Sync) {
         assert!(first + out.len() <= self.shape.rows(), "the circuit has fewer rows");
         out.par_chunks_mut(CHUNK).enumerate().for_each(|(chunk, out)| {
             for (value, (instance, row)) in out.iter_mut().zip(self.rows_from(first + chunk * CHUNK)) {
-                *value = self.dot(witness, instance, row, matrix);
+                *value = of_row(instance, row);
             }
         });
     }
@@ -46,7 +74,7 @@ impl Pce {
         assert!(self.shape.fits(witness), "the witness is for another circuit");
         (0..self.shape.rows()).into_par_iter().step_by(CHUNK).find_map_first(|first| {
             let broken = self.rows_from(first).take(CHUNK).position(|(instance, row)| {
-                let [a, b, c] = Matrix::ALL.map(|matrix| self.dot(witness, instance, row, matrix));
+                let [a, b, c] = Matrix::ALL.map(|matrix| self.dot(witness, true, instance, row, matrix));
                 a * b != c
             });
             Some(first + broken?)
@@ -64,12 +92,12 @@ impl Pce {
 
     /// A bit costs an addition at most, and so does a coefficient of 1 or -1.
     #[inline]
-    fn dot(&self, witness: &Witness, instance: &Instance, row: usize, matrix: Matrix) -> Scalar {
+    fn dot(&self, witness: &Witness, one: bool, instance: &Instance, row: usize, matrix: Matrix) -> Scalar {
         let mut sum = Scalar::ZERO;
         for term in self.row_of(self.template_of(instance), row, matrix) {
             let value = match term.decode() {
                 Column::Own(offset) => witness.value(instance.first_aux as usize + offset),
-                Column::One => Value::Bit(true),
+                Column::One => Value::Bit(one),
                 Column::Slot(slot) => match self.slots[instance.first_slot as usize + slot] {
                     aux @ ..Self::INPUT => witness.value(aux as usize),
                     input => Value::Wide(&witness.inputs()[(input - Self::INPUT) as usize]),

@@ -132,7 +132,7 @@ fn check_instances(tables: &Tables, counts: Counts) -> io::Result<()> {
     let fits = (counts.inputs..LIMIT).contains(&rows) && aux <= counts.aux && slots == tables.slots.len();
     ensure(fits, "its instances do not match its sizes")?;
     let in_range = |&slot: &u32| match slot.checked_sub(Pce::INPUT) {
-        Some(input) => (input as usize) < counts.inputs,
+        Some(input) => (1..counts.inputs).contains(&(input as usize)),
         None => (slot as usize) < counts.aux,
     };
     ensure(tables.slots.iter().all(in_range), "a slot is out of range")

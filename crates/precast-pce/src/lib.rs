@@ -21,4 +21,4 @@ pub use error::PceError;
 pub use pce::{Instance, Pce, Template, Term};
 pub use record::{record, record_repeated, record_with_progress};
 pub use shape::{Density, Matrix, Rows, Shape};
-pub use transpose::{RowWeights, Transposed};
+pub use transpose::{MatrixWeights, RowWeights, Transposed};

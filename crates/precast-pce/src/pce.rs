@@ -104,6 +104,7 @@ impl Pce {
     }
 
     /// Each instance's outside variables: an auxiliary index, or [`Pce::INPUT`] plus an input's.
+    /// The constant one is never among them.
     pub fn slots(&self) -> &[u32] {
         &self.slots
     }

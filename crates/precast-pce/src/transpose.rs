@@ -15,6 +15,18 @@ pub trait RowWeights: Send + Sync {
     fn weights(&self, first: usize, count: usize) -> Vec<Scalar>;
 }
 
+/// The same with a vector for each matrix.
+pub trait MatrixWeights: Send + Sync {
+    /// The weights in A, B and C of `count` rows from row `first` on.
+    fn by_matrix(&self, first: usize, count: usize) -> Vec<[Scalar; 3]>;
+}
+
+impl<W: RowWeights> MatrixWeights for W {
+    fn by_matrix(&self, first: usize, count: usize) -> Vec<[Scalar; 3]> {
+        self.weights(first, count).into_iter().map(|weight| [weight; 3]).collect()
+    }
+}
+
 /// For each variable and matrix, the sum over all rows of its coefficient times the row's weight.
 ///
 /// Only what blocks add to variables outside themselves is stored, at 100 bytes a slot. The rest comes
@@ -26,7 +38,7 @@ pub struct Transposed<W> {
     outside: Vec<(u32, [Scalar; 3])>,
 }
 
-impl<W: RowWeights> Transposed<W> {
+impl<W: MatrixWeights> Transposed<W> {
     /// Makes one pass over the circuit's rows.
     pub fn new(pce: Arc<Pce>, weights: W) -> Self {
         let outside_sums = |instance| outside_sums(&pce, instance, &weights);
@@ -72,9 +84,9 @@ impl<W: RowWeights> Transposed<W> {
     /// Adds what `instance` gives to its own variables, from the one at offset `skipped` on.
     fn add_own(&self, instance: &Instance, factors: [Scalar; 3], skipped: usize, sums: &mut [Scalar]) {
         let template = self.pce.template_of(instance);
-        let weights = self.weights.weights(instance.first_row as usize, template.rows as usize);
+        let weights = self.weights.by_matrix(instance.first_row as usize, template.rows as usize);
         for (matrix, factor) in Matrix::ALL.into_iter().zip(factors).filter(|(_, f)| *f != Scalar::ZERO) {
-            for (row, weight) in weights.iter().enumerate() {
+            for (row, weight) in weights.iter().map(|weights| &weights[matrix as usize]).enumerate() {
                 let weight = if factor == Scalar::ONE { *weight } else { factor * weight };
                 for term in self.pce.row_of(template, row, matrix) {
                     if let Column::Own(offset) = term.decode()
@@ -97,14 +109,14 @@ impl<W: RowWeights> Transposed<W> {
 }
 
 /// What `instance` gives to the constant one and to the variables in its slots.
-fn outside_sums(pce: &Pce, instance: &Instance, weights: &dyn RowWeights) -> Vec<(u32, [Scalar; 3])> {
+fn outside_sums(pce: &Pce, instance: &Instance, weights: &dyn MatrixWeights) -> Vec<(u32, [Scalar; 3])> {
     let template = pce.template_of(instance);
     let variables = [Pce::INPUT].iter().chain(pce.slots_of(instance));
     let mut sums: Vec<_> = variables.map(|&variable| (variable, [Scalar::ZERO; 3])).collect();
-    for (row, weight) in
-        weights.weights(instance.first_row as usize, template.rows as usize).iter().enumerate()
+    for (row, weights) in
+        weights.by_matrix(instance.first_row as usize, template.rows as usize).iter().enumerate()
     {
-        for matrix in Matrix::ALL {
+        for (matrix, weight) in Matrix::ALL.into_iter().zip(weights) {
             for term in pce.row_of(template, row, matrix) {
                 let place = match term.decode() {
                     Column::Own(_) => continue,

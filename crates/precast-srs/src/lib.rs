@@ -15,7 +15,7 @@ pub use digest::digest;
 pub use error::SrsError;
 pub use file::ParamsFile;
 pub use memory::MemorySrs;
-pub use point::{Point, read_points};
+pub use point::{Point, read_points, read_points_or_infinity};
 pub use source::{Query, Srs};
 pub use verifying_key::VerifyingKey;
 pub use write::write_params;

@@ -16,6 +16,16 @@ pub trait Point: Copy + Default + Send + Sync {
     /// Decodes a finite point on the curve, or says what it is instead. Its subgroup is not checked.
     fn decode(bytes: &[u8]) -> Result<Self, &'static str>;
 
+    /// Like [`decode`](Self::decode), but gives the default value for the point at infinity.
+    fn decode_or_infinity(bytes: &[u8]) -> Result<Self, &'static str> {
+        match bytes {
+            [INFINITY, rest @ ..] if bytes.len() == Self::BYTES && rest.iter().all(|&byte| byte == 0) => {
+                Ok(Self::default())
+            }
+            _ => Self::decode(bytes),
+        }
+    }
+
     /// Writes the encoding to `out`, which holds exactly [`BYTES`](Self::BYTES).
     fn encode(&self, out: &mut [u8]);
 }
@@ -52,6 +62,24 @@ point!(G2Affine);
 /// # Panics
 /// If the query is in the other group.
 pub fn read_points<P: Point>(srs: &dyn Srs, query: Query, indices: &[usize]) -> Result<Vec<P>, SrsError> {
+    read(srs, query, indices, P::decode)
+}
+
+/// Like [`read_points`], for a Lagrange key, whose points may be at infinity.
+pub fn read_points_or_infinity<P: Point>(
+    srs: &dyn Srs,
+    query: Query,
+    indices: &[usize],
+) -> Result<Vec<P>, SrsError> {
+    read(srs, query, indices, P::decode_or_infinity)
+}
+
+fn read<P: Point>(
+    srs: &dyn Srs,
+    query: Query,
+    indices: &[usize],
+    decode: impl Fn(&[u8]) -> Result<P, &'static str> + Sync,
+) -> Result<Vec<P>, SrsError> {
     assert_eq!(P::BYTES, query.point_bytes(), "{query:?} is in the other group");
     let (Some(&first), Some(&last)) = (indices.iter().min(), indices.iter().max()) else {
         return Ok(Vec::new());
@@ -62,9 +90,9 @@ pub fn read_points<P: Point>(srs: &dyn Srs, query: Query, indices: &[usize]) -> 
     srs.read(query, first, &mut bytes)?;
     let mut points = vec![P::default(); indices.len()];
     points.par_iter_mut().zip(indices).with_min_len(256).try_for_each(|(point, index)| {
-        P::decode(&bytes[(index - first) * P::BYTES..][..P::BYTES])
+        decode(&bytes[(index - first) * P::BYTES..][..P::BYTES])
             .map(|decoded| *point = decoded)
-            .map_err(|fault| SrsError::damaged(srs.name(), format!("{query:?} point {index} {fault}")))
+            .map_err(|fault| SrsError::damaged(srs.origin(query), format!("{query:?} point {index} {fault}")))
     })?;
     Ok(points)
 }

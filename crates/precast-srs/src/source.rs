@@ -35,6 +35,11 @@ pub trait Srs: Send + Sync {
     /// What to call it in a message: for a file, its path.
     fn name(&self) -> &str;
 
+    /// What to call the source of one query's points, for parameters that have several.
+    fn origin(&self, _query: Query) -> &str {
+        self.name()
+    }
+
     /// The verifying key.
     fn verifying_key(&self) -> &VerifyingKey;
 

@@ -35,6 +35,8 @@ pub struct Case {
     name: String,
     assignments: Vec<Assignment>,
     expected: Vec<Sums>,
+    /// Whether only `h + l` is fixed, as with a Lagrange key.
+    is_folded: bool,
 }
 
 impl Fixture {
@@ -54,10 +56,22 @@ impl Fixture {
         })
     }
 
+    /// The key to load, with a PCE and a Lagrange key.
+    pub fn lagrange_key(&self) -> Result<ProvingKey, Failure> {
+        let key = MemorySrs::copy_of(&*self.trapdoor.lagrange_key())?;
+        Ok(self.key.clone().with_lagrange(Arc::new(key))?)
+    }
+
+    /// A [`case`](Self::case) for the [`lagrange_key`](Self::lagrange_key), whether a backend uses that or not.
+    pub fn lagrange_case(&self, partitions: usize) -> Result<Case, Failure> {
+        let case = self.case(partitions, RowSource::Pce)?;
+        Ok(Case { name: format!("{}, with a Lagrange key", case.name), is_folded: true, ..case })
+    }
+
     /// A batch of `partitions` witnesses with seeds of their own. Every other one stores some bits as wide.
     pub fn case(&self, partitions: usize, rows: RowSource) -> Result<Case, Failure> {
         let name = format!("{:?}, batch of {partitions}, rows from {rows:?}", self.circuit);
-        let mut case = Case { name, assignments: Vec::new(), expected: Vec::new() };
+        let mut case = Case { name, assignments: Vec::new(), expected: Vec::new(), is_folded: false };
         for partition in 0..partitions {
             let (_, witness, ready) = precast_pce::synthesize(self.circuit.with_values(partition as u64))?;
             let witness = if partition % 2 == 1 { widen(&witness, partition + 2) } else { witness };
@@ -123,9 +137,10 @@ impl Case {
             return Err(self.failure(format_args!("got the sums of {} partitions", outcome.sums.len())));
         }
         for (partition, (found, expected)) in outcome.sums.iter().zip(&self.expected).enumerate() {
+            let together = self.is_folded && found.h + found.l == expected.h + expected.l;
             let same = [
-                found.h == expected.h,
-                found.l == expected.l,
+                together || found.h == expected.h,
+                together || found.l == expected.l,
                 found.a == expected.a,
                 found.b1 == expected.b1,
                 found.b2 == expected.b2,

@@ -59,12 +59,26 @@ pub fn check_circuit(
     Ok(())
 }
 
-/// Every family of circuits, with and without the PCE.
+/// The same with a Lagrange key.
+pub fn check_lagrange_circuit(
+    backend: &mut dyn Backend,
+    circuit: RandomCircuit,
+    partitions: usize,
+) -> Result<(), Failure> {
+    let subject = Subject::load_lagrange(backend, circuit, partitions, KeyClass::Shared)?;
+    subject.prove(backend)?;
+    backend.unload(subject.key);
+    Ok(())
+}
+
+/// Every family of circuits: with the PCE, without it, and with a Lagrange key.
 pub fn check_families(backend: &mut dyn Backend) -> Result<(), Failure> {
     for (seed, &family) in (0..).zip(Family::ALL) {
         let rows = if family == Family::RepeatedBlocks { 3200 } else { 500 };
         check_circuit(backend, RandomCircuit::new(family, rows, seed), 1, RowSource::Pce)?;
         check_circuit(backend, RandomCircuit::new(family, 60, seed), 1, RowSource::Ready)?;
+        let rows = if family == Family::RepeatedBlocks { 2100 } else { 120 };
+        check_lagrange_circuit(backend, RandomCircuit::new(family, rows, seed), 1)?;
     }
     Ok(())
 }
@@ -73,6 +87,9 @@ pub fn check_families(backend: &mut dyn Backend) -> Result<(), Failure> {
 pub fn check_sizes(backend: &mut dyn Backend) -> Result<(), Failure> {
     [1, 2, 3, 4, 5, 63, 64, 65, 255, 256, 257, 1024, 1025].into_iter().try_for_each(|rows| {
         check_circuit(backend, RandomCircuit::new(Family::Mixed, rows, rows as u64), 1, RowSource::Pce)
+    })?;
+    [1, 2, 3, 4, 5, 64, 65, 1024].into_iter().try_for_each(|rows| {
+        check_lagrange_circuit(backend, RandomCircuit::new(Family::Mixed, rows, rows as u64), 1)
     })
 }
 
@@ -82,16 +99,20 @@ pub fn check_batches(backend: &mut dyn Backend) -> Result<(), Failure> {
         check_circuit(backend, RandomCircuit::new(family, 200, 1), 3, RowSource::Pce)?;
         check_circuit(backend, RandomCircuit::new(family, 100, 2), MAX_BATCH, RowSource::Pce)?;
     }
+    check_lagrange_circuit(backend, RandomCircuit::new(Family::Mixed, 200, 1), 3)?;
+    check_lagrange_circuit(backend, RandomCircuit::new(Family::Bits, 30, 2), MAX_BATCH)?;
     check_circuit(backend, RandomCircuit::new(Family::Mixed, 100, 3), 3, RowSource::Ready)
 }
 
 /// Two shared batches take turns wherever they may, and a reserved one takes a step after each of theirs.
+/// One of the two has a Lagrange key.
 pub fn check_interleaving(backend: &mut dyn Backend) -> Result<(), Failure> {
-    let mut load = |rows, partitions, class| {
-        Subject::load(backend, RandomCircuit::new(Family::Mixed, rows, 4), partitions, RowSource::Pce, class)
-    };
-    let shared = [load(200, 3, KeyClass::Shared)?, load(100, 2, KeyClass::Shared)?];
-    let reserved = load(30, 1, KeyClass::Reserved)?;
+    let circuit = |rows| RandomCircuit::new(Family::Mixed, rows, 4);
+    let shared = [
+        Subject::load(backend, circuit(200), 3, RowSource::Pce, KeyClass::Shared)?,
+        Subject::load_lagrange(backend, circuit(100), 2, KeyClass::Shared)?,
+    ];
+    let reserved = Subject::load(backend, circuit(30), 1, RowSource::Pce, KeyClass::Reserved)?;
     while backend.warm(reserved.key)? {}
 
     let mut turns = std::collections::VecDeque::new();
@@ -168,6 +189,18 @@ impl Subject {
         let fixture = Fixture::new(circuit)?;
         let case = fixture.case(partitions, rows)?;
         let key = backend.load(&fixture.key(rows)?, class).map_err(|error| case.failure(error))?;
+        Ok(Self { key, case })
+    }
+
+    fn load_lagrange(
+        backend: &mut dyn Backend,
+        circuit: RandomCircuit,
+        partitions: usize,
+        class: KeyClass,
+    ) -> Result<Self, Failure> {
+        let fixture = Fixture::new(circuit)?;
+        let case = fixture.lagrange_case(partitions)?;
+        let key = backend.load(&fixture.lagrange_key()?, class).map_err(|error| case.failure(error))?;
         Ok(Self { key, case })
     }
 

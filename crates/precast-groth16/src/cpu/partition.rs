@@ -8,8 +8,9 @@ use blstrs::{G1Affine, G1Projective, G2Affine, G2Projective, Scalar};
 use ff::{Field, PrimeField};
 use group::Group;
 use precast_pce::Matrix;
-use precast_srs::{Query, read_points};
+use precast_srs::{Query, Srs, read_points, read_points_or_infinity};
 use precast_witness::Value;
+use rayon::iter::Either;
 use rayon::prelude::*;
 
 use super::field::Affine;
@@ -35,6 +36,60 @@ struct Work {
     sums: Sums,
 }
 
+impl Work {
+    fn srs(&self) -> &dyn Srs {
+        &**self.key.lagrange().unwrap_or(self.key.srs())
+    }
+
+    /// Whether the query's points are the Lagrange key's.
+    fn is_folded(&self, query: Query) -> bool {
+        self.key.lagrange().is_some() && matches!(query, Query::H | Query::L)
+    }
+
+    /// Each point in a piece of L, A or B, with the value of its variable.
+    fn terms(&self, query: Query, piece: Range<usize>) -> impl Iterator<Item = (usize, Value<'_>)> {
+        let witness = self.assignment.witness();
+        if !self.is_folded(query) {
+            return Either::Left(self.key.terms(witness, query, piece));
+        }
+        Either::Right(piece.map(|point| match witness.inputs().get(point) {
+            Some(input) => (point, Value::Wide(input)),
+            None => (point, witness.value(point - witness.inputs().len())),
+        }))
+    }
+
+    /// The finite points among those at `indices`, each with what `with` has for it.
+    fn points<P: Affine, T>(
+        &self,
+        query: Query,
+        indices: &[usize],
+        with: Vec<T>,
+    ) -> Result<(Vec<P>, Vec<T>), ProverError> {
+        if !self.is_folded(query) {
+            return Ok((read_points(self.srs(), query, indices)?, with));
+        }
+        let points = read_points_or_infinity::<P>(self.srs(), query, indices)?;
+        Ok(points.into_iter().zip(with).filter(|(point, _)| !bool::from(point.is_identity())).unzip())
+    }
+
+    /// A piece of a matrix's product with the witness, over the domain.
+    fn rows(&self, matrix: Matrix, piece: Range<usize>) -> Vec<Scalar> {
+        let (witness, all) = (self.assignment.witness(), self.key.shape().rows());
+        let rows = piece.start.min(all)..piece.end.min(all);
+        let mut values: Vec<_> = rayon::iter::repeat_n(Scalar::ZERO, piece.len()).collect();
+        let out = &mut values[..rows.len()];
+        match (self.assignment.rows(), self.key.pce()) {
+            (_, Some(pce)) if self.key.lagrange().is_some() => {
+                pce.evaluate_without_constant(witness, matrix, rows.start, out);
+            }
+            (Some(ready), _) => out.copy_from_slice(&ready.of(matrix)[rows]),
+            (None, Some(pce)) => pce.evaluate(witness, matrix, rows.start, out),
+            (None, None) => unreachable!("the key has checked the assignment"),
+        }
+        values
+    }
+}
+
 /// Does a pass's next piece, and says whether that was the last.
 type Advance = Box<dyn FnMut(&mut Work) -> Result<bool, ProverError> + Send>;
 
@@ -51,7 +106,11 @@ impl Partition {
         let sums = Sums { h: g1, l: g1, a: g1, b1: g1, b2 };
         let vectors = [X, Y].map(|_| Vec::with_capacity(key.shape().domain()));
         let mut partition = Self { work: Work { key, assignment, vectors, sums }, passes: VecDeque::new() };
-        partition.plan_quotient();
+        if partition.work.key.lagrange().is_some() {
+            partition.plan_derivative();
+        } else {
+            partition.plan_quotient();
+        }
         partition.plan_h_sum();
         partition.plan_witness_sum::<G1Affine>(Query::L, |sums| &mut sums.l);
         partition.plan_witness_sum::<G1Affine>(Query::A, |sums| &mut sums.a);
@@ -91,7 +150,8 @@ impl Partition {
         for (matrix, vector) in [(Matrix::A, X), (Matrix::B, Y)] {
             self.plan_rows(matrix, vector);
             self.plan_transform(vector, Direction::Interpolate);
-            self.plan_scale(vector, ReversedPowers::new(over_n, g, bits));
+            let shift = ReversedPowers::new(over_n, g, bits);
+            self.plan_scale(vector, move |i| shift.get(i));
             self.plan_transform(vector, Direction::Evaluate);
         }
         self.plan_combine(|_, x, y| *x *= y);
@@ -103,19 +163,36 @@ impl Partition {
         self.plan_combine(move |i, x, y| *x = (*x * unshift.get(i) - y) * factor);
     }
 
+    /// Leaves the [Lagrange key](ProvingKey::lagrange)'s scalars in X, in the rows' order, after four transforms.
+    ///
+    /// `a` is evaluated a second time, which saves a third vector.
+    fn plan_derivative(&mut self) {
+        let n = self.work.key.shape().domain();
+        let over_n = Scalar::from(n as u64).invert().expect("n is not zero");
+        let differentiate = |this: &mut Self, vector| {
+            this.plan_transform(vector, Direction::Interpolate);
+            this.plan_scale(vector, move |i| Scalar::from(bit_reverse(i, n.ilog2()) as u64) * over_n);
+            this.plan_transform(vector, Direction::Evaluate);
+        };
+        self.plan_rows(Matrix::A, X);
+        differentiate(self, X);
+        self.plan_rows(Matrix::B, Y);
+        self.plan_combine(|_, x, y| *x *= y);
+        differentiate(self, Y);
+        self.plan(Stage::Rows, n, ROWS, |work, piece| {
+            let a = work.rows(Matrix::A, piece.clone());
+            let [x, y] = &mut work.vectors;
+            let values = x[piece.clone()].par_iter_mut().zip(&y[piece]).zip(a);
+            values.with_min_len(1 << 10).for_each(|((x, y), a)| *x += a * y);
+            Ok(())
+        });
+    }
+
     fn plan_rows(&mut self, matrix: Matrix, vector: usize) {
-        let shape = self.work.key.shape().clone();
-        self.plan(Stage::Rows, shape.domain(), ROWS, move |work, piece| {
-            let values = &mut work.vectors[vector];
-            values.truncate(piece.start);
-            values.par_extend(rayon::iter::repeat_n(Scalar::ZERO, piece.len()));
-            let rows = piece.start.min(shape.rows())..piece.end.min(shape.rows());
-            let out = &mut values[rows.clone()];
-            match (work.assignment.rows(), work.key.pce()) {
-                (Some(ready), _) => out.copy_from_slice(&ready.of(matrix)[rows]),
-                (None, Some(pce)) => pce.evaluate(work.assignment.witness(), matrix, rows.start, out),
-                (None, None) => unreachable!("the key has checked the assignment"),
-            }
+        self.plan(Stage::Rows, self.work.key.shape().domain(), ROWS, move |work, piece| {
+            let rows = work.rows(matrix, piece.clone());
+            work.vectors[vector].truncate(piece.start);
+            work.vectors[vector].par_extend(rows);
             Ok(())
         });
     }
@@ -133,10 +210,10 @@ impl Partition {
     }
 
     /// Multiplies each value of a vector by its factor.
-    fn plan_scale(&mut self, vector: usize, factors: ReversedPowers) {
+    fn plan_scale(&mut self, vector: usize, factor: impl Fn(usize) -> Scalar + Send + Sync + 'static) {
         self.plan(Stage::Ntt, self.work.key.shape().domain(), PRODUCTS, move |work, piece| {
             let values = work.vectors[vector][piece.clone()].par_iter_mut();
-            values.zip(piece).with_min_len(1 << 10).for_each(|(value, i)| *value *= factors.get(i));
+            values.zip(piece).with_min_len(1 << 10).for_each(|(value, i)| *value *= factor(i));
             Ok(())
         });
     }
@@ -155,34 +232,29 @@ impl Partition {
         let n = self.work.key.shape().domain();
         let terms = move |work: &Work, piece: Range<usize>| {
             let h = &work.vectors[X];
-            let scalars = piece.clone().into_par_iter().map(|i| Digits::new(&h[bit_reverse(i, n.ilog2())]));
-            (piece.collect(), scalars.collect())
+            let scalars = piece.into_par_iter().map(|i| (i, &h[bit_reverse(i, n.ilog2())]));
+            scalars.filter(|(_, scalar)| !scalar.is_zero_vartime()).map(|(i, s)| (i, Digits::new(s))).unzip()
         };
         self.plan_msm::<G1Affine>(Stage::MsmH, Query::H, n - 1, |sums| &mut sums.h, terms);
     }
 
     /// A point whose variable is a set bit costs one addition; a clear bit's is not even decoded.
     fn plan_witness_sum<P: Affine>(&mut self, query: Query, sum: fn(&mut Sums) -> &mut P::Curve) {
-        let points = self.work.key.srs().points(query);
+        let points = self.work.srs().points(query);
         self.plan(Stage::MsmBits, points, BIT_POINTS, move |work, piece| {
-            let set = work
-                .key
-                .terms(work.assignment.witness(), query, piece)
-                .filter(|(_, value)| matches!(value, Value::Bit(true)));
+            let set = work.terms(query, piece).filter(|(_, value)| matches!(value, Value::Bit(true)));
             let indices: Vec<_> = set.map(|(point, _)| point).collect();
-            *sum(&mut work.sums) += msm::sum(&read_points::<P>(&**work.key.srs(), query, &indices)?);
+            let (points, _) = work.points::<P, _>(query, &indices, vec![(); indices.len()])?;
+            *sum(&mut work.sums) += msm::sum(&points);
             Ok(())
         });
         let witness = self.work.assignment.witness();
         let wide = points.min(witness.inputs().len() + witness.wide().count());
         self.plan_msm::<P>(Stage::MsmWide, query, wide, sum, move |work, piece| {
-            let wide =
-                work.key.terms(work.assignment.witness(), query, piece).filter_map(|(point, value)| {
-                    match value {
-                        Value::Wide(scalar) => Some((point, Digits::new(scalar))),
-                        Value::Bit(_) => None,
-                    }
-                });
+            let wide = work.terms(query, piece).filter_map(|(point, value)| match value {
+                Value::Wide(scalar) => Some((point, Digits::new(scalar))),
+                Value::Bit(_) => None,
+            });
             wide.unzip()
         });
     }
@@ -196,7 +268,7 @@ impl Partition {
         sum: fn(&mut Sums) -> &mut P::Curve,
         terms: impl Fn(&Work, Range<usize>) -> (Vec<usize>, Vec<Digits>) + Send + 'static,
     ) {
-        let mut pieces = pieces(self.work.key.srs().points(query), WIDE_POINTS);
+        let mut pieces = pieces(self.work.srs().points(query), WIDE_POINTS);
         let mut started = None;
         let advance = move |work: &mut Work| {
             let msm = started.get_or_insert_with(|| Msm::<P>::new(expected_terms));
@@ -204,7 +276,8 @@ impl Partition {
                 return Ok(msm.reduce().map(|total| *sum(&mut work.sums) += total).is_some());
             };
             let (indices, scalars) = terms(work, piece);
-            msm.add(&read_points(&**work.key.srs(), query, &indices)?, &scalars);
+            let (points, scalars) = work.points(query, &indices, scalars)?;
+            msm.add(&points, &scalars);
             Ok(false)
         };
         self.passes.push_back((stage, Box::new(advance)));

@@ -51,6 +51,7 @@ impl Suite<'_> {
         self.check_sums("msm_wide", Family::Wide, rows, &Query::ALL)?;
         self.check_sums("msm_bits", Family::Bits, rows, &Query::ALL)?;
         self.check_sums("streaming", Family::Mixed, rows, &Query::ALL)?;
+        self.check_lagrange(rows)?;
 
         let checks: [(_, _, Check); 6] = [
             ("circuits", "every family, with and without PCE", conformance::check_families),
@@ -121,6 +122,18 @@ impl Suite<'_> {
                 Ok(())
             });
         }
+    }
+
+    /// Proves a batch with a Lagrange key, which a GPU keeps and then streams.
+    fn check_lagrange(&mut self, rows: usize) -> Result<(), Failure> {
+        let fixture = Fixture::new(RandomCircuit::new(Family::Mixed, rows, 2))?;
+        let (key, case) = (fixture.lagrange_key()?, fixture.lagrange_case(2)?);
+        for (how, streamed) in [("", false), (", streamed", true)] {
+            self.check("lagrange", &format!("Mixed circuit of {rows} rows{how}"), |contender| {
+                Ok(case.compare(&contender.prove(&key, case.assignments(), streamed)?)?)
+            });
+        }
+        Ok(())
     }
 
     /// Proves a batch of a circuit that leans on `stage`, and looks at the sums over `queries`.

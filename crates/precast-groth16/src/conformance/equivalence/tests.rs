@@ -12,7 +12,7 @@ use crate::*;
 
 type Fallible<T> = Result<T, ProverError>;
 
-const STAGES: [&str; 11] = [
+const STAGES: [&str; 12] = [
     "open",
     "rows",
     "ntt",
@@ -22,6 +22,7 @@ const STAGES: [&str; 11] = [
     "msm_wide",
     "msm_bits",
     "streaming",
+    "lagrange",
     "circuits",
     "steps",
 ];
@@ -35,6 +36,8 @@ struct Faulty {
     limit: Option<u64>,
     /// Whether the last batch has what the fault needs.
     triggered: bool,
+    /// Whether the last key that it loaded has a Lagrange key.
+    is_folded: bool,
 }
 
 impl Faulty {
@@ -56,6 +59,7 @@ impl Backend for Faulty {
     }
 
     fn load(&mut self, key: &ProvingKey, class: KeyClass) -> Fallible<KeyId> {
+        self.is_folded = key.lagrange().is_some();
         match self.limit {
             Some(allowed @ ..LEAST) => Err(ProverError::DeviceTooSmall { needed: LEAST, allowed }),
             _ => self.inner.load(key, class),
@@ -80,6 +84,7 @@ impl Backend for Faulty {
             "msm_wide" => assignment.witness().wide().count() > 0,
             "msm_bits" => assignment.witness().bits().ones().next().is_some(),
             "streaming" => self.limit.is_some(),
+            "lagrange" => self.is_folded,
             "circuits" => assignment.rows().is_some(),
             _ => false,
         });
@@ -123,7 +128,13 @@ fn faulty(stage: &'static str) -> Entrant {
     let open = move |limit| -> Fallible<Box<dyn Primitives>> {
         match stage {
             "open" => Err(ProverError::Unavailable("no kernels".into())),
-            _ => Ok(Box::new(Faulty { inner: CpuBackend::new(), stage, limit, triggered: false })),
+            _ => Ok(Box::new(Faulty {
+                inner: CpuBackend::new(),
+                stage,
+                limit,
+                triggered: false,
+                is_folded: false,
+            })),
         }
     };
     (stage, Ok(Box::new(open)))
@@ -145,7 +156,7 @@ fn a_fault_in_any_stage_is_named() {
 
     let found: Vec<_> = findings.differences.iter().map(|found| (found.backend, found.stage)).collect();
     assert_eq!(found, STAGES.map(|stage| (stage, stage)), "{findings:#?}");
-    assert!(findings.differences[9].detail.ends_with("(against the reference, steps)"), "{findings:#?}");
+    assert!(findings.differences[10].detail.ends_with("(against the reference, steps)"), "{findings:#?}");
     assert_eq!(findings.skipped[0], ("absent", "everything: no device".to_owned()));
     assert_eq!(table.iter().filter(|line| line.contains("DIFFERS")).count(), STAGES.len() - 1);
 }
