@@ -4,6 +4,7 @@
 #include "curve/fixed_base.cuh"
 #include "field/probe.cuh"
 #include "msm/accumulate.cuh"
+#include "msm/affine.cuh"
 #include "msm/reduce.cuh"
 #include "msm/sort.cuh"
 #include "ntt/pass.cuh"
@@ -52,6 +53,14 @@ PER_CURVE(merge_carries, MergeCarries, 2)
 PER_CURVE(reduce_buckets, ReduceBuckets, 2)
 PER_CURVE(select_buckets, SelectBuckets, 2)
 
+PER_BLOCK(sort_tiles, SortTiles, 512, 2)
+PER_BLOCK(count_bins, CountBins, 512, 2)
+PER_THREAD(plan_rounds, PlanRounds, 128, 1)
+PER_BLOCK(place_bins, PlaceBins, 512, 2)
+PER_THREAD(seed_buckets, SeedBuckets, 256, 4)
+PER_THREAD(add_rounds, AddRounds, AddRounds::BLOCK, 4)
+PER_THREAD(reduce_affine_buckets, ReduceAffineBuckets, 128, 3)
+
 PER_CURVE(decode, Decode, 4)
 PER_CURVE(encode, Encode, 4)
 PER_CURVE(multiply_base, MultiplyBase, 2)
@@ -59,3 +68,5 @@ PER_CURVE(normalize, Normalize, 2)
 
 PER_THREAD(probe_fr, ProbeField<Fr>, 128, 2)
 PER_CURVE(probe_field, ProbeField, 2)
+PER_THREAD(repeat_products_fr, RepeatProducts<Fr>, 128, 4)
+PER_THREAD(repeat_products_fp, RepeatProducts<Fp>, 128, 4)

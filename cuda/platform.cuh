@@ -16,6 +16,7 @@ struct alignas(16) Quad {
 #define OUTLINE __device__ __noinline__
 #define SHARED __shared__
 #define UNROLL _Pragma("unroll")
+#define UNROLL_BY_SIX _Pragma("unroll 6")
 #define NO_UNROLL _Pragma("unroll 1")
 
 INLINE u32 count_ones(u64 x) { return __popcll(x); }
@@ -23,6 +24,10 @@ INLINE u32 leading_zeros(u32 x) { return __clz(x); }
 INLINE u32 reverse_word(u32 x) { return __brev(x); }
 INLINE u32 swap_bytes(u32 x) { return __byte_perm(x, 0, 0x0123); }
 INLINE u32 fetch_add(u32* counter, u32 x) { return atomicAdd(counter, x); }
+INLINE int64_t multiply_add(int32_t a, int32_t b, int64_t c) {
+    asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(c) : "r"(a), "r"(b));
+    return c;
+}
 INLINE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
 /// Runs `body(i)` for every `i < count` on the threads of a block, then waits for all of them.
@@ -38,6 +43,7 @@ INLINE void across_block(u32 count, Body body) {
 #define OUTLINE inline
 #define SHARED
 #define UNROLL
+#define UNROLL_BY_SIX
 #define NO_UNROLL
 
 INLINE u32 count_ones(u64 x) { return __builtin_popcountll(x); }
@@ -49,6 +55,7 @@ INLINE u32 reverse_word(u32 x) {
 }
 INLINE u32 swap_bytes(u32 x) { return __builtin_bswap32(x); }
 INLINE u32 fetch_add(u32* counter, u32 x) { return (*counter += x) - x; }
+INLINE int64_t multiply_add(int32_t a, int32_t b, int64_t c) { return int64_t(a) * b + c; }
 INLINE void prefetch(const void*) {}
 
 template <class Body>

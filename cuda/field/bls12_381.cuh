@@ -28,6 +28,13 @@ struct BaseField {
                               0x939d83c0, 0x67eb88a9, 0xb519952d, 0x9a793e85, 0x92cae3aa, 0x11988fe5};
         return v[i];
     }
+
+    /// 2^30 R^2, reduced.
+    static INLINE u32 inversion_seed(int i) {
+        constexpr u32 v[N] = {0xe68735b4, 0xbdf11440, 0xc23f610d, 0x41e199b1, 0x827901d3, 0x07d7d881,
+                              0x876bb33e, 0xc583c06a, 0xc99d3568, 0xaa39e32a, 0x4c67bf09, 0x0a24c27e};
+        return v[i];
+    }
 };
 
 /// The field of witnesses and exponents: 255 bits.

@@ -1,6 +1,7 @@
 // A prime field in Montgomery form, on 32-bit limbs.
 #pragma once
 #include "columns.cuh"
+#include "inverse.cuh"
 
 /// The plain value of a field element, as opposed to its Montgomery form. Lowest limb first.
 template <int N>
@@ -135,21 +136,22 @@ struct alignas(16) Montgomery {
         return sum_of_products(a, b, c, d.complement());
     }
 
-    /// `x^(p - 2)`: the inverse, or zero for zero.
-    OUTLINE Montgomery inverse() const {
-        static_assert(Field::INVERSE != ~0u, "2 is taken from the lowest limb alone");
-        Montgomery x = *this, r = one();
-        NO_UNROLL for (int i = N - 1; i >= 0; i--) {
-            u32 exponent = Field::modulus(i) - (i == 0 ? 2 : 0);
-            NO_UNROLL for (int bit = 31; bit >= 0; bit--) {
-                r = r.squared();
-                if (exponent >> bit & 1) r = r * x;
-            }
-        }
+    /// `x word / 2^32`, at the cost of one row of a product.
+    INLINE Montgomery times_word(u32 word) const {
+        return reduce_rows<1>([&](Columns<N>& sum, int) { sum.add_row(limb, word, false); });
+    }
+
+    /// The inverse, or zero for zero.
+    INLINE Montgomery inverse() const { return is_zero() ? zero() : invert(*this); }
+
+  private:
+    static OUTLINE Montgomery invert(Montgomery x) {
+        static_assert(LAZY, "the result may exceed the modulus");
+        Montgomery r;
+        divide_seed<Field>(x.limb, r.limb);
         return r;
     }
 
-  private:
     /// The multiple of the modulus that every element is below.
     static INLINE u32 bound(int i) {
         return LAZY ? Field::modulus(i) << 1 | (i > 0 ? Field::modulus(i - 1) >> 31 : 0) : Field::modulus(i);
@@ -157,17 +159,17 @@ struct alignas(16) Montgomery {
 
     /// Interleaves the rows that `add_row(sum, i)` adds with their reduction (Koc, Acar and Kaliski's
     /// coarsely integrated operand scanning).
-    template <class AddRow>
+    template <int ROWS = N, class AddRow>
     static INLINE Montgomery reduce_rows(AddRow add_row) {
         static_assert(LAZY || Field::INVERSE == ~0u, "a field is lazy, or has the scalar field's low limbs");
         Columns<N> sum;
-        Montgomery r, multiples;
+        Montgomery r, multiples = {};
         u32 row[N];
         UNROLL for (int i = 0; i < N; i++) row[i] = LAZY ? Field::modulus(i) : ~Field::modulus(i) + (i == 0);
-        UNROLL for (int i = 0; i < N; i++) {
+        UNROLL for (int i = 0; i < ROWS; i++) {
             if (i > 0) sum.shift();
             add_row(sum, i);
-            multiples.limb[i] = sum.even[0];
+            multiples.limb[N - ROWS + i] = sum.even[0];
             if (LAZY) sum.add_row(row, sum.even[0] * Field::INVERSE, false);
             else sum.add_row_of_lowest_word(row);
         }

@@ -1,4 +1,4 @@
-// Exposes each field operation, so that tests hold it to a reference on the host and on a device alike.
+// Exposes the field operations: to tests, on the host and on a device alike, and to the benchmark.
 #pragma once
 #include "fp2.cuh"
 
@@ -19,5 +19,21 @@ struct ProbeField {
             out[4] = F::difference_of_products(a, b, b, -b);
             out[5] = a.inverse();
         }
+    }
+};
+
+/// The device's limit: `2 pairs` products in each thread, in registers alone.
+template <class F>
+struct RepeatProducts {
+    F* values;
+    u64 pairs;
+
+    INLINE void operator()(u32 i) const {
+        F a = values[i], b = a + a;
+        NO_UNROLL for (u32 left = pairs; left > 0; left--) {
+            a = a * b;
+            b = b * a;
+        }
+        values[i] = b;
     }
 };

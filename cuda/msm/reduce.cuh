@@ -4,9 +4,9 @@
 
 /// One level of a tree over buckets B_j. A node holds the sum of its buckets and, if wanted, their moment:
 /// the sum of j B_j, with j counted from the node's first bucket. One thread for each new node.
-template <class F>
+template <class F, class Child = Xyzz<F>>
 struct ReduceBuckets {
-    const Xyzz<F>* sums;
+    const Child* sums;
     /// Null for the buckets themselves.
     const Xyzz<F>* moments;
     Xyzz<F>* next_sums;
@@ -28,6 +28,8 @@ struct ReduceBuckets {
         next_moments[t] = moment;
     }
 };
+
+using ReduceAffineBuckets = ReduceBuckets<Fp, Affine<Fp>>;
 
 /// The first level over bit patterns: for each partition, sums of `fan` buckets in which its bit is set.
 template <class F>

@@ -29,13 +29,17 @@ struct Tile {
 template <bool INVERSE>
 struct NttPass {
     Fr* data;
-    /// If set, each element is first multiplied by its twin here.
+    /// If set, each evaluation is multiplied by its twin here: before an inverse pass, after a forward one.
     const Fr* factors;
     const Fr* twiddles;
     /// If set, twiddle `i` is `twiddles[i >> 9] * fine[i & 511]`, and the tile has one column. The last
     /// stages' twiddles would otherwise take as much memory as the data.
     const Fr* fine;
     u32 log_size, first_stage, stages, log_columns;
+    /// Whether the first block of each stage has the twiddle 1, as it has off a coset.
+    u32 plain;
+    /// Whether a forward pass first multiplies coefficient k by k / 2^32.
+    u32 differentiate;
 
     INLINE void operator()(u32 block) const {
         SHARED Tile tile;
@@ -47,7 +51,9 @@ struct NttPass {
 
         across_block(size, [&](u32 i) {
             Fr x = data[position(i)];
-            tile.set(i, factors ? x * Fr(factors[position(i)]) : x);
+            if (INVERSE && factors) x = x * Fr(factors[position(i)]);
+            if (!INVERSE && differentiate) x = x.times_word(position(i));
+            tile.set(i, x);
             if (!fine || i == 0) return;
             u32 level = 31 - leading_zeros(i), index = (root << level) + low_bits(i, level);
             tile.set(SPARE + i, Fr(twiddles[index >> LOG_FINE]) * Fr(fine[low_bits(index, LOG_FINE)]));
@@ -58,12 +64,18 @@ struct NttPass {
                 u32 group = t >> log_half, i = t + (group << log_half), j = i + (1 << log_half);
                 Fr z = fine ? tile.get(SPARE + (1 << level) + group) : twiddles[(root << level) + group];
                 Fr a = tile.get(i), b = tile.get(j);
-                if (!INVERSE) b = b * z;
+                bool trivial = plain && root == 1 && group == 0;
+                if (!INVERSE && !trivial) b = b * z;
                 tile.set(i, a + b);
-                tile.set(j, INVERSE ? (a - b) * z : a - b);
+                b = a - b;
+                if (INVERSE && !trivial) b = b * z;
+                tile.set(j, b);
             });
         }
-        across_block(size, [&](u32 i) { data[position(i)] = tile.get(i); });
+        across_block(size, [&](u32 i) {
+            Fr x = tile.get(i);
+            data[position(i)] = !INVERSE && factors ? x * Fr(factors[position(i)]) : x;
+        });
     }
 
   private:

@@ -33,24 +33,29 @@ struct EvaluateRows {
     /// Wide values `first_value` to `end_value`. The first such window also takes the bits and the
     /// constants, and overwrites the output; later ones add to it.
     const Fr* values;
+    /// If set, every window adds to the output, after multiplying each row by its twin here.
+    const Fr* factors;
     Fr* out;
     u32 first_value, end_value;
     u32 group_count, rows, log_domain, matrix;
+    /// Zero to leave out the constant variable.
+    u64 constants;
 
     INLINE void operator()(u32 thread) const {
         if (thread >= rows) {
-            out[reverse_bits(thread, log_domain)] = Fr::zero();
+            if (!factors) out[reverse_bits(thread, log_domain)] = Fr::zero();
             return;
         }
         Group group = groups[find_group(thread)];
         u32 row = (thread - group.first_thread) / group.instances;
         Instance instance = instances[group.first_instance + (thread - group.first_thread) % group.instances];
         const u32* start = starts + 3 * u64(group.first_row + row) + matrix;
-        Fr* target = out + reverse_bits(instance.first_row + row, log_domain);
+        u32 place = reverse_bits(instance.first_row + row, log_domain);
 
-        Fr sum = first_value == 0 ? Fr::zero() : *target;
+        Fr sum = first_value == 0 || factors ? Fr::zero() : out[place];
         NO_UNROLL for (u32 i = start[0], end = start[1]; i < end; i++) add_term(sum, terms[i], instance);
-        *target = sum;
+        if (!factors) out[place] = sum;
+        else if (!sum.is_null()) out[place] = Fr(out[place]) + sum * Fr(factors[place]);
     }
 
   private:
@@ -70,6 +75,8 @@ struct EvaluateRows {
                                                     : instance.first_variable + term.column;
             if (wide.contains(variable)) return add_wide(sum, term.coefficient, wide.rank(variable));
             if (!test_bit(bits, variable)) return;
+        } else if (!constants) {
+            return;
         }
         if (first_value == 0) sum = sum + Fr(coefficients[term.coefficient]);
     }

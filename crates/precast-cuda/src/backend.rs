@@ -23,7 +23,7 @@ pub struct CudaBackend {
     residency: Residency,
     pub(crate) uploader: Uploader,
     gpu: Arc<Gpu>,
-    tuning: Tuning,
+    pub(crate) tuning: Tuning,
 }
 
 impl CudaBackend {
@@ -35,7 +35,7 @@ impl CudaBackend {
 
     fn with_kernels(ordinal: u32, memory_limit: Option<u64>, fatbin: &[u8]) -> Result<Self> {
         let gpu = Gpu::open(driver::system()?, ordinal, fatbin, kernels::ALL)?;
-        let tuning = Tuning::for_memory(gpu.free()?.min(memory_limit.unwrap_or(u64::MAX)));
+        let tuning = Tuning::for_device(&gpu, memory_limit)?;
         Self::on(gpu, memory_limit, tuning)
     }
 

@@ -44,6 +44,13 @@ kernels! {
     REDUCE_BUCKETS_G2 = c"reduce_buckets_g2";
     SELECT_BUCKETS_G1 = c"select_buckets_g1";
     SELECT_BUCKETS_G2 = c"select_buckets_g2";
+    SORT_TILES = c"sort_tiles", per_block = true;
+    COUNT_BINS = c"count_bins", per_block = true;
+    PLAN_ROUNDS = c"plan_rounds";
+    PLACE_BINS = c"place_bins", per_block = true;
+    SEED_BUCKETS = c"seed_buckets";
+    ADD_ROUNDS = c"add_rounds";
+    REDUCE_AFFINE_BUCKETS = c"reduce_affine_buckets";
     DECODE_G1 = c"decode_g1";
     DECODE_G2 = c"decode_g2";
     ENCODE_G1 = c"encode_g1";
@@ -71,14 +78,15 @@ arguments! {
     Instance { first_row: u32, first_variable: u32, first_slot: u32 }
     EvaluateRows {
         groups: Ptr, instances: Ptr, slots: Ptr, starts: Ptr, terms: Ptr, coefficients: Ptr,
-        bits: Ptr, wide: RankedBits, values: Ptr, out: Ptr,
+        bits: Ptr, wide: RankedBits, values: Ptr, factors: Ptr, out: Ptr,
         first_value: u32, end_value: u32, group_count: u32, rows: u32, log_domain: u32, matrix: u32,
+        constants: u64,
     }
     ReverseOrder { data: Ptr, log_domain: u64 }
 
     NttPass {
         data: Ptr, factors: Ptr, twiddles: Ptr, fine: Ptr,
-        log_size: u32, first_stage: u32, stages: u32, log_columns: u32,
+        log_size: u32, first_stage: u32, stages: u32, log_columns: u32, plain: u32, differentiate: u32,
     }
     Combine { x_scale: Fr, y_scale: Fr, x: Ptr, y: Ptr }
 
@@ -101,6 +109,19 @@ arguments! {
     MergeCarries { keys: Ptr, carries: Ptr, buckets: Ptr, next_keys: Ptr, next_carries: Ptr, count: u64 }
     ReduceBuckets { sums: Ptr, moments: Ptr, next_sums: Ptr, next_moments: Ptr, fan: u32, log_span: u32 }
     SelectBuckets { buckets: Ptr, sums: Ptr, fan: u32, threads_per_partition: u32 }
+
+    Tiles {
+        keys: Ptr, segments: Ptr, tiles: u32, scalars: u32,
+        wider: u32, log_group_bins: u32, log_bin: u32, padding: u32,
+    }
+    CountBins { tiles: Tiles, places: Ptr, peers: Ptr, census: Ptr, failed: Ptr }
+    PlanRounds { census: Ptr, rounds: Ptr }
+    PlaceBins { tiles: Tiles, places: Ptr, peers: Ptr, rounds: Ptr, failed: Ptr, owners: Ptr, entries: Ptr }
+    SeedBuckets { seed: [[u64; 6]; 2], buckets: Ptr, padding: u64 }
+    AddRounds {
+        points: Ptr, entries: Ptr, owners: Ptr, rounds: Ptr, buckets: Ptr, kept: Ptr, failed: Ptr,
+        threads: u32, padding: u32,
+    }
 
     Decode { points: Ptr, damaged: Ptr }
     Encode { points: Ptr }

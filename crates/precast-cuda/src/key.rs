@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use precast_groth16::{KeyClass, ProverError, ProvingKey};
 use precast_pce::Shape;
-use precast_srs::Query;
+use precast_srs::{Query, Srs};
 use precast_witness::RankedBitmap;
 
 use crate::Result;
@@ -31,7 +31,7 @@ pub(crate) struct Key {
     pub(crate) proving: ProvingKey,
     pub(crate) class: KeyClass,
     pub(crate) tuning: Tuning,
-    gpu: Arc<Gpu>,
+    pub(crate) gpu: Arc<Gpu>,
     /// The variables of L, of A and of B.
     used: [RankedBitmap; 3],
 }
@@ -53,7 +53,7 @@ impl Key {
                 "a GPU proves circuits of at most 2^30 rows and variables".into(),
             ));
         }
-        let used = [Query::L, Query::A, Query::B1].map(|query| variables::used_by(query, shape));
+        let used = [Query::L, Query::A, Query::B1].map(|query| variables::used_by(query, proving));
         Ok(Self { proving: proving.clone(), class, tuning, gpu: gpu.clone(), used })
     }
 
@@ -61,8 +61,13 @@ impl Key {
         self.proving.shape()
     }
 
+    /// The points that batches read: the Lagrange key's, where there is one.
+    pub(crate) fn srs(&self) -> &dyn Srs {
+        &**self.proving.lagrange().unwrap_or(self.proving.srs())
+    }
+
     pub(crate) fn points(&self, query: Query) -> usize {
-        self.proving.srs().points(query)
+        self.srs().points(query)
     }
 
     /// The points in a full chunk. Chunks of both curves are equal in bytes.

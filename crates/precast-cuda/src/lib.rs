@@ -4,6 +4,9 @@
 
 mod backend;
 mod batch;
+#[cfg(feature = "bench")]
+#[doc(hidden)]
+pub mod bench;
 mod driver;
 mod fixed_base;
 mod gpu;

@@ -12,17 +12,22 @@ use crate::points::{fr, scalars};
 const LOG_TILE: u32 = 10;
 const PASS: u32 = 9;
 
-/// The three transforms of a quotient. Coefficients are in natural order and evaluations in bit-reversed
+/// The transforms of a quotient. Coefficients are in natural order and evaluations in bit-reversed
 /// order. An interpolation leaves its result multiplied by the size of the domain.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Transform {
     Interpolate,
     EvaluateOnCoset,
     InterpolateFromCoset,
+    Evaluate,
+    /// Evaluates `x f'(x) / 2^32` in place of `f`.
+    EvaluateDerivative,
 }
 
 impl Transform {
-    pub(crate) const ALL: [Self; 3] = [Self::Interpolate, Self::EvaluateOnCoset, Self::InterpolateFromCoset];
+    /// Those with twiddles of their own.
+    pub(crate) const ALL: [Self; 4] =
+        [Self::Interpolate, Self::EvaluateOnCoset, Self::InterpolateFromCoset, Self::Evaluate];
 
     /// The primitive 2^32-th root of unity and the coset's shift, both inverted for an interpolation.
     fn root_and_shift(self) -> (Scalar, Scalar) {
@@ -31,6 +36,7 @@ impl Transform {
             Self::Interpolate => (Scalar::ROOT_OF_UNITY_INV, Scalar::ONE),
             Self::EvaluateOnCoset => (Scalar::ROOT_OF_UNITY, shift),
             Self::InterpolateFromCoset => (Scalar::ROOT_OF_UNITY_INV, invert(shift)),
+            Self::Evaluate | Self::EvaluateDerivative => (Scalar::ROOT_OF_UNITY, Scalar::ONE),
         }
     }
 }
@@ -48,7 +54,7 @@ struct Twiddles {
 #[derive(Clone, Copy)]
 pub(crate) struct Ntt {
     log_size: u32,
-    twiddles: [Twiddles; 3],
+    twiddles: [Twiddles; 4],
 }
 
 impl Ntt {
@@ -86,7 +92,7 @@ impl Ntt {
         heap
     }
 
-    /// Transforms `data` in place, after multiplying it by `factors` element by element.
+    /// Transforms `data` in place, and multiplies the evaluations, whichever end they are, by `factors`.
     pub(crate) fn run(
         &self,
         gpu: &Gpu,
@@ -95,26 +101,32 @@ impl Ntt {
         factors: Option<Span<Fr>>,
     ) -> Result<()> {
         assert_eq!(data.len(), 1 << self.log_size);
-        let tables = self.twiddles[transform as usize];
+        let differentiate = matches!(transform, Transform::EvaluateDerivative);
+        let tables = self.twiddles[if differentiate { Transform::Evaluate } else { transform } as usize];
         let (mut passes, mut kernel) = (self.passes(), kernels::NTT_FORWARD);
-        if !matches!(transform, Transform::EvaluateOnCoset) {
+        if matches!(transform, Transform::Interpolate | Transform::InterpolateFromCoset) {
             passes.reverse();
             kernel = kernels::NTT_INVERSE;
         }
-        let mut factors = factors;
         for (first_stage, stages) in passes {
             let log_stride = self.log_size - first_stage - stages;
             let log_columns = log_stride.min(LOG_TILE - stages);
             let factored = log_stride == 0 && tables.fine.len() > 0;
             let arguments = NttPass {
                 data: data.ptr(),
-                factors: factors.take().map_or(Ptr::NULL, Span::ptr),
+                factors: factors.filter(|_| log_stride == 0).map_or(Ptr::NULL, Span::ptr),
                 twiddles: if factored { tables.coarse.ptr() } else { tables.direct.ptr() },
                 fine: if factored { tables.fine.ptr() } else { Ptr::NULL },
                 log_size: self.log_size,
                 first_stage,
                 stages,
                 log_columns,
+                plain: matches!(
+                    transform,
+                    Transform::Interpolate | Transform::Evaluate | Transform::EvaluateDerivative
+                )
+                .into(),
+                differentiate: (differentiate && first_stage == 0).into(),
             };
             gpu.launch(kernel, data.len() >> (stages + log_columns), arguments)?;
         }
@@ -128,6 +140,11 @@ impl Ntt {
         let start = |pass| upper * pass / count;
         let passes = (0..count).map(|pass| (start(pass), start(pass + 1) - start(pass)));
         passes.chain([(upper, self.log_size - upper)]).collect()
+    }
+
+    /// What the result of an interpolation and then [`Transform::EvaluateDerivative`] lacks of `x f'(x)`.
+    pub(crate) fn derivative_scale(size: usize) -> Scalar {
+        Scalar::from((1 << 32) / size as u64)
     }
 
     /// Leaves the quotient's coefficients in `product`.

@@ -107,6 +107,11 @@ pub(crate) fn fr(scalar: Scalar) -> Fr {
     blst_fr::from(scalar).l
 }
 
+#[cfg(any(feature = "bench", feature = "conformance"))]
+pub(crate) fn scalar(l: Fr) -> Scalar {
+    blst_fr { l }.into()
+}
+
 /// The source of an upload of `runs`, one after the other.
 pub(crate) fn scalars<'a>(runs: &'a [&'a [Scalar]]) -> impl Fn(usize, &mut [u8]) -> Result<()> + Sync + 'a {
     move |offset, out| {

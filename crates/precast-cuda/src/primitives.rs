@@ -1,22 +1,21 @@
 //! The backend's stages, for the equivalence suite.
 
-use blst::blst_fr;
 use blstrs::{G1Affine, G1Projective, G2Affine, G2Projective, Scalar};
 use precast_groth16::conformance::{Primitives, Transform};
 use precast_pce::{Matrix, Pce};
 use precast_witness::Witness;
 
-use crate::gpu::{Arena, Buffer};
-use crate::kernels::{self, DenseKeys, Fr};
-use crate::msm::{DigitBuckets, Pass, Windows};
+use crate::gpu::{Arena, Buffer, Gpu};
+use crate::kernels::Fr;
+use crate::msm::{AffineSum, DenseSum, DigitBuckets, Windows, XyzzSum};
 use crate::ntt::{self, Ntt};
-use crate::points::{Curve, fr};
-use crate::rows::{DevicePce, DeviceWitness};
+use crate::points::{Curve, fr, scalar};
+use crate::rows::{DevicePce, DeviceWitness, RowTask};
 use crate::variables::{Bitmaps, WideValues};
 use crate::{CudaBackend, Result};
 
 fn scalars(limbs: Vec<Fr>) -> Vec<Scalar> {
-    limbs.into_iter().map(|l| blst_fr { l }.into()).collect()
+    limbs.into_iter().map(scalar).collect()
 }
 
 /// Between natural order and the bit-reversed one in which the device keeps evaluations.
@@ -26,25 +25,35 @@ fn reorder(values: &[Scalar]) -> Vec<Scalar> {
 }
 
 impl CudaBackend {
-    fn msm<C: Curve>(&mut self, points: impl Iterator<Item = C>, scalars: &[Scalar]) -> Result<C> {
+    /// Sums by the method that `lay_out` makes; `None` if that gives up.
+    pub(crate) fn msm<C: Curve, S: DenseSum<C>>(
+        &mut self,
+        points: impl Iterator<Item = C>,
+        scalars: &[Scalar],
+        lay_out: impl Fn(&mut Arena, &Gpu) -> S,
+    ) -> Result<Option<C>> {
         let (gpu, count) = (self.uploader.gpu().clone(), scalars.len());
-        let windows = Windows::choose(count, |_| true);
         let lay_out = |arena: &mut Arena| {
-            let threads = gpu.resident_threads(C::ACCUMULATE);
-            let pass = Pass::<C>::new(arena, count * windows.count(), windows.buckets(), threads);
-            let terms = (arena.take(count), arena.take(count));
-            (pass, DigitBuckets::<C>::new(arena, windows, 1), terms, arena.take(2 * Windows::MOST_GROUPS))
+            (lay_out(arena, &gpu), arena.take(count), arena.take(count), arena.take(2 * Windows::MOST_GROUPS))
         };
         let memory = Buffer::new(&gpu, Arena::measure(lay_out))?;
-        let (pass, buckets, (bases, exponents), sums) = lay_out(&mut memory.arena());
+        let (sum, bases, exponents, out) = lay_out(&mut memory.arena());
         self.uploader.copy(bases, &points.map(|point| point.to_device()).collect::<Vec<_>>())?;
         self.uploader.copy(exponents, &scalars.iter().copied().map(fr).collect::<Vec<_>>())?;
-        gpu.zero(buckets.buckets)?;
-        let keys = DenseKeys { digits: windows.digits(pass.keys, count, 0), scalars: exponents.ptr() };
-        gpu.launch(kernels::DENSE_KEYS, count, keys)?;
-        pass.run(&gpu, (windows.count(), count), (bases, None), buckets.buckets)?;
-        buckets.reduce(&gpu, sums)?;
-        Ok(DigitBuckets::<C>::read(&gpu, windows, 1, sums)?[0])
+        sum.clear(&gpu)?;
+        sum.add(&gpu, bases, exponents)?;
+        if !sum.reduce(&gpu, out)? {
+            return Ok(None);
+        }
+        Ok(DigitBuckets::<C>::read(&gpu, sum.windows(), 1, out)?.pop())
+    }
+
+    fn xyzz_msm<C: Curve>(&mut self, points: impl Iterator<Item = C>, scalars: &[Scalar]) -> Result<C> {
+        let windows = Windows::choose(scalars.len(), |_| true);
+        let lay_out = |arena: &mut Arena, gpu: &Gpu| {
+            XyzzSum::new(arena, windows, scalars.len(), gpu.resident_threads(C::ACCUMULATE))
+        };
+        Ok(self.msm(points, scalars, lay_out)?.expect("XYZZ adds any points"))
     }
 }
 
@@ -61,7 +70,12 @@ impl Primitives for CudaBackend {
         device.upload(uploader, pce)?;
         bitmaps.upload(uploader, 0, witness)?;
         uploader.copy(values, &wide.runs(window.clone()).concat().into_iter().map(fr).collect::<Vec<_>>())?;
-        device.evaluate(uploader.gpu(), shape, matrix, &DeviceWitness { bitmaps, values, window }, rows)?;
+        device.evaluate(
+            uploader.gpu(),
+            shape,
+            &DeviceWitness { bitmaps, values, window },
+            RowTask::whole(matrix, rows),
+        )?;
         Ok(reorder(&scalars(uploader.gpu().download(rows)?)))
     }
 
@@ -82,11 +96,20 @@ impl Primitives for CudaBackend {
         Ok(if takes_evaluations { output } else { reorder(&output) })
     }
 
+    /// Tries affine additions first at any size, if this device ever uses them.
     fn msm_g1(&mut self, points: &[G1Affine], scalars: &[Scalar]) -> Result<G1Projective> {
-        self.msm(points.iter().map(G1Projective::from), scalars)
+        let (points, windows) =
+            (points.iter().map(G1Projective::from), Windows::choose(scalars.len(), |_| true));
+        let affine = |arena: &mut Arena, gpu: &Gpu| AffineSum::new(arena, gpu, windows, scalars.len());
+        if self.tuning.affine_slots.is_some()
+            && let Some(sum) = self.msm(points.clone(), scalars, affine)?
+        {
+            return Ok(sum);
+        }
+        self.xyzz_msm(points, scalars)
     }
 
     fn msm_g2(&mut self, points: &[G2Affine], scalars: &[Scalar]) -> Result<G2Projective> {
-        self.msm(points.iter().map(G2Projective::from), scalars)
+        self.xyzz_msm(points.iter().map(G2Projective::from), scalars)
     }
 }

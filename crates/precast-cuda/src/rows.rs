@@ -6,7 +6,7 @@ use blstrs::Scalar;
 use precast_pce::{Matrix, Pce, Shape, Term};
 
 use crate::Result;
-use crate::gpu::{Arena, Gpu, Lane, Span, Uploader};
+use crate::gpu::{Arena, Gpu, Lane, Ptr, Span, Uploader};
 use crate::kernels::{self, EvaluateRows, Fr, Group, Instance, ReverseOrder};
 use crate::points::scalars;
 use crate::variables::{Bitmaps, first_aux};
@@ -27,6 +27,25 @@ pub(crate) struct DeviceWitness {
     pub(crate) bitmaps: Bitmaps,
     pub(crate) values: Span<Fr>,
     pub(crate) window: Range<usize>,
+}
+
+/// What to compute of the rows, and where it goes.
+#[derive(Clone, Copy)]
+pub(crate) struct RowTask {
+    pub(crate) matrix: Matrix,
+    /// Whether the constant variable counts.
+    pub(crate) constants: bool,
+    /// If set, each row is multiplied by its twin here and added to `out`.
+    pub(crate) factors: Option<Span<Fr>>,
+    /// In bit-reversed order.
+    pub(crate) out: Span<Fr>,
+}
+
+impl RowTask {
+    /// `matrix` times the witness.
+    pub(crate) fn whole(matrix: Matrix, out: Span<Fr>) -> Self {
+        Self { matrix, constants: true, factors: None, out }
+    }
 }
 
 impl DevicePce {
@@ -69,16 +88,15 @@ impl DevicePce {
         uploader.send(Lane::Compute, self.coefficients.bytes(), &scalars(&[pce.coefficients()]))
     }
 
-    /// Writes `matrix` times the witness to `out`, in bit-reversed order. A window after the first adds
-    /// its values' share to what is there.
+    /// Does `task`. A window after the first adds its values' share to what is there.
     pub(crate) fn evaluate(
         &self,
         gpu: &Gpu,
         shape: &Shape,
-        matrix: Matrix,
         witness: &DeviceWitness,
-        out: Span<Fr>,
+        task: RowTask,
     ) -> Result<()> {
+        let RowTask { matrix, constants, factors, out } = task;
         let arguments = EvaluateRows {
             groups: self.groups.ptr(),
             instances: self.instances.ptr(),
@@ -89,6 +107,7 @@ impl DevicePce {
             bits: witness.bitmaps.bits.ptr(),
             wide: witness.bitmaps.wide(0),
             values: witness.values.ptr(),
+            factors: factors.map_or(Ptr::NULL, Span::ptr),
             out: out.ptr(),
             first_value: witness.window.start as u32,
             end_value: witness.window.end as u32,
@@ -96,6 +115,7 @@ impl DevicePce {
             rows: shape.rows() as u32,
             log_domain: out.len().ilog2(),
             matrix: matrix as u32,
+            constants: constants.into(),
         };
         gpu.launch(kernels::EVALUATE_ROWS, out.len(), arguments)
     }

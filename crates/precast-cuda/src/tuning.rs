@@ -1,5 +1,8 @@
 //! The sizes by which work is cut. Tests shrink them, so that small circuits take every path.
 
+use crate::Result;
+use crate::gpu::Gpu;
+
 /// Sizes that change speed and memory, never a result.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Tuning {
@@ -12,6 +15,9 @@ pub(crate) struct Tuning {
     /// How often an accumulation fills the device. More waves even out the multiprocessors, and leave
     /// more carries.
     pub(crate) waves: usize,
+    /// The fewest buckets for each thread with which affine additions repay their inversions; `None` where
+    /// memory is too slow for them.
+    pub(crate) affine_slots: Option<usize>,
     /// The digits of a fixed-base multiplication, in bits.
     pub(crate) base_width: u32,
 }
@@ -23,16 +29,23 @@ impl Default for Tuning {
             upload_values: 1 << 24,
             ring_bytes: 256 << 20,
             waves: 4,
+            affine_slots: Some(48),
             base_width: 16,
         }
     }
 }
 
 impl Tuning {
-    /// The sizes for a device of which `memory` bytes may be used.
-    pub(crate) fn for_memory(memory: u64) -> Self {
-        // A larger chunk gives a bucket more points each time it is loaded, and takes larger buffers to
-        // stream. Past 2^23 points, a window's entries outgrow the cache while they are sorted.
-        Self { chunk_points: if memory >= 32 << 30 { 1 << 23 } else { 1 << 22 }, ..Self::default() }
+    /// The sizes for `gpu`, of which `memory_limit` bytes may be used.
+    pub(crate) fn for_device(gpu: &Gpu, memory_limit: Option<u64>) -> Result<Self> {
+        let (memory, default) = (gpu.free()?.min(memory_limit.unwrap_or(u64::MAX)), Self::default());
+        Ok(Self {
+            // A larger chunk gives a bucket more points each time it is loaded, and takes larger buffers to
+            // stream. Past 2^23 points, a window's entries outgrow the cache while they are sorted.
+            chunk_points: if memory >= 32 << 30 { 1 << 23 } else { 1 << 22 },
+            // At their full rate affine additions move about eight bytes in each cycle of a multiprocessor.
+            affine_slots: default.affine_slots.filter(|_| gpu.info().bytes_per_cycle >= 9),
+            ..default
+        })
     }
 }

@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use blstrs::Scalar;
+use precast_groth16::ProvingKey;
 use precast_pce::Shape;
 use precast_srs::Query;
 use precast_witness::{Bitmap, RankedBitmap, Witness};
@@ -29,9 +30,11 @@ fn all_set(len: usize) -> Bitmap {
 }
 
 /// The variables that have a point in `query`, which is not H.
-pub(crate) fn used_by(query: Query, shape: &Shape) -> RankedBitmap {
+pub(crate) fn used_by(query: Query, key: &ProvingKey) -> RankedBitmap {
+    let shape = key.shape();
     let density = if query == Query::A { shape.a() } else { shape.b() };
     let mut bits = match query {
+        Query::L if key.lagrange().is_some() => all_set(shape.inputs()),
         Query::L => Bitmap::zeros(shape.inputs()),
         _ => density.inputs().bits().clone(),
     };

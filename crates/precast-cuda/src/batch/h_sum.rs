@@ -1,4 +1,4 @@
-//! The quotient's coefficients over H, a chunk at a time.
+//! The quotient over H, a chunk at a time.
 
 use std::collections::VecDeque;
 
@@ -9,41 +9,50 @@ use precast_srs::Query;
 use super::{Context, Phase};
 use crate::Result;
 use crate::gpu::{Arena, Feed, Span};
-use crate::kernels::{self, DenseKeys, Fr};
+use crate::kernels::Fr;
 use crate::key::{Chunk, Key};
-use crate::msm::{DigitBuckets, Pass, Windows};
+use crate::msm::{AffineSum, DenseSum, Windows, XyzzSum};
 use crate::points::{Curve, Xyzz};
 
-struct Memory {
-    digits: DigitBuckets<G1>,
-    pass: Pass<G1>,
-    feed: Feed,
+fn feed(arena: &mut Arena, key: &Key) -> Feed {
+    Feed::new(arena, key.chunk_points(Query::H) * Query::H.point_bytes())
 }
 
-impl Memory {
-    fn new(arena: &mut Arena, key: &Key, windows: Windows) -> Self {
-        let points = key.chunk_points(Query::H);
-        Self {
-            digits: DigitBuckets::new(arena, windows, 1),
-            pass: Pass::new(arena, points * windows.count(), windows.buckets(), key.threads(G1::ACCUMULATE)),
-            feed: Feed::new(arena, points * Query::H.point_bytes()),
-        }
-    }
+fn xyzz(arena: &mut Arena, key: &Key, windows: Windows) -> XyzzSum<G1> {
+    XyzzSum::new(arena, windows, key.chunk_points(Query::H), key.threads(G1::ACCUMULATE))
+}
+
+fn affine(arena: &mut Arena, key: &Key, windows: Windows) -> Option<AffineSum> {
+    let chunk = key.chunk_points(Query::H);
+    AffineSum::pays(&key.gpu, &key.tuning, windows, chunk)
+        .then(|| AffineSum::new(arena, &key.gpu, windows, chunk))
+}
+
+enum Op {
+    Clear,
+    Add(Chunk),
+    Reduce,
 }
 
 pub(super) struct HSum {
-    memory: Memory,
+    feed: Feed,
+    /// The methods not yet given up, last first. They share their memory.
+    methods: Vec<Box<dyn DenseSum<G1>>>,
     scalars: Span<Fr>,
     out: Span<Xyzz<G1>>,
-    chunks: VecDeque<Chunk>,
-    cleared: bool,
-    reduced: bool,
+    ops: VecDeque<Op>,
 }
 
 impl HSum {
     /// The memory that it needs beside the scalars.
     pub(super) fn size(key: &Key, windows: Windows) -> usize {
-        Arena::measure(|arena| Memory::new(arena, key, windows))
+        Arena::measure(|arena| (feed(arena, key), xyzz(arena, key, windows)))
+    }
+
+    /// The memory past which it gets no faster.
+    pub(super) fn most(key: &Key) -> usize {
+        let windows = Self::windows(key, usize::MAX);
+        Self::size(key, windows).max(Arena::measure(|arena| (feed(arena, key), affine(arena, key, windows))))
     }
 
     /// The best windows for `room` bytes.
@@ -58,38 +67,37 @@ impl HSum {
         scalars: Span<Fr>,
         out: Span<Xyzz<G1>>,
     ) -> Self {
-        let (memory, chunks) = (Memory::new(&mut arena, key, windows), key.chunks(Query::H).collect());
-        Self { memory, scalars, out, chunks, cleared: false, reduced: false }
+        let feed = feed(&mut arena, key);
+        let mut methods: Vec<Box<dyn DenseSum<G1>>> = vec![Box::new(xyzz(&mut arena.clone(), key, windows))];
+        if Arena::measure(|arena| affine(arena, key, windows)) <= arena.remaining() {
+            methods.extend(affine(&mut arena, key, windows).map(|sum| Box::new(sum) as _));
+        }
+        Self { feed, methods, scalars, out, ops: Self::plan(key) }
+    }
+
+    fn plan(key: &Key) -> VecDeque<Op> {
+        [Op::Clear].into_iter().chain(key.chunks(Query::H).map(Op::Add)).chain([Op::Reduce]).collect()
     }
 }
 
 impl Phase for HSum {
     fn is_done(&self) -> bool {
-        self.reduced
+        self.ops.is_empty()
     }
 
     fn step(&mut self, context: &mut Context) -> Result<Stage> {
-        let Memory { digits, pass, feed } = &mut self.memory;
-        if !std::mem::replace(&mut self.cleared, true) {
-            context.gpu.zero(digits.buckets)?;
-        }
-        if let Some(chunk) = self.chunks.pop_front() {
-            let points = context.points(chunk, feed)?;
-            let scalars = self.scalars.slice(context.key.point_range(chunk));
-            let keys = DenseKeys {
-                digits: digits.windows.digits(pass.keys, scalars.len(), 0),
-                scalars: scalars.ptr(),
-            };
-            context.gpu.launch(kernels::DENSE_KEYS, scalars.len(), keys)?;
-            pass.run(
-                context.gpu,
-                (digits.windows.count(), scalars.len()),
-                (points.span.cast(), None),
-                digits.buckets,
-            )?;
-        } else {
-            digits.reduce(context.gpu, self.out)?;
-            self.reduced = true;
+        let sum = self.methods.last().expect("XYZZ never gives up");
+        match self.ops.pop_front().expect("a finished phase is not stepped") {
+            Op::Clear => sum.clear(context.gpu)?,
+            Op::Add(chunk) => {
+                let points = context.points(chunk, &mut self.feed)?;
+                sum.add(context.gpu, points.span.cast(), self.scalars.slice(context.key.point_range(chunk)))?;
+            }
+            Op::Reduce if sum.reduce(context.gpu, self.out)? => {}
+            Op::Reduce => {
+                self.methods.pop();
+                self.ops = Self::plan(&context.key);
+            }
         }
         Ok(Stage::MsmH)
     }

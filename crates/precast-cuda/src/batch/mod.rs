@@ -130,7 +130,10 @@ impl Batch {
         for (stage, start, end) in &self.steps {
             *stages.entry(*stage).or_default() += end.since(start)?;
         }
-        Ok(Outcome::new(self.results.read(context.gpu)?, stages.into_iter().collect()))
+        Ok(Outcome::new(
+            self.results.read(context.gpu, Quotient::scale(&context.key))?,
+            stages.into_iter().collect(),
+        ))
     }
 }
 

@@ -38,7 +38,7 @@ impl Needs {
 
         let smallest_h = Windows::all().map(|windows| HSum::size(key, windows)).min().unwrap_or(0);
         let mut least = h + Quotient::size(key, few).max(smallest_h);
-        let mut most = h + Quotient::size(key, many).max(HSum::size(key, HSum::windows(key, usize::MAX)));
+        let mut most = h + Quotient::size(key, many).max(HSum::most(key));
         for query in [Query::L, Query::A, Query::B1, Query::B2] {
             let (small, large) =
                 if query == Query::B2 { witness::<G2>(key, query) } else { witness::<G1>(key, query) };

@@ -59,8 +59,9 @@ impl Context<'_> {
         let Some(query) = self.gpu.download(flags)?.iter().position(|&flag| flag != 0) else { return Ok(()) };
         self.residency.drop_chunks(self.id)?;
         self.gpu.zero(flags)?;
-        let reason = format!("a point of its {:?} query is not on the curve", Query::ALL[query]);
-        Err(SrsError::Damaged { name: self.key.proving.srs().name().to_owned(), reason }.into())
+        let query = Query::ALL[query];
+        let reason = format!("a point of its {query:?} query is not on the curve");
+        Err(SrsError::Damaged { name: self.key.srs().origin(query).to_owned(), reason }.into())
     }
 
     fn decode(&self, query: Query, points: Span<u8>) -> Result<()> {
@@ -76,7 +77,5 @@ fn bytes(key: &Key, chunk: Chunk) -> usize {
 
 fn source(key: &Key, chunk: Chunk) -> impl Fn(usize, &mut [u8]) -> Result<()> + Sync + '_ {
     let first = key.point_range(chunk).start;
-    move |offset, out| {
-        Ok(key.proving.srs().read(chunk.query, first + offset / chunk.query.point_bytes(), out)?)
-    }
+    move |offset, out| Ok(key.srs().read(chunk.query, first + offset / chunk.query.point_bytes(), out)?)
 }

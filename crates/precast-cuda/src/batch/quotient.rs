@@ -1,9 +1,11 @@
-//! From a witness to the quotient's coefficients, in two buffers of the domain's size.
+//! From a witness to the scalars of H, in two buffers of the domain's size.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+use blstrs::Scalar;
+use ff::Field;
 use precast_groth16::{Assignment, Stage};
 use precast_pce::Matrix;
 
@@ -12,16 +14,16 @@ use crate::Result;
 use crate::gpu::{Arena, Lane, Span};
 use crate::kernels::Fr;
 use crate::key::{Key, Tables};
-use crate::ntt::Transform;
+use crate::ntt::{Ntt, Transform};
 use crate::points::scalars;
-use crate::rows::{self, DeviceWitness};
+use crate::rows::{self, DeviceWitness, RowTask};
 use crate::variables::{Bitmaps, WideValues};
 
 enum Op {
     Bitmaps,
     /// Uploads some wide values to their place in a window that starts at the given value.
     Values(Range<usize>, usize),
-    Evaluate(Matrix, Range<usize>, Span<Fr>),
+    Evaluate(RowTask, Range<usize>),
     ReadyRows(Matrix, Range<usize>, Span<Fr>),
     Transform(Transform, Span<Fr>, Option<Span<Fr>>),
     Divide(Span<Fr>, Span<Fr>),
@@ -46,7 +48,7 @@ impl Quotient {
         Arena::measure(|arena| (Self::lay_out(arena, key), arena.take::<Fr>(values)))
     }
 
-    /// Plans to leave the coefficients in `h`. Wide values that do not fit in `arena` go by in windows.
+    /// Plans to leave the scalars in `h`. Wide values that do not fit in `arena` go by in windows.
     pub(super) fn new(
         mut arena: Arena,
         key: &Key,
@@ -63,34 +65,63 @@ impl Quotient {
             values,
             ops: VecDeque::new(),
         };
-        for (matrix, buffer) in [(Matrix::A, h), (Matrix::B, other)] {
-            plan.plan_rows(key, matrix, buffer);
-            plan.ops.extend(
-                [Transform::Interpolate, Transform::EvaluateOnCoset].map(|t| Op::Transform(t, buffer, None)),
-            );
+        match key.proving.lagrange() {
+            Some(_) => plan.plan_evaluations(key, h, other),
+            None => plan.plan_coefficients(key, h, other),
         }
-        plan.ops.push_back(Op::Transform(Transform::InterpolateFromCoset, h, Some(other)));
-        plan.plan_rows(key, Matrix::C, other);
-        plan.ops.extend([Op::Transform(Transform::Interpolate, other, None), Op::Divide(h, other)]);
         plan
     }
 
-    fn plan_rows(&mut self, key: &Key, matrix: Matrix, out: Span<Fr>) {
-        let upload = key.tuning.upload_values;
-        if self.assignment.rows().is_some() {
-            self.ops
-                .extend(pieces(0..key.shape().rows(), upload).map(|range| Op::ReadyRows(matrix, range, out)));
-            return;
+    /// What the scalars, and so their sum, must still be multiplied by.
+    pub(super) fn scale(key: &Key) -> Scalar {
+        key.proving.lagrange().map_or(Scalar::ONE, |_| Ntt::derivative_scale(key.shape().domain()))
+    }
+
+    /// The quotient's coefficients, by six transforms.
+    fn plan_coefficients(&mut self, key: &Key, h: Span<Fr>, other: Span<Fr>) {
+        for (matrix, buffer) in [(Matrix::A, h), (Matrix::B, other)] {
+            self.plan_whole_rows(key, matrix, buffer);
+            self.ops.extend(
+                [Transform::Interpolate, Transform::EvaluateOnCoset].map(|t| Op::Transform(t, buffer, None)),
+            );
         }
-        if matrix == Matrix::A {
+        self.ops.push_back(Op::Transform(Transform::InterpolateFromCoset, h, Some(other)));
+        self.plan_whole_rows(key, Matrix::C, other);
+        self.ops.extend([Op::Transform(Transform::Interpolate, other, None), Op::Divide(h, other)]);
+    }
+
+    /// A Lagrange key's scalars `b Da + a Db`, by four. Evaluating `a` twice spares a third buffer.
+    fn plan_evaluations(&mut self, key: &Key, h: Span<Fr>, other: Span<Fr>) {
+        let rows = |matrix, factors, out| RowTask { matrix, constants: false, factors, out };
+        self.plan_rows(key, rows(Matrix::A, None, h));
+        self.plan_rows(key, rows(Matrix::B, None, other));
+        for (buffer, factors) in [(h, Some(other)), (other, None)] {
+            self.ops.push_back(Op::Transform(Transform::Interpolate, buffer, None));
+            self.ops.push_back(Op::Transform(Transform::EvaluateDerivative, buffer, factors));
+        }
+        self.plan_rows(key, rows(Matrix::A, Some(other), h));
+    }
+
+    fn plan_whole_rows(&mut self, key: &Key, matrix: Matrix, out: Span<Fr>) {
+        if self.assignment.rows().is_none() {
+            return self.plan_rows(key, RowTask::whole(matrix, out));
+        }
+        let pieces = pieces(0..key.shape().rows(), key.tuning.upload_values);
+        self.ops.extend(pieces.map(|range| Op::ReadyRows(matrix, range, out)));
+    }
+
+    fn plan_rows(&mut self, key: &Key, task: RowTask) {
+        let is_first = self.ops.is_empty();
+        if is_first {
             self.ops.push_back(Op::Bitmaps);
         }
         let count = WideValues(self.assignment.witness()).len();
         for window in pieces(0..count, self.values.len()) {
-            if matrix == Matrix::A || window.len() < count {
-                self.ops.extend(pieces(window.clone(), upload).map(|range| Op::Values(range, window.start)));
+            if is_first || window.len() < count {
+                let uploads = pieces(window.clone(), key.tuning.upload_values);
+                self.ops.extend(uploads.map(|range| Op::Values(range, window.start)));
             }
-            self.ops.push_back(Op::Evaluate(matrix, window, out));
+            self.ops.push_back(Op::Evaluate(task, window));
         }
     }
 }
@@ -110,10 +141,10 @@ impl Phase for Quotient {
                 let to = self.values.slice(range.start - first..range.end - first).bytes();
                 context.uploader.send(Lane::Compute, to, &scalars(&WideValues(witness).runs(range)))?;
             }
-            Op::Evaluate(matrix, window, out) => {
+            Op::Evaluate(task, window) => {
                 let pce = self.tables.pce.expect("the batch was checked against its key");
                 let witness = DeviceWitness { bitmaps: self.bitmaps, values: self.values, window };
-                pce.evaluate(context.gpu, context.key.shape(), matrix, &witness, out)?;
+                pce.evaluate(context.gpu, context.key.shape(), &witness, task)?;
             }
             Op::ReadyRows(matrix, range, out) => {
                 let rows = self.assignment.rows().expect("planned only for ready rows");

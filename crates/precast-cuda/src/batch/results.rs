@@ -1,6 +1,6 @@
 //! The few points that a batch leaves on the device. The host reads them once, at the end.
 
-use blstrs::{G1Projective as G1, G2Projective as G2};
+use blstrs::{G1Projective as G1, G2Projective as G2, Scalar};
 use precast_groth16::Sums;
 
 use crate::Result;
@@ -58,11 +58,11 @@ impl Results {
         Arena::measure(|arena| Self::new(arena, partitions))
     }
 
-    pub(super) fn read(&self, gpu: &Gpu) -> Result<Vec<Sums>> {
+    pub(super) fn read(&self, gpu: &Gpu, h_scale: Scalar) -> Result<Vec<Sums>> {
         let [l, a, b1] = &self.g1;
         let (l, a, b1, b2) = (l.read(gpu)?, a.read(gpu)?, b1.read(gpu)?, self.b2.read(gpu)?);
         let sums = |(i, h): (usize, &QueryResults<G1>)| {
-            Ok(Sums { h: h.read(gpu)?[0], l: l[i], a: a[i], b1: b1[i], b2: b2[i] })
+            Ok(Sums { h: h.read(gpu)?[0] * h_scale, l: l[i], a: a[i], b1: b1[i], b2: b2[i] })
         };
         self.h.iter().enumerate().map(sums).collect()
     }

@@ -78,6 +78,20 @@ fn device(ordinal: u32) -> Result<sys::CUdevice> {
     Ok(device)
 }
 
+fn attribute(device: sys::CUdevice, attribute: Attribute) -> Result<u64> {
+    let mut value = 0;
+    call!(cuDeviceGetAttribute(&mut value, attribute, device))?;
+    Ok(value as u64)
+}
+
+fn bytes_per_cycle(device: sys::CUdevice) -> Result<u64> {
+    let transfers = 2 * attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?;
+    let bytes = attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)? / 8;
+    let cycles = attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?
+        * attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
+    Ok((transfers * bytes).checked_div(cycles).unwrap_or(0))
+}
+
 impl Driver for Cuda {
     fn devices(&self) -> Result<Vec<DeviceInfo>> {
         let mut count = 0;
@@ -87,7 +101,7 @@ impl Driver for Cuda {
             call!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
             call!(cuDeviceTotalMem_v2(&mut memory, device))?;
             let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
-            Ok(DeviceInfo { ordinal, name, memory: memory as u64 })
+            Ok(DeviceInfo { ordinal, name, memory: memory as u64, bytes_per_cycle: bytes_per_cycle(device)? })
         };
         (0..count as u32).map(describe).collect()
     }
@@ -117,18 +131,14 @@ impl Driver for Cuda {
     }
 
     fn function(&self, module: Handle, name: &CStr) -> Result<Function> {
-        let (mut function, mut device, mut block, mut blocks, mut multiprocessors) = (null_mut(), 0, 0, 0, 0);
+        let (mut function, mut device, mut block, mut blocks) = (null_mut(), 0, 0, 0);
         call!(cuModuleGetFunction(&mut function, module.raw(), name.as_ptr()))?;
         let bound = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
         call!(cuFuncGetAttribute(&mut block, bound, function))?;
         call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, function, block, 0))?;
         call!(cuCtxGetDevice(&mut device))?;
-        call!(cuDeviceGetAttribute(
-            &mut multiprocessors,
-            Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
-            device
-        ))?;
-        let resident_threads = (block * blocks * multiprocessors) as u32;
+        let multiprocessors = attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
+        let resident_threads = (block * blocks) as u32 * multiprocessors as u32;
         Ok(Function { handle: Handle::new(function), block: block as u32, resident_threads })
     }
 

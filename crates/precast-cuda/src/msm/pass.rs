@@ -43,14 +43,23 @@ impl<C: Curve> Pass<C> {
         (points, point_of): (Span<Affine<C>>, Option<Span<u32>>),
         buckets: Span<Xyzz<C>>,
     ) -> Result<()> {
+        self.sort(gpu, (windows, stride), point_of, buckets.len())?;
+        self.accumulate(gpu, windows * stride, points, buckets)
+    }
+
+    /// The first half of [`run`](Self::run).
+    pub(super) fn sort(
+        &self,
+        gpu: &Gpu,
+        (windows, stride): (usize, usize),
+        point_of: Option<Span<u32>>,
+        buckets: usize,
+    ) -> Result<()> {
         let keys = self.keys.first(windows * stride);
-        if keys.len() == 0 {
-            return Ok(());
-        }
         let cursors = self.counts.ptr();
-        gpu.zero(self.counts.first(scan_levels(buckets.len()).sum()))?;
+        gpu.zero(self.counts.first(scan_levels(buckets).sum()))?;
         gpu.launch(kernels::COUNT_KEYS, keys.len(), CountKeys { keys: keys.ptr(), counts: cursors })?;
-        prefix_sum(gpu, self.counts, buckets.len())?;
+        prefix_sum(gpu, self.counts, buckets)?;
         let scatter = ScatterKeys {
             keys: keys.ptr(),
             points: point_of.map_or(Ptr::NULL, Span::ptr),
@@ -58,14 +67,23 @@ impl<C: Curve> Pass<C> {
             entries: self.entries.ptr(),
             stride: stride as u64,
         };
-        gpu.launch(kernels::SCATTER_KEYS, keys.len(), scatter)?;
+        gpu.launch(kernels::SCATTER_KEYS, keys.len(), scatter)
+    }
 
+    /// The second half, after a sort of `keys` keys.
+    pub(super) fn accumulate(
+        &self,
+        gpu: &Gpu,
+        keys: usize,
+        points: Span<Affine<C>>,
+        buckets: Span<Xyzz<C>>,
+    ) -> Result<()> {
         let (carry_keys, carries) = self.carries[0];
-        let threads = carries.len().min(keys.len().div_ceil(LEAST_ENTRIES));
+        let threads = carries.len().min(keys.div_ceil(LEAST_ENTRIES));
         let accumulate = Accumulate {
             points: points.ptr(),
             entries: self.entries.ptr(),
-            ends: cursors,
+            ends: self.counts.ptr(),
             buckets: buckets.ptr(),
             carry_keys: carry_keys.ptr(),
             carries: carries.ptr(),

@@ -3,11 +3,11 @@
 use super::Windows;
 use crate::Result;
 use crate::gpu::{Arena, Gpu, Ptr, Span};
-use crate::kernels::{ReduceBuckets, SelectBuckets};
+use crate::kernels::{Kernel, ReduceBuckets, SelectBuckets};
 use crate::points::{Curve, Xyzz};
 
 /// Folds `groups` equal groups of points into their sums and, if wanted, their moments.
-struct Tree<C: Curve> {
+pub(super) struct Tree<C: Curve> {
     groups: usize,
     with_moments: bool,
     /// The logarithm of each level's fan, and room for its nodes. The last level goes to the caller's memory.
@@ -26,8 +26,19 @@ impl<C: Curve> Tree<C> {
         Self { groups, with_moments, levels }
     }
 
-    /// Writes the groups' sums to `out`, followed by their moments.
-    fn run(&self, gpu: &Gpu, points: Span<Xyzz<C>>, out: Span<Xyzz<C>>) -> Result<()> {
+    /// The tree over the buckets of `sums` sums.
+    pub(super) fn over_digits(arena: &mut Arena, windows: Windows, sums: usize) -> Self {
+        Self::new(arena, sums * windows.groups(), windows.log_group(), true)
+    }
+
+    /// Writes the groups' sums to `out`, followed by their moments. `kernel` reads the first level.
+    pub(super) fn run<P>(
+        &self,
+        gpu: &Gpu,
+        mut kernel: Kernel,
+        points: Span<P>,
+        out: Span<Xyzz<C>>,
+    ) -> Result<()> {
         let out = out.first(self.groups << u32::from(self.with_moments));
         let (mut sums, mut moments, mut nodes, mut log_span) = (points.ptr(), Ptr::NULL, points.len(), 0);
         for &(log_fan, room) in &self.levels {
@@ -42,7 +53,7 @@ impl<C: Curve> Tree<C> {
                 fan: 1 << log_fan,
                 log_span,
             };
-            gpu.launch(C::REDUCE_BUCKETS, nodes, arguments)?;
+            gpu.launch(std::mem::replace(&mut kernel, C::REDUCE_BUCKETS), nodes, arguments)?;
             (sums, moments, log_span) = (room.ptr(), next_moments, log_span + log_fan);
         }
         Ok(())
@@ -59,12 +70,12 @@ pub(crate) struct DigitBuckets<C: Curve> {
 impl<C: Curve> DigitBuckets<C> {
     pub(crate) fn new(arena: &mut Arena, windows: Windows, sums: usize) -> Self {
         let buckets = arena.take(sums * windows.buckets());
-        Self { windows, buckets, tree: Tree::new(arena, sums * windows.groups(), windows.log_group(), true) }
+        Self { windows, buckets, tree: Tree::over_digits(arena, windows, sums) }
     }
 
     /// Writes what [`read`](Self::read) needs to `out`, which has `2 * Windows::MOST_GROUPS` points a sum.
     pub(crate) fn reduce(&self, gpu: &Gpu, out: Span<Xyzz<C>>) -> Result<()> {
-        self.tree.run(gpu, self.buckets, out)
+        self.tree.run(gpu, C::REDUCE_BUCKETS, self.buckets, out)
     }
 
     /// The `count` sums, from what `reduce` wrote to `out`.
@@ -108,6 +119,6 @@ impl<C: Curve> BitBuckets<C> {
             threads_per_partition: (self.selected.len() / self.tree.groups) as u32,
         };
         gpu.launch(C::SELECT_BUCKETS, self.selected.len(), arguments)?;
-        self.tree.run(gpu, self.selected, out)
+        self.tree.run(gpu, C::REDUCE_BUCKETS, self.selected, out)
     }
 }

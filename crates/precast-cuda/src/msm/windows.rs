@@ -44,7 +44,7 @@ impl Windows {
         BITS / self.0
     }
 
-    fn wider(self) -> usize {
+    pub(super) fn wider(self) -> usize {
         BITS % self.0
     }
 

@@ -21,6 +21,7 @@ macro_rules! on_both {
 }
 
 mod arithmetic;
+mod bench;
 mod memory;
 mod proofs;
 mod rows;
@@ -42,8 +43,14 @@ use crate::{CudaBackend, kernels};
 
 const PROBES: [&CStr; 3] = [c"probe_fr", c"probe_field_g1", c"probe_field_g2"];
 /// Cuts a circuit of a few hundred rows as the defaults cut one of 2^27.
-const SMALL: Tuning =
-    Tuning { chunk_points: 96, upload_values: 40, ring_bytes: 24 << 10, waves: 1, base_width: 4 };
+const SMALL: Tuning = Tuning {
+    chunk_points: 96,
+    upload_values: 40,
+    ring_bytes: 24 << 10,
+    waves: 1,
+    affine_slots: Some(0),
+    base_width: 4,
+};
 
 fn emulator(devices: usize) -> Arc<Emulator> {
     Arc::new(Emulator::new(devices, 1 << 30, 37))

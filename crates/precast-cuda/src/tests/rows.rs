@@ -6,7 +6,7 @@ use precast_pce::Matrix;
 use super::Platform;
 use crate::gpu::{Arena, Buffer};
 use crate::points::fr;
-use crate::rows::{DevicePce, DeviceWitness};
+use crate::rows::{DevicePce, DeviceWitness, RowTask};
 use crate::variables::{Bitmaps, WideValues};
 
 on_both!(wide_values_that_do_not_fit_go_by_in_windows);
@@ -31,7 +31,7 @@ fn wide_values_that_do_not_fit_go_by_in_windows(platform: &Platform) {
             let limbs: Vec<_> = values.runs(window.clone()).concat().into_iter().map(fr).collect();
             uploader.copy(room, &limbs).unwrap();
             let witness = DeviceWitness { bitmaps, values: room, window };
-            device.evaluate(uploader.gpu(), pce.shape(), matrix, &witness, out).unwrap();
+            device.evaluate(uploader.gpu(), pce.shape(), &witness, RowTask::whole(matrix, out)).unwrap();
         }
         for (position, found) in uploader.gpu().download(out).unwrap().into_iter().enumerate() {
             let row = position.reverse_bits() >> (usize::BITS - 10);

@@ -24,8 +24,10 @@ fn transforms_match_plain_evaluation(platform: &Platform) {
         ntt.upload(&mut uploader).unwrap();
         let input: Vec<_> = (0..size).map(|_| Scalar::random(&mut rng)).collect();
         let root = Scalar::ROOT_OF_UNITY.pow_vartime([1 << (Scalar::S - log_size)]);
+        let derivative: Vec<_> =
+            (0..).zip(&input).map(|(k, coefficient)| Scalar::from(k) * coefficient).collect();
 
-        for transform in Transform::ALL {
+        for transform in Transform::ALL.into_iter().chain([Transform::EvaluateDerivative]) {
             let data = upload(&mut uploader, &input.iter().copied().map(fr).collect::<Vec<_>>());
             ntt.run(uploader.gpu(), transform, data.span().cast(), None).unwrap();
             let output = uploader.gpu().download(data.span().cast::<Fr>()).unwrap();
@@ -35,6 +37,8 @@ fn transforms_match_plain_evaluation(platform: &Platform) {
                 Transform::Interpolate => (&output, &input, Scalar::ONE, n),
                 Transform::EvaluateOnCoset => (&input, &output, coset, Scalar::ONE),
                 Transform::InterpolateFromCoset => (&output, &input, coset, n),
+                Transform::Evaluate => (&input, &output, Scalar::ONE, Scalar::ONE),
+                Transform::EvaluateDerivative => (&derivative, &output, Scalar::ONE, Scalar::from(1 << 32)),
             };
             for position in [0, size / 3, size / 2, size * 5 / 7, size - 1] {
                 let power = (position as u64).reverse_bits().checked_shr(64 - log_size).unwrap_or(0);

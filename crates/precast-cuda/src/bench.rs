@@ -1,0 +1,203 @@
+//! Times single stages, for the benchmark beside other provers. Not a stable interface.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use blstrs::{G1Affine, G1Projective as G1, Scalar};
+use bytemuck::{Pod, Zeroable};
+use precast_groth16::ProverError;
+
+use crate::Result;
+use crate::driver::{self, Driver};
+use crate::gpu::{Arena, Buffer, Gpu, KERNELS, Lane, Ptr, Span, Uploader};
+use crate::kernels::{self, Fr, Kernel};
+use crate::msm::{AffineSum, DenseSum, DigitBuckets, Windows, XyzzSum};
+use crate::ntt::{Ntt, Transform};
+use crate::points::{self, Affine, Curve, Xyzz};
+use crate::tuning::Tuning;
+
+const REPEAT_FR: Kernel = Kernel { name: c"repeat_products_fr", per_block: false };
+const REPEAT_FP: Kernel = Kernel { name: c"repeat_products_fp", per_block: false };
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct RepeatProducts {
+    values: Ptr,
+    pairs: u64,
+}
+
+/// Montgomery products a second, in registers alone.
+#[derive(Clone, Copy, Debug)]
+pub struct Rates {
+    /// In the field of coordinates.
+    pub fp: f64,
+    /// In the field of scalars.
+    pub fr: f64,
+}
+
+/// How a sum adds its points.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    /// As the prover would on this device.
+    Best,
+    /// In XYZZ coordinates, at ten products an addition.
+    Xyzz,
+}
+
+/// A timed sum.
+#[derive(Clone, Copy, Debug)]
+pub struct Msm {
+    /// The result.
+    pub sum: G1,
+    /// From points and scalars on the device to the folded buckets.
+    pub time: Duration,
+    /// The part of it that adds points to buckets.
+    pub accumulation: Duration,
+    /// The digits, less one for each bucket, whose first point is only copied.
+    pub additions: u64,
+}
+
+/// A GPU to measure on. Times are the device's own, and medians after a first run that is not counted.
+pub struct Bench {
+    uploader: Uploader,
+    gpu: Arc<Gpu>,
+    pub(crate) tuning: Tuning,
+}
+
+impl Bench {
+    /// Opens GPU `ordinal`.
+    pub fn open(ordinal: u32) -> Result<Self> {
+        Self::on(driver::system()?, ordinal)
+    }
+
+    pub(crate) fn on(driver: Arc<dyn Driver>, ordinal: u32) -> Result<Self> {
+        let gpu =
+            Gpu::open(driver, ordinal, KERNELS, &[kernels::ALL, &[REPEAT_FR.name, REPEAT_FP.name]].concat())?;
+        let tuning = Tuning::for_device(&gpu, None)?;
+        Ok(Self {
+            uploader: Uploader::new(&gpu, tuning.ring_bytes, rayon::current_num_threads())?,
+            gpu,
+            tuning,
+        })
+    }
+
+    /// The device's limit.
+    pub fn product_rates(&mut self) -> Result<Rates> {
+        let mut rate = |kernel, words: usize| -> Result<f64> {
+            const PAIRS: usize = 2048;
+            let threads = 4 * self.gpu.resident_threads(kernel);
+            // Busy bits, and below either modulus.
+            let values: Vec<u64> =
+                (1..=(threads * words) as u64).map(|i| i.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 4).collect();
+            let memory = Buffer::new(&self.gpu, size_of_val(&values[..]))?;
+            self.uploader.copy(memory.span().cast(), &values)?;
+            let arguments = RepeatProducts { values: memory.span().ptr(), pairs: PAIRS as u64 };
+            let time = median(3, || timed(&self.gpu, || self.gpu.launch(kernel, threads, arguments)))?;
+            Ok((2 * PAIRS * threads) as f64 / time.as_secs_f64())
+        };
+        Ok(Rates { fp: rate(REPEAT_FP, 6)?, fr: rate(REPEAT_FR, 4)? })
+    }
+
+    /// The sum of each point times its scalar, in the chunks and windows that the prover would take.
+    pub fn msm(
+        &mut self,
+        points: &[G1Affine],
+        scalars: &[Scalar],
+        method: Method,
+        repeats: usize,
+    ) -> Result<Msm> {
+        let (gpu, tuning, count) = (&self.gpu, self.tuning, scalars.len());
+        if count == 0 || points.len() != count {
+            return Err(ProverError::Misuse("a sum needs points, and a scalar for each"));
+        }
+        let (windows, chunk) = (Windows::choose(count, |_| true), tuning.chunk_points.min(count));
+        let lay_out = |arena: &mut Arena| {
+            let sum: Box<dyn DenseSum<G1>> =
+                if method == Method::Best && AffineSum::pays(gpu, &tuning, windows, chunk) {
+                    Box::new(AffineSum::new(arena, gpu, windows, chunk))
+                } else {
+                    Box::new(XyzzSum::new(
+                        arena,
+                        windows,
+                        chunk,
+                        gpu.resident_threads(G1::ACCUMULATE) * tuning.waves,
+                    ))
+                };
+            (sum, arena.take(count), arena.take(count), arena.take(2 * Windows::MOST_GROUPS))
+        };
+        let memory = Buffer::new(gpu, Arena::measure(lay_out))?;
+        let (sum, bases, exponents, out) = lay_out(&mut memory.arena());
+        self.uploader.send(Lane::Compute, exponents.bytes(), &points::scalars(&[scalars]))?;
+        self.uploader.send(Lane::Compute, bases.bytes(), &|offset, out| {
+            const SIZE: usize = size_of::<Affine<G1>>();
+            for (out, point) in out.as_chunks_mut::<SIZE>().0.iter_mut().zip(&points[offset / SIZE..]) {
+                *out = bytemuck::cast([point.x(), point.y()].map(G1::limbs));
+            }
+            Ok(())
+        })?;
+        let (time, accumulation) = median(repeats, || timed_sum(gpu, &*sum, chunk, (bases, exponents), out))?;
+        let additions = (windows.count() * count).saturating_sub(windows.buckets()) as u64;
+        Ok(Msm { sum: DigitBuckets::read(gpu, windows, 1, out)?[0], time, accumulation, additions })
+    }
+
+    /// Replaces coefficients by their evaluations over the domain, in bit-reversed order.
+    pub fn ntt(&mut self, values: &mut [Scalar], repeats: usize) -> Result<Duration> {
+        if !values.len().is_power_of_two() {
+            return Err(ProverError::Misuse("a domain's size is a power of two"));
+        }
+        let lay_out = |arena: &mut Arena| (Ntt::new(arena, values.len()), arena.take(values.len()));
+        let memory = Buffer::new(&self.gpu, Arena::measure(lay_out))?;
+        let (ntt, data) = lay_out(&mut memory.arena());
+        ntt.upload(&mut self.uploader)?;
+        self.uploader.send(Lane::Compute, data.bytes(), &points::scalars(&[values]))?;
+        let run = || ntt.run(&self.gpu, Transform::Evaluate, data, None);
+        run()?;
+        let mut piece = vec![Fr::default(); values.len().min(1 << 20)];
+        for (i, values) in values.chunks_mut(piece.len()).enumerate() {
+            let from = data.skip(i * piece.len()).first(piece.len());
+            self.uploader.receive(from.bytes(), bytemuck::cast_slice_mut(&mut piece))?;
+            values.iter_mut().zip(&piece).for_each(|(value, &limbs)| *value = points::scalar(limbs));
+        }
+        median(repeats, || timed(&self.gpu, run))
+    }
+}
+
+/// The whole time and the accumulation's.
+fn timed_sum(
+    gpu: &Arc<Gpu>,
+    sum: &dyn DenseSum<G1>,
+    chunk: usize,
+    (points, scalars): (Span<Affine<G1>>, Span<Fr>),
+    out: Span<Xyzz<G1>>,
+) -> Result<(Duration, Duration)> {
+    let mut marks = Vec::new();
+    let time = timed(gpu, || {
+        sum.clear(gpu)?;
+        for first in (0..points.len()).step_by(chunk) {
+            let range = first..points.len().min(first + chunk);
+            sum.sort(gpu, scalars.slice(range.clone()))?;
+            let start = gpu.mark(Lane::Compute)?;
+            sum.accumulate(gpu, points.slice(range))?;
+            marks.push((start, gpu.mark(Lane::Compute)?));
+        }
+        sum.reduce(gpu, out)?
+            .then_some(())
+            .ok_or(ProverError::Misuse("affine additions need well-spread terms"))
+    })?;
+    Ok((time, marks.iter().map(|(start, end)| end.since(start)).sum::<Result<_>>()?))
+}
+
+fn timed(gpu: &Arc<Gpu>, work: impl FnOnce() -> Result<()>) -> Result<Duration> {
+    let start = gpu.mark(Lane::Compute)?;
+    work()?;
+    let end = gpu.mark(Lane::Compute)?;
+    end.wait()?;
+    end.since(&start)
+}
+
+fn median<T: Ord>(repeats: usize, mut run: impl FnMut() -> Result<T>) -> Result<T> {
+    run()?;
+    let mut runs = (0..repeats.max(1)).map(|_| run()).collect::<Result<Vec<_>>>()?;
+    runs.sort();
+    Ok(runs.swap_remove(runs.len() / 2))
+}

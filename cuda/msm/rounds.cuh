@@ -1,0 +1,205 @@
+// Sorts well-spread keys into rounds, for affine additions. Round r holds entry r of every bucket that has
+// one. Buckets get slots in order of their size, fullest first, so each round fills its first slots.
+//
+// The sort runs in shared memory: each tile of keys is ordered by bin, a run of buckets; then one block
+// collects a bin's segment from every tile. Keys that crowd a bin or a bucket set `failed`.
+#pragma once
+#include "keys.cuh"
+
+constexpr u32 LOG_KEY_TILE = 13, KEY_TILE = 1 << LOG_KEY_TILE;
+/// The most bins in a window, buckets in a bin, and entries in a bin.
+constexpr u32 MOST_BINS = 4096, BIN_BUCKETS = 1024, BIN_ENTRIES = 9984;
+/// A bucket has fewer entries than this.
+constexpr u32 ROUNDS = 128;
+
+/// Two numbers of 16 bits.
+INLINE u32 pack(u32 high, u32 low) { return high << 16 | low; }
+INLINE u32 high_half(u32 x) { return x >> 16; }
+INLINE u32 low_half(u32 x) { return x & 0xffff; }
+
+/// A chunk's keys, `tiles` tiles to a window.
+struct Tiles {
+    /// Once sorted, a key is its bucket's place in the bin, its sign, and its scalar's place in the tile.
+    u32* keys;
+    /// For each window, for each tile, for each bin: the start and the length of its keys in the tile.
+    u32* segments;
+    u32 tiles, scalars;
+    /// The lowest `wider` windows have two groups of `2^log_group_bins` bins, the others one.
+    u32 wider, log_group_bins, log_bin, padding;
+
+    INLINE u32 first_bin(u32 window) const { return (window + lesser(window, wider)) << log_group_bins; }
+    INLINE u32 bins(u32 window) const { return (window < wider ? 2 : 1) << log_group_bins; }
+
+    /// Runs `visit(bucket, entry)` for all of a bin's entries, on a whole block.
+    template <class Visit>
+    INLINE void across_bin(u32 bin, Visit visit) const {
+        constexpr u32 LANES = 4;
+        u32 group = bin >> log_group_bins, window = group < 2 * wider ? group / 2 : group - wider;
+        u32 first = first_bin(window), stride = bins(window);
+        const u32* segment = segments + first * tiles + (bin - first);
+        across_block(tiles * LANES, [&](u32 t) {
+            u32 tile = t / LANES, place = segment[tile * stride];
+            const u32* run = keys + (window * tiles + tile) * KEY_TILE + high_half(place);
+            NO_UNROLL for (u32 i = t % LANES; i < low_half(place); i += LANES) {
+                u32 key = run[i];
+                visit((key & ~NEGATE) >> LOG_KEY_TILE, (key & (NEGATE | (KEY_TILE - 1))) | tile << LOG_KEY_TILE);
+            }
+        });
+    }
+};
+
+/// One block for each tile of each window.
+struct SortTiles {
+    Tiles in;
+
+    INLINE void operator()(u32 block) const {
+        constexpr u32 RUN = 2;
+        SHARED Quad staged[KEY_TILE / 4], counts[MOST_BINS / 4];
+        u32 *cursors = counts[0].word, *sorted = staged[0].word, &total = sorted[0];
+        u32 window = block / in.tiles, tile = block % in.tiles, first = in.first_bin(window), bins = in.bins(window);
+        u32 length = lesser(in.scalars - tile * KEY_TILE, KEY_TILE), runs = (bins + 4 * RUN - 1) / (4 * RUN);
+        Quad* keys = (Quad*)in.keys + block * (KEY_TILE / 4);
+        auto across_keys = [&](auto visit) {
+            across_block((length + 3) / 4, [&](u32 t) {
+                Quad q = keys[t];
+                UNROLL for (u32 k = 0; k < 4; k++) {
+                    u32 key = q.word[k], i = 4 * t + k;
+                    if (i < length && key != NO_KEY) visit(cursors + (((key & ~NEGATE) >> in.log_bin) - first), key, i);
+                }
+            });
+        };
+
+        across_block(runs * RUN, [&](u32 t) {
+            counts[t] = {};
+            if (t == 0) total = 0;
+        });
+        across_keys([](u32* count, u32, u32) { fetch_add(count, 1); });
+        // Runs of bins may lie in any order, which spares a prefix sum.
+        across_block(runs, [&](u32 t) {
+            Quad run[RUN];
+            u32 size = 0;
+            UNROLL for (u32 i = 0; i < RUN; i++) run[i] = counts[t * RUN + i];
+            UNROLL for (u32 i = 0; i < 4 * RUN; i++) size += run[i / 4].word[i % 4];
+            u32 start = fetch_add(&total, size);
+            UNROLL for (u32 i = 0; i < 4 * RUN; i++) {
+                u32& count = run[i / 4].word[i % 4];
+                u32 next = start + count;
+                count = pack(start, 0);
+                start = next;
+            }
+            UNROLL for (u32 i = 0; i < RUN; i++) counts[t * RUN + i] = run[i];
+        });
+        across_keys([&](u32* cursor, u32 key, u32 i) {
+            u32 place = fetch_add(cursor, 1), bucket = key & ((1 << in.log_bin) - 1);
+            sorted[high_half(place) + low_half(place)] = (key & NEGATE) | bucket << LOG_KEY_TILE | i;
+        });
+        across_block(bins, [&](u32 t) { in.segments[first * in.tiles + tile * bins + t] = cursors[t]; });
+        across_block((length + 3) / 4, [&](u32 t) { keys[t] = staged[t]; });
+    }
+};
+
+/// A bin's buckets of one size: their place among all buckets of that size, and their number.
+struct alignas(8) Peers {
+    u32 first, count;
+};
+
+/// One block for each bin: counts its buckets' entries.
+struct CountBins {
+    Tiles in;
+    /// For each bucket: its size, and its place among its bin's peers.
+    u32* places;
+    /// For each bin and size.
+    Peers* peers;
+    /// The buckets of each size, from zero.
+    u32* census;
+    u32* failed;
+
+    INLINE void operator()(u32 bin) const {
+        SHARED u32 sizes[BIN_BUCKETS], counts[ROUNDS], total;
+        across_block(BIN_BUCKETS, [&](u32 t) {
+            sizes[t] = 0;
+            if (t < ROUNDS) counts[t] = 0;
+            if (t == 0) total = 0;
+        });
+        in.across_bin(bin, [&](u32 bucket, u32) { fetch_add(sizes + bucket, 1); });
+        across_block(1 << in.log_bin, [&](u32 t) {
+            u32 size = sizes[t];
+            if (size >= ROUNDS) *failed = 1;
+            places[(bin << in.log_bin) + t] = size > 0 && size < ROUNDS ? pack(size, fetch_add(counts + size, 1)) : 0;
+        });
+        across_block(ROUNDS, [&](u32 size) {
+            u32 count = counts[size], entries = count * size;
+            peers[bin * ROUNDS + size] = {count ? fetch_add(census + size, count) : 0, count};
+            if (count && fetch_add(&total, entries) + entries > BIN_ENTRIES) *failed = 1;
+        });
+    }
+};
+
+struct alignas(8) Round {
+    u32 first_entry, slots;
+};
+
+/// One thread for each round. The last is always empty.
+struct PlanRounds {
+    const u32* census;
+    Round* rounds;
+
+    INLINE void operator()(u32 r) const {
+        Round round = {0, 0};
+        for (u32 size = 1; size < ROUNDS; size++) {
+            round.first_entry += census[size] * lesser(size, r);
+            if (size > r) round.slots += census[size];
+        }
+        rounds[r] = round;
+    }
+};
+
+/// One block for each bin: writes its entries to their rounds.
+struct PlaceBins {
+    Tiles in;
+    const u32* places;
+    const Peers* peers;
+    const Round* rounds;
+    const u32* failed;
+    /// Receives each slot's bucket.
+    u32* owners;
+    /// Receives point indices, with their keys' signs.
+    u32* entries;
+
+    INLINE void operator()(u32 bin) const {
+        SHARED u32 staged[BIN_ENTRIES], cursors[BIN_BUCKETS];
+        SHARED uint16_t by_size[BIN_BUCKETS];
+        // For each size: its buckets here, their first slot, and the entries and buckets of smaller sizes here.
+        SHARED u32 counts[ROUNDS], first_slot[ROUNDS], before[ROUNDS], first_entry[ROUNDS];
+        if (*failed) return;
+        const u32* place = places + (bin << in.log_bin);
+
+        across_block(ROUNDS, [&](u32 size) {
+            Peers these = peers[bin * ROUNDS + size];
+            Round round = rounds[size];
+            counts[size] = these.count;
+            first_slot[size] = round.slots + these.first;
+            first_entry[size] = round.first_entry;
+        });
+        across_block(ROUNDS, [&](u32 size) {
+            u32 sum = 0;
+            NO_UNROLL for (u32 first = 0; first < size; first += 8) {
+                UNROLL for (u32 less = first; less < first + 8; less++) sum += less < size ? counts[less] * pack(less, 1) : 0;
+            }
+            before[size] = sum;
+        });
+        across_block(1 << in.log_bin, [&](u32 t) {
+            u32 size = high_half(place[t]), rank = low_half(place[t]);
+            cursors[t] = high_half(before[size]) + rank * size;
+            if (size) by_size[low_half(before[size]) + rank] = t;
+        });
+        in.across_bin(bin, [&](u32 bucket, u32 entry) { staged[fetch_add(cursors + bucket, 1)] = entry; });
+        across_block(low_half(before[ROUNDS - 1]) + counts[ROUNDS - 1], [&](u32 t) {
+            u32 bucket = by_size[t], size = high_half(place[bucket]);
+            u32 slot = first_slot[size] + low_half(place[bucket]);
+            const u32* run = staged + cursors[bucket] - size;
+            owners[slot] = (bin << in.log_bin) + bucket;
+            NO_UNROLL for (u32 r = 0; r < size; r++) entries[first_entry[r] + slot] = run[r];
+        });
+    }
+};
