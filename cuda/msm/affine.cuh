@@ -2,7 +2,7 @@
 // share one inversion (Montgomery's trick).
 //
 // Only the chord rule is here. Buckets start from a point that no parameters hold, so infinity, doubling
-// and cancelling come only with degenerate points. They set `failed`, and the host turns to XYZZ.
+// and cancelling come only with degenerate points. They set `degenerate`, and the host turns to XYZZ.
 #pragma once
 #include "../curve/xyzz.cuh"
 #include "../inbox.cuh"
@@ -32,18 +32,19 @@ struct AddRounds {
     Affine<Fp>* buckets;
     /// Two field elements for each slot, and for a whole last warp.
     Quad* kept;
-    u32* failed;
+    const u32* crowded;
+    u32* degenerate;
     u32 threads, padding;
 
     INLINE void operator()(u32 t) const {
-        if (*failed) return;
+        if (*crowded) return;
         Mail inbox;
         Round last = {0, 0};
         Fp inverse = Fp::one();
         NO_UNROLL for (u32 r = 0; t < (r ? last.slots : rounds[0].slots); r++) {
             Round next = rounds[r];
             Fp product = sweep(inbox, t, r & 1, last, inverse, next);
-            if (product.is_zero()) *failed = 1;
+            if (product.is_zero()) *degenerate = 1;
             if (t < next.slots) inverse = product.inverse();
             last = next;
         }
@@ -104,7 +105,7 @@ struct AddRounds {
                 if (left > 1) order_indices(slot + 2 * step);
             }
             if (slot < next.slots) {
-                if (infinite) *failed = 1;
+                if (infinite) *degenerate = 1;
                 write(kept_at(slot), x);
                 write(kept_at(slot) + 32 * FIELD, rise * product);
                 product = product * run;

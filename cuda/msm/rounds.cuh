@@ -2,7 +2,7 @@
 // one. Buckets get slots in order of their size, fullest first, so each round fills its first slots.
 //
 // The sort runs in shared memory: each tile of keys is ordered by bin, a run of buckets; then one block
-// collects a bin's segment from every tile. Keys that crowd a bin or a bucket set `failed`.
+// collects a bin's segment from every tile. Keys that crowd a bin or a bucket set `crowded`.
 #pragma once
 #include "keys.cuh"
 
@@ -112,7 +112,7 @@ struct CountBins {
     Peers* peers;
     /// The buckets of each size, from zero.
     u32* census;
-    u32* failed;
+    u32* crowded;
 
     INLINE void operator()(u32 bin) const {
         SHARED u32 sizes[BIN_BUCKETS], counts[ROUNDS], total;
@@ -124,13 +124,13 @@ struct CountBins {
         in.across_bin(bin, [&](u32 bucket, u32) { fetch_add(sizes + bucket, 1); });
         across_block(1 << in.log_bin, [&](u32 t) {
             u32 size = sizes[t];
-            if (size >= ROUNDS) *failed = 1;
+            if (size >= ROUNDS) *crowded = 1;
             places[(bin << in.log_bin) + t] = size > 0 && size < ROUNDS ? pack(size, fetch_add(counts + size, 1)) : 0;
         });
         across_block(ROUNDS, [&](u32 size) {
             u32 count = counts[size], entries = count * size;
             peers[bin * ROUNDS + size] = {count ? fetch_add(census + size, count) : 0, count};
-            if (count && fetch_add(&total, entries) + entries > BIN_ENTRIES) *failed = 1;
+            if (count && fetch_add(&total, entries) + entries > BIN_ENTRIES) *crowded = 1;
         });
     }
 };
@@ -160,7 +160,7 @@ struct PlaceBins {
     const u32* places;
     const Peers* peers;
     const Round* rounds;
-    const u32* failed;
+    const u32* crowded;
     /// Receives each slot's bucket.
     u32* owners;
     /// Receives point indices, with their keys' signs.
@@ -171,7 +171,7 @@ struct PlaceBins {
         SHARED uint16_t by_size[BIN_BUCKETS];
         // For each size: its buckets here, their first slot, and the entries and buckets of smaller sizes here.
         SHARED u32 counts[ROUNDS], first_slot[ROUNDS], before[ROUNDS], first_entry[ROUNDS];
-        if (*failed) return;
+        if (*crowded) return;
         const u32* place = places + (bin << in.log_bin);
 
         across_block(ROUNDS, [&](u32 size) {

@@ -126,7 +126,7 @@ impl Bench {
             (sum, arena.take(count), arena.take(count), arena.take(2 * Windows::MOST_GROUPS))
         };
         let memory = Buffer::new(gpu, Arena::measure(lay_out))?;
-        let (sum, bases, exponents, out) = lay_out(&mut memory.arena());
+        let (mut sum, bases, exponents, out) = lay_out(&mut memory.arena());
         self.uploader.send(Lane::Compute, exponents.bytes(), &points::scalars(&[scalars]))?;
         self.uploader.send(Lane::Compute, bases.bytes(), &|offset, out| {
             const SIZE: usize = size_of::<Affine<G1>>();
@@ -135,7 +135,8 @@ impl Bench {
             }
             Ok(())
         })?;
-        let (time, accumulation) = median(repeats, || timed_sum(gpu, &*sum, chunk, (bases, exponents), out))?;
+        let (time, accumulation) =
+            median(repeats, || timed_sum(gpu, &mut *sum, chunk, (bases, exponents), out))?;
         let additions = (windows.count() * count).saturating_sub(windows.buckets()) as u64;
         Ok(Msm { sum: DigitBuckets::read(gpu, windows, 1, out)?[0], time, accumulation, additions })
     }
@@ -165,7 +166,7 @@ impl Bench {
 /// The whole time and the accumulation's.
 fn timed_sum(
     gpu: &Arc<Gpu>,
-    sum: &dyn DenseSum<G1>,
+    sum: &mut dyn DenseSum<G1>,
     chunk: usize,
     (points, scalars): (Span<Affine<G1>>, Span<Fr>),
     out: Span<Xyzz<G1>>,

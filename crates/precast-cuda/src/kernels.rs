@@ -114,13 +114,13 @@ arguments! {
         keys: Ptr, segments: Ptr, tiles: u32, scalars: u32,
         wider: u32, log_group_bins: u32, log_bin: u32, padding: u32,
     }
-    CountBins { tiles: Tiles, places: Ptr, peers: Ptr, census: Ptr, failed: Ptr }
+    CountBins { tiles: Tiles, places: Ptr, peers: Ptr, census: Ptr, crowded: Ptr }
     PlanRounds { census: Ptr, rounds: Ptr }
-    PlaceBins { tiles: Tiles, places: Ptr, peers: Ptr, rounds: Ptr, failed: Ptr, owners: Ptr, entries: Ptr }
+    PlaceBins { tiles: Tiles, places: Ptr, peers: Ptr, rounds: Ptr, crowded: Ptr, owners: Ptr, entries: Ptr }
     SeedBuckets { seed: [[u64; 6]; 2], buckets: Ptr, padding: u64 }
     AddRounds {
-        points: Ptr, entries: Ptr, owners: Ptr, rounds: Ptr, buckets: Ptr, kept: Ptr, failed: Ptr,
-        threads: u32, padding: u32,
+        points: Ptr, entries: Ptr, owners: Ptr, rounds: Ptr, buckets: Ptr, kept: Ptr,
+        crowded: Ptr, degenerate: Ptr, threads: u32, padding: u32,
     }
 
     Decode { points: Ptr, damaged: Ptr }

@@ -37,7 +37,7 @@ impl CudaBackend {
             (lay_out(arena, &gpu), arena.take(count), arena.take(count), arena.take(2 * Windows::MOST_GROUPS))
         };
         let memory = Buffer::new(&gpu, Arena::measure(lay_out))?;
-        let (sum, bases, exponents, out) = lay_out(&mut memory.arena());
+        let (mut sum, bases, exponents, out) = lay_out(&mut memory.arena());
         self.uploader.copy(bases, &points.map(|point| point.to_device()).collect::<Vec<_>>())?;
         self.uploader.copy(exponents, &scalars.iter().copied().map(fr).collect::<Vec<_>>())?;
         sum.clear(&gpu)?;

@@ -86,7 +86,7 @@ impl Phase for HSum {
     }
 
     fn step(&mut self, context: &mut Context) -> Result<Stage> {
-        let sum = self.methods.last().expect("XYZZ never gives up");
+        let sum = self.methods.last_mut().expect("XYZZ never gives up");
         match self.ops.pop_front().expect("a finished phase is not stepped") {
             Op::Clear => sum.clear(context.gpu)?,
             Op::Add(chunk) => {

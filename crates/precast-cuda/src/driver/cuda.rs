@@ -142,9 +142,10 @@ impl Driver for Cuda {
         Ok(Function { handle: Handle::new(function), block: block as u32, resident_threads })
     }
 
-    fn stream(&self) -> Result<Handle> {
+    fn stream(&self, urgent: bool) -> Result<Handle> {
         let mut stream = null_mut();
-        call!(cuStreamCreate(&mut stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
+        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        call!(cuStreamCreateWithPriority(&mut stream, flags, -i32::from(urgent)))?;
         Ok(Handle::new(stream))
     }
 

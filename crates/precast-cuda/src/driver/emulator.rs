@@ -138,7 +138,7 @@ impl Driver for Emulator {
         Ok(Function { handle: self.make(name)?, block: 1, resident_threads: self.resident_threads })
     }
 
-    fn stream(&self) -> Result<Handle> {
+    fn stream(&self, _urgent: bool) -> Result<Handle> {
         self.make(c"")
     }
 

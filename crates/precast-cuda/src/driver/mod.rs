@@ -63,7 +63,8 @@ pub(crate) trait Driver: Send + Sync {
 
     fn module(&self, image: &[u8]) -> Result<Handle>;
     fn function(&self, module: Handle, name: &CStr) -> Result<Function>;
-    fn stream(&self) -> Result<Handle>;
+    /// Waiting blocks of an `urgent` stream start before those of others.
+    fn stream(&self, urgent: bool) -> Result<Handle>;
     fn free_memory(&self) -> Result<u64>;
     fn allocate(&self, bytes: usize) -> Result<u64>;
     fn pin(&self, bytes: usize) -> Result<Box<dyn Pinned>>;

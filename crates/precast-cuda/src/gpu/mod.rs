@@ -1,4 +1,4 @@
-//! One device: its context, its kernels and its two streams.
+//! One device: its context, its kernels and its streams.
 
 mod memory;
 mod transfer;
@@ -21,11 +21,13 @@ use crate::kernels::Kernel;
 /// The fatbin of `cuda/kernels.cu`; empty without the feature `kernels`.
 pub(crate) const KERNELS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernels.fatbin"));
 
-/// A queue of work on the device. The two overlap, and order themselves through marks.
+/// A queue of work on the device. They overlap, and order themselves through marks.
 #[derive(Clone, Copy)]
 pub(crate) enum Lane {
     Compute,
     Copy,
+    /// Kernels that run where those of `Compute` leave room.
+    Spare,
 }
 
 /// An open device. Every call binds its context first, so none can land on another device, whichever
@@ -70,8 +72,8 @@ impl Gpu {
         for &name in names {
             gpu.functions.insert(name, driver.function(module, name)?);
         }
-        for _ in [Lane::Compute, Lane::Copy] {
-            let stream = driver.stream()?;
+        for lane in [Lane::Compute, Lane::Copy, Lane::Spare] {
+            let stream = driver.stream(matches!(lane, Lane::Compute))?;
             gpu.streams.push(stream);
             gpu.owned.push(Resource::Stream(stream));
         }
@@ -103,26 +105,34 @@ impl Gpu {
 
     /// Queues `count` threads of `kernel`, or `count` blocks if it works by the block.
     pub(crate) fn launch(&self, kernel: Kernel, count: usize, arguments: impl Pod) -> Result<()> {
+        self.launch_on(Lane::Compute, kernel, count, arguments)
+    }
+
+    pub(crate) fn launch_on(
+        &self,
+        lane: Lane,
+        kernel: Kernel,
+        count: usize,
+        arguments: impl Pod,
+    ) -> Result<()> {
         if count == 0 {
             return Ok(());
         }
         let function = self.functions[kernel.name];
         let count = u32::try_from(count).map_err(|_| ProverError::Misuse("a launch of 2^32 threads"))?;
         let blocks = if kernel.per_block { count } else { count.div_ceil(function.block) };
-        self.bound()?.launch(
-            self.stream(Lane::Compute),
-            function,
-            blocks,
-            bytemuck::bytes_of(&arguments),
-            count,
-        )
+        self.bound()?.launch(self.stream(lane), function, blocks, bytemuck::bytes_of(&arguments), count)
     }
 
     pub(crate) fn zero<T>(&self, span: Span<T>) -> Result<()> {
+        self.zero_on(Lane::Compute, span)
+    }
+
+    pub(crate) fn zero_on<T>(&self, lane: Lane, span: Span<T>) -> Result<()> {
         if span.len() == 0 {
             return Ok(());
         }
-        self.bound()?.zero(self.stream(Lane::Compute), span.ptr().0, span.bytes().len())
+        self.bound()?.zero(self.stream(lane), span.ptr().0, span.bytes().len())
     }
 
     /// Reads `span` once all queued computation is done.
@@ -150,7 +160,7 @@ impl Gpu {
         self.bound()?.stream_wait(self.stream(lane), mark.event)
     }
 
-    /// Waits for both lanes.
+    /// Waits for every lane. Whoever uses the spare one makes `Compute` follow it.
     pub(crate) fn drain(self: &Arc<Self>) -> Result<()> {
         self.mark(Lane::Copy)?.wait()?;
         self.mark(Lane::Compute)?.wait()

@@ -1,5 +1,7 @@
 //! A sum in which every point has a scalar, taken a chunk at a time.
 
+use std::sync::Arc;
+
 use super::{DigitBuckets, Pass, Windows};
 use crate::Result;
 use crate::gpu::{Arena, Gpu, Span};
@@ -11,10 +13,10 @@ pub(crate) trait DenseSum<C: Curve>: Send {
     fn windows(&self) -> Windows;
 
     /// Starts a new sum.
-    fn clear(&self, gpu: &Gpu) -> Result<()>;
+    fn clear(&mut self, gpu: &Arc<Gpu>) -> Result<()>;
 
-    /// Sorts a chunk's digits by bucket.
-    fn sort(&self, gpu: &Gpu, scalars: Span<Fr>) -> Result<()>;
+    /// Sorts a chunk's digits by bucket. The scalars must have been queued before [`clear`](Self::clear).
+    fn sort(&mut self, gpu: &Arc<Gpu>, scalars: Span<Fr>) -> Result<()>;
 
     /// Adds the points of the chunk that was sorted last.
     fn accumulate(&self, gpu: &Gpu, points: Span<Affine<C>>) -> Result<()>;
@@ -23,7 +25,7 @@ pub(crate) trait DenseSum<C: Curve>: Send {
     /// these terms.
     fn reduce(&self, gpu: &Gpu, out: Span<Xyzz<C>>) -> Result<bool>;
 
-    fn add(&self, gpu: &Gpu, points: Span<Affine<C>>, scalars: Span<Fr>) -> Result<()> {
+    fn add(&mut self, gpu: &Arc<Gpu>, points: Span<Affine<C>>, scalars: Span<Fr>) -> Result<()> {
         self.sort(gpu, scalars)?;
         self.accumulate(gpu, points)
     }
@@ -50,11 +52,11 @@ impl<C: Curve> DenseSum<C> for XyzzSum<C> {
         self.digits.windows
     }
 
-    fn clear(&self, gpu: &Gpu) -> Result<()> {
+    fn clear(&mut self, gpu: &Arc<Gpu>) -> Result<()> {
         gpu.zero(self.digits.buckets)
     }
 
-    fn sort(&self, gpu: &Gpu, scalars: Span<Fr>) -> Result<()> {
+    fn sort(&mut self, gpu: &Arc<Gpu>, scalars: Span<Fr>) -> Result<()> {
         let (windows, count) = (self.windows(), scalars.len());
         let keys = DenseKeys { digits: windows.digits(self.pass.keys, count, 0), scalars: scalars.ptr() };
         gpu.launch(kernels::DENSE_KEYS, count, keys)?;

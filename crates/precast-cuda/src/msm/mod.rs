@@ -4,6 +4,7 @@ mod affine;
 mod dense;
 mod pass;
 mod reduce;
+mod rounds;
 mod windows;
 
 pub(crate) use affine::AffineSum;
