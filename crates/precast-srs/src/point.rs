@@ -7,6 +7,8 @@ use crate::{Query, Srs, SrsError};
 
 const COMPRESSED_OR_SIGNED: u8 = 0xa0;
 const INFINITY: u8 = 0x40;
+/// The fewest points that are worth a thread.
+const LEAST_SHARE: usize = 256;
 
 /// A point of G1 or G2, as a parameter file encodes it.
 pub trait Point: Copy + Default + Send + Sync {
@@ -57,7 +59,7 @@ macro_rules! point {
 point!(G1Affine);
 point!(G2Affine);
 
-/// Decodes, in parallel, the points of `query` at `indices`. It reads all from the least to the greatest.
+/// Decodes, in parallel, the points of `query` at `indices`. It also reads those in between.
 ///
 /// # Panics
 /// If the query is in the other group.
@@ -81,18 +83,22 @@ fn read<P: Point>(
     decode: impl Fn(&[u8]) -> Result<P, &'static str> + Sync,
 ) -> Result<Vec<P>, SrsError> {
     assert_eq!(P::BYTES, query.point_bytes(), "{query:?} is in the other group");
-    let (Some(&first), Some(&last)) = (indices.iter().min(), indices.iter().max()) else {
-        return Ok(Vec::new());
-    };
-    let len = (last - first).saturating_add(1).saturating_mul(P::BYTES);
-    srs.check_range(query, first, len)?;
-    let mut bytes = vec![0; len];
-    srs.read(query, first, &mut bytes)?;
-    let mut points = vec![P::default(); indices.len()];
-    points.par_iter_mut().zip(indices).with_min_len(256).try_for_each(|(point, index)| {
-        decode(&bytes[(index - first) * P::BYTES..][..P::BYTES])
-            .map(|decoded| *point = decoded)
-            .map_err(|fault| SrsError::damaged(srs.origin(query), format!("{query:?} point {index} {fault}")))
+    let mut points = Vec::new();
+    points.par_extend(rayon::iter::repeat_n(P::default(), indices.len()).with_min_len(LEAST_SHARE));
+    // Copying the bytes costs as much as decoding them, so each thread reads its own.
+    let share = indices.len().div_ceil(rayon::current_num_threads()).max(LEAST_SHARE);
+    points.par_chunks_mut(share).zip(indices.par_chunks(share)).try_for_each(|(points, indices)| {
+        let (first, last) =
+            indices.iter().fold((usize::MAX, 0), |(first, last), &i| (first.min(i), last.max(i)));
+        let len = (last - first).saturating_add(1).saturating_mul(P::BYTES);
+        srs.check_range(query, first, len)?;
+        let mut bytes = vec![0; len];
+        srs.read(query, first, &mut bytes)?;
+        points.iter_mut().zip(indices).try_for_each(|(point, index)| {
+            decode(&bytes[(index - first) * P::BYTES..][..P::BYTES]).map(|decoded| *point = decoded).map_err(
+                |fault| SrsError::damaged(srs.origin(query), format!("{query:?} point {index} {fault}")),
+            )
+        })
     })?;
     Ok(points)
 }
