@@ -6,6 +6,8 @@ pub(crate) mod doctor;
 #[cfg(feature = "equivalence")]
 pub(crate) mod equivalence;
 pub(crate) mod params;
+#[cfg(feature = "peers")]
+pub(crate) mod peers;
 pub(crate) mod prove;
 #[cfg(feature = "server")]
 pub(crate) mod remote;

@@ -56,6 +56,9 @@ enum Command {
     /// Manage parameter files
     #[command(subcommand)]
     Params(params::Command),
+    #[cfg(feature = "peers")]
+    #[command(subcommand, hide = true)]
+    Peers(commands::peers::Command),
     #[command(subcommand, name = stock::SUBCOMMAND, hide = true)]
     Stock(stock::Command),
 }
@@ -87,6 +90,8 @@ fn run(Cli { command, options }: Cli) -> anyhow::Result<()> {
             Ok(std::io::stdout().write_all(&script)?)
         }
         Command::Params(command) => params::run(&command, &options),
+        #[cfg(feature = "peers")]
+        Command::Peers(command) => commands::peers::run(&command, &options),
         Command::Stock(command) => stock::run(&command),
     }
 }
