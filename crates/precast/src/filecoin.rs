@@ -7,8 +7,8 @@
 //! keeps compiled circuits in [`default_cache_dir`](crate::default_cache_dir), and runs on the CPU if
 //! `BELLMAN_NO_GPU` is set.
 //!
-//! The calls block, and many threads may make them at once, but not the threads of rayon's global pool:
-//! the engine needs those. A `prover_id` must be a miner's, which is its actor number in LEB128.
+//! The calls block, and many threads may make them at once, rayon's included. A `prover_id`
+//! must be a miner's, which is its actor number in LEB128.
 
 mod engine;
 mod requests;

@@ -23,7 +23,7 @@ use crate::source::{ProofBytes, Task};
 /// As much as a main thread has: a pool's thread stacks the tasks that it takes on while it waits.
 pub(super) const STACK_BYTES: usize = 8 << 20;
 
-/// The host's thread pools. None is rayon's global one, which is left to the backends, and no task in them
+/// The host's thread pools. None is rayon's global one, whose threads may be waiting for jobs. No task in them
 /// waits for another, so one thread each is enough to make progress.
 pub(super) struct Pools {
     /// All of WinningPoSt's host work.
@@ -35,8 +35,21 @@ pub(super) struct Pools {
 }
 
 pub(super) fn pool(name: &'static str, threads: usize) -> Result<ThreadPool, EngineError> {
-    let builder = ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES);
-    let pool = builder.thread_name(move |index| format!("{name}-{index}")).build();
+    build(
+        name,
+        ThreadPoolBuilder::new().num_threads(threads).thread_name(move |index| format!("{name}-{index}")),
+    )
+}
+
+/// The pool in which a device's backend runs, as large as the one that it would otherwise use. Any of its
+/// threads may be the one that drives the backend, so all have the name of the device's track.
+pub(super) fn device_pool(device: usize) -> Result<ThreadPool, EngineError> {
+    let builder = ThreadPoolBuilder::new().num_threads(rayon::current_num_threads());
+    build("device", builder.thread_name(move |_| format!("device-{device}")))
+}
+
+fn build(name: &str, builder: ThreadPoolBuilder) -> Result<ThreadPool, EngineError> {
+    let pool = builder.stack_size(STACK_BYTES).build();
     pool.map_err(|error| EngineError::Internal(format!("cannot start the {name} threads: {error}")))
 }
 

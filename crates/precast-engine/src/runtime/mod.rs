@@ -146,10 +146,10 @@ impl Core {
     ) -> Result<(), EngineError> {
         let core = self.clone();
         threads.push(spawn("notifier", move || core.notify(&inboxes.notes))?);
-        let test = Arc::new(SelfTest::new()?);
+        let test = Arc::new(self.pools.checks.install(SelfTest::new)?);
         for (index, (backend, inbox)) in backends.into_iter().zip(inboxes.devices).enumerate() {
-            let (core, test) = (self.clone(), test.clone());
-            let work = move || device::serve(&core, index, backend, &test, &inbox);
+            let (core, test, pool) = (self.clone(), test.clone(), host::device_pool(index)?);
+            let work = move || pool.install(move || device::serve(&core, index, backend, &test, &inbox));
             threads.push(spawn(&format!("device-{index}"), work)?);
         }
         self.sync_devices();

@@ -1,7 +1,7 @@
 //! The process's engine. The stock signatures have no place for a handle, so this one is a static.
 
-use std::env;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::{env, thread};
 
 use anyhow::Result;
 use storage_proofs_core::parameter_cache::parameter_cache_dir;
@@ -29,11 +29,20 @@ fn started() -> Result<Arc<(Choice, Engine)>> {
 }
 
 pub(super) fn prove(request: Request) -> Result<Vec<u8>> {
-    let (choice, engine) = &*started()?;
+    let (choice, engine) = &*off_the_pool(started)?;
     if choice.fallback().is_some() {
         let circuit = request.circuit()?;
         let remedy = format!("set {NO_GPU}=1 to run {circuit} on the CPU");
         choice.refuse_fallback(circuit.size().is_production(), remedy)?;
     }
-    Ok(engine.submit(request)?.wait().result.clone()?)
+    off_the_pool(|| Ok(engine.submit(request)?.wait().result.clone()?))
+}
+
+/// Runs `work` on a plain thread. A thread of rayon's takes on other tasks while it waits for another pool,
+/// and one of them could be a call that needs this one's lock, or outlasts it.
+fn off_the_pool<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    thread::scope(|scope| {
+        let worker = thread::Builder::new().spawn_scoped(scope, work)?;
+        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }

@@ -1,5 +1,7 @@
 //! The library, called as another crate calls it.
 
+use std::sync::mpsc;
+use std::time::Duration;
 use std::{env, fs, process};
 
 use precast::backends::Choice;
@@ -131,7 +133,14 @@ fn the_stock_signatures_reach_the_engine() {
         return assert_eq!(fs::read_dir(rig.path("xdg/precast")).unwrap().count(), 1);
     }
     let window = Request::from_json(&fs::read("wpost.json").unwrap()).unwrap();
-    assert!(stock::verify(&window, &call(&window).unwrap()).unwrap());
+    // The calls take every thread of rayon's global pool. Being equal, they share one job.
+    let (sender, proofs) = mpsc::channel();
+    for _ in 0..rayon::current_num_threads() {
+        let (sender, window) = (sender.clone(), window.clone());
+        rayon::spawn(move || _ = sender.send(call(&window)));
+    }
+    let proof = proofs.recv_timeout(Duration::from_secs(120)).expect("the calls hang").unwrap();
+    assert!(stock::verify(&window, &proof).unwrap());
 
     // A request is checked before its parameters are looked for, and this folder has none for these kinds.
     let refusal = |request: &Request| call(request).unwrap_err().downcast::<EngineError>().unwrap();
