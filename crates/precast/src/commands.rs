@@ -14,4 +14,6 @@ pub(crate) mod remote;
 pub(crate) mod sample;
 #[cfg(feature = "server")]
 pub(crate) mod serve;
+#[cfg(feature = "equivalence")]
+pub(crate) mod soak;
 pub(crate) mod verify;

@@ -46,6 +46,9 @@ enum Command {
     /// Check that the backends agree, stage by stage and on whole proofs
     #[cfg(feature = "equivalence")]
     Equivalence(commands::equivalence::Args),
+    /// Prove for minutes in one process, through faults, and check that memory stays flat
+    #[cfg(feature = "equivalence")]
+    Soak(commands::soak::Args),
     /// Check the devices, memory, parameters and cache, and say what to fix
     Doctor,
     /// Print a script that completes commands and options in a shell
@@ -82,6 +85,8 @@ fn run(Cli { command, options }: Cli) -> anyhow::Result<()> {
         Command::Status(daemon) => daemon.status(&options),
         #[cfg(feature = "equivalence")]
         Command::Equivalence(args) => commands::equivalence::run(&args, &options),
+        #[cfg(feature = "equivalence")]
+        Command::Soak(args) => commands::soak::run(&args, &options),
         Command::Doctor => doctor::run(&options),
         Command::Completions { shell } => {
             // The generator panics if a write fails, so it writes to memory.

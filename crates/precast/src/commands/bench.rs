@@ -5,7 +5,7 @@
 
 mod inputs;
 mod measure;
-mod memory;
+pub(super) mod memory;
 mod report;
 
 use std::path::PathBuf;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use precast_engine::Engine;
-use precast_filecoin::ParamsError;
+use precast_filecoin::{CircuitId, ParamsError};
 use serde_json::json;
 
 use super::{params, prove};
@@ -58,6 +58,23 @@ pub(crate) fn run(args: &Args, options: &Options) -> Result<()> {
     args.kind.iter().flat_map(examples).try_for_each(|example| demo.run(example))
 }
 
+/// Makes development parameters unless the folder has the circuit's files.
+pub(super) fn generate_if_missing(
+    circuit: CircuitId,
+    options: &Options,
+    choice: &Choice,
+    stages: &mut Stages,
+) -> Result<()> {
+    let folder = options.params_dir();
+    match folder.check(circuit) {
+        Err(ParamsError::Missing { .. }) => {
+            folder.check_generate(circuit)?;
+            params::generate(circuit, options, choice.fixed_base()?, stages)
+        }
+        present => Ok(present.map(drop)?),
+    }
+}
+
 struct Demo<'a> {
     options: &'a Options,
     choice: Choice,
@@ -75,13 +92,7 @@ impl Demo<'_> {
         })?;
         self.keep(&format!("{name}.json"), request.to_json().as_bytes())?;
         let circuit = request.circuit()?;
-        match folder.check(circuit) {
-            Err(ParamsError::Missing { .. }) => {
-                folder.check_generate(circuit)?;
-                params::generate(circuit, self.options, self.choice.fixed_base()?, &mut stages)?;
-            }
-            present => drop(present?),
-        }
+        generate_if_missing(circuit, self.options, &self.choice, &mut stages)?;
         let (proof, _) = prove::prove(&self.engine, &self.choice, request.clone(), &mut stages)?;
         let verdict = stages.time("stock_verifier", || stock::verify(&folder, &request, &proof))?;
         verdict.accepted()?;

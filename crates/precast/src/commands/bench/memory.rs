@@ -7,7 +7,7 @@ use std::time::Duration;
 const INTERVAL: Duration = Duration::from_millis(10);
 
 /// A size from `/proc/self/status`, such as `VmHWM`, in bytes.
-pub(super) fn status_bytes(field: &str) -> Option<u64> {
+pub(crate) fn status_bytes(field: &str) -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
     Some(value.trim().strip_suffix(" kB")?.parse::<u64>().ok()? * 1024)
