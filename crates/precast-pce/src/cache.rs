@@ -9,6 +9,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{Pce, file};
 
+const PARTIAL: &str = "pce.partial";
+
 /// Keeps compiled circuits from one run to the next. Any number of processes may share the folder.
 #[derive(Clone, Debug)]
 pub struct Cache {
@@ -52,10 +54,17 @@ impl Cache {
 
     fn store(&self, path: &Path, identifier: &str, pce: &Pce) -> io::Result<()> {
         fs::create_dir_all(&self.dir)?;
+        // Writers take turns at one name, so killed ones leave one file between them. Where a folder cannot
+        // be locked, the checksum still guards against a race.
+        let _turn = File::open(&self.dir).and_then(|folder| folder.lock().map(|()| folder));
+        let _ = fs::remove_file(self.dir.join(PARTIAL));
         // The umask decides who else may read it, as for any other file.
         let mode = Permissions::from_mode(0o666);
-        let mut partial =
-            tempfile::Builder::new().suffix(".partial").permissions(mode).tempfile_in(&self.dir)?;
+        let mut partial = tempfile::Builder::new()
+            .prefix(PARTIAL)
+            .rand_bytes(0)
+            .permissions(mode)
+            .tempfile_in(&self.dir)?;
         file::write(pce, identifier, &mut partial)?;
         partial.as_file().sync_all()?;
         partial.persist(path)?;

@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use super::{ParamsError, at};
 
 const NAME: &str = "precast-development.json";
+const PARTIAL: &str = "precast-development.partial";
 const VERSION: u32 = 1;
 const WARNING: &str =
     "These parameters are insecure: their trapdoor is public. The network rejects their proofs.";
@@ -58,9 +59,7 @@ impl Marker {
 
     /// Lists a file that is about to be written and will start with `head`.
     pub(super) fn add(folder: &Path, path: &Path, head: &[u8]) -> Result<(), ParamsError> {
-        // Other processes may be generating other circuits here.
-        let lock = File::open(folder).map_err(at(folder))?;
-        lock.lock().map_err(at(folder))?;
+        let _turn = lock(folder)?;
         let mut marker = Self::read(folder)?;
         marker.files.insert(name(path), fingerprint(head));
         let json = serde_json::to_vec_pretty(&marker).expect("strings and numbers serialize");
@@ -76,11 +75,19 @@ fn fingerprint(bytes: &[u8]) -> String {
     format!("{:x}", Sha256::digest(&bytes[..bytes.len().min(HEAD_BYTES)]))
 }
 
-/// Writes a small file in `folder` so that it is whole or absent.
+/// Keeps out other processes, which may be generating other circuits here, until the result is dropped.
+pub(super) fn lock(folder: &Path) -> Result<File, ParamsError> {
+    File::open(folder).and_then(|file| file.lock().map(|()| file)).map_err(at(folder))
+}
+
+/// Writes a small file so that it is whole or absent. The caller holds the [`lock`] of `folder`, so one
+/// temporary name serves all, and killed runs leave one file between them.
 pub(super) fn write_by_rename(folder: &Path, path: &Path, bytes: &[u8]) -> Result<(), ParamsError> {
     let write = || {
+        let _ = fs::remove_file(folder.join(PARTIAL));
+        let mode = Permissions::from_mode(0o666);
         let mut file =
-            tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+            tempfile::Builder::new().prefix(PARTIAL).rand_bytes(0).permissions(mode).tempfile_in(folder)?;
         file.write_all(bytes)?;
         file.as_file().sync_all()?;
         file.persist(path)?;
