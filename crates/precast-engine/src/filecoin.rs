@@ -133,7 +133,7 @@ impl Source for Filecoin {
             return Ok(true);
         }
         Err(EngineError::Parameters(format!(
-            "{path:?} is damaged: its digest is {digest}, not {}; run `precast params fetch {circuit}`",
+            "{path:?} is damaged: its digest is {digest}, not {}; run `precast params fetch --replace {circuit}`",
             official.digest
         )))
     }

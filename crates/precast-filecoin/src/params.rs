@@ -41,7 +41,7 @@ pub enum ParamsError {
     /// A file is neither official nor one that we generated.
     #[error(
         "{path:?} is not the official file for {circuit}, nor one that `precast params generate` wrote; \
-         run `precast params fetch {circuit}`, or pass --allow-unofficial-params"
+         run `precast params fetch --replace {circuit}`, or pass --allow-unofficial-params"
     )]
     Unofficial {
         /// The circuit that needs it.
