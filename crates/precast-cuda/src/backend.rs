@@ -46,7 +46,7 @@ impl CudaBackend {
         Ok(Self {
             batches: BTreeMap::new(),
             started: 0,
-            residency: Residency::new(&gpu, limit),
+            residency: Residency::new(&gpu, limit, memory_limit),
             uploader: Uploader::new(&gpu, tuning.ring_bytes, threads)?,
             gpu,
             tuning,

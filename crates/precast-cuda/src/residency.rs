@@ -48,6 +48,8 @@ pub(crate) enum Claim {
 pub(crate) struct Residency {
     gpu: Arc<Gpu>,
     limit: u64,
+    /// What the limit could be with no other program on the card.
+    ceiling: u64,
     overhead: u64,
     entries: BTreeMap<KeyId, Entry>,
     shared_workspace: Option<Arc<Buffer>>,
@@ -59,10 +61,11 @@ fn is_idle<T>(memory: &Arc<T>) -> bool {
 }
 
 impl Residency {
-    pub(crate) fn new(gpu: &Arc<Gpu>, limit: u64) -> Self {
+    pub(crate) fn new(gpu: &Arc<Gpu>, limit: u64, cap: Option<u64>) -> Self {
         Self {
             gpu: gpu.clone(),
             limit,
+            ceiling: gpu.info().memory.min(cap.unwrap_or(u64::MAX)),
             overhead: gpu.used(),
             entries: BTreeMap::new(),
             shared_workspace: None,
@@ -88,7 +91,8 @@ impl Residency {
         }
         let needed = self.overhead + (reserved + shared) as u64;
         if needed > self.limit {
-            return Err(ProverError::DeviceTooSmall { needed, allowed: self.limit });
+            self.raise_limit(needed)?;
+            return self.insert(key);
         }
         self.clock += 1;
         let id = KeyId(self.clock);
@@ -100,6 +104,19 @@ impl Residency {
             Entry { key, needs, last_used: self.clock, tables: None, chunks, workspace: None, damage },
         );
         Ok(id)
+    }
+
+    /// Makes the limit at least `needed`, if other programs have left that much since it was set.
+    fn raise_limit(&mut self, needed: u64) -> Result<()> {
+        if needed > self.ceiling {
+            return Err(ProverError::DeviceTooSmall { needed, allowed: self.ceiling });
+        }
+        let available = self.gpu.free()? + self.gpu.used() - self.overhead / 3 * 2;
+        if needed > available {
+            return Err(ProverError::OutOfMemory(needed));
+        }
+        self.limit = available.min(self.ceiling);
+        Ok(())
     }
 
     pub(crate) fn remove(&mut self, id: KeyId) {

@@ -1,6 +1,9 @@
 //! NVIDIA's driver, loaded at run time.
 #![allow(unsafe_code)]
 
+#[cfg(test)]
+mod tests;
+
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
 use std::time::Duration;
@@ -37,6 +40,10 @@ fn check(call: &str, result: CUresult) -> Result<()> {
                 "{}: the driver is older than the CUDA toolkit that built the kernels; upgrade it",
                 message()
             )))
+        }
+        // The driver allocates for these too, and a full card is no reason to take it out of service.
+        CUDA_ERROR_OUT_OF_MEMORY if matches!(call, "cuLaunchKernel" | "cuEventCreate") => {
+            Err(ProverError::OutOfMemory(0))
         }
         // These leave the context as it was. Any other error sticks to the process.
         CUDA_ERROR_OUT_OF_MEMORY | CUDA_ERROR_INVALID_VALUE | CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES => {

@@ -22,6 +22,7 @@ macro_rules! on_both {
 
 mod arithmetic;
 mod bench;
+mod faults;
 mod memory;
 mod proofs;
 mod rows;
