@@ -37,7 +37,7 @@ pub struct Status {
 pub struct Health {
     /// Whether it takes work.
     pub readiness: Readiness,
-    /// Devices out of service, preloads that failed at the start, and the latest panics.
+    /// Devices out of service or out of memory, preloads that failed at the start, and the latest panics.
     pub problems: Vec<String>,
 }
 

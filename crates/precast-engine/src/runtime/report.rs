@@ -21,9 +21,11 @@ impl Core {
         let devices = (0..self.devices.len()).filter_map(|device| {
             Some(format!("device {device} is out of service: {}", state.scheduler.out_of_service(device)?))
         });
+        let starved = (state.scheduler.starved())
+            .map(|(device, circuit, reason)| format!("device {device} could not prove {circuit}: {reason}"));
         Health {
             readiness: state.readiness(),
-            problems: devices.chain(state.problems.iter().cloned()).collect(),
+            problems: devices.chain(starved).chain(state.problems.iter().cloned()).collect(),
         }
     }
 

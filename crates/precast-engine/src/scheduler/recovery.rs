@@ -28,7 +28,8 @@ impl Scheduler {
         parts.retain(|part| !self.jobs[&part.job].answered);
         match result {
             Ok(()) => {
-                self.key_mut(circuit).devices[device].short_since = None;
+                let fit = &mut self.key_mut(circuit).devices[device];
+                (fit.short_since, fit.starved) = (None, None);
                 for part in parts {
                     let partition = self.part_mut(part);
                     partition.state = Part::Checking;
@@ -74,10 +75,19 @@ impl Scheduler {
         {
             // The jobs behind have waited for the same memory.
             let error = EngineError::Device(format!("device {device}: {reason}"));
+            self.key_mut(circuit).devices[device].starved = Some(reason);
             self.fail_where(|scheduler, spec| {
                 (spec.circuit == circuit && hopeless(scheduler, spec)).then(|| error.clone())
             });
         }
+    }
+
+    /// Each device and circuit whose last jobs failed for want of memory, with the reason.
+    pub(crate) fn starved(&self) -> impl Iterator<Item = (usize, CircuitId, &str)> {
+        self.keys.iter().flat_map(|(&circuit, key)| {
+            let fits = key.devices.iter().enumerate();
+            fits.filter_map(move |(device, fit)| Some((device, circuit, fit.starved.as_deref()?)))
+        })
     }
 
     pub(super) fn checked(&mut self, part: PartId, result: Result<Verdict, EngineError>) {

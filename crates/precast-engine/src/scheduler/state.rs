@@ -165,6 +165,8 @@ pub(super) struct Fit {
     pub(super) too_small: Option<String>,
     /// Since when its allocations have failed.
     pub(super) short_since: Option<Duration>,
+    /// Why jobs gave up waiting for its memory, until one proves there again.
+    pub(super) starved: Option<String>,
     pub(super) retry_at: Duration,
     /// Its [copy](Run::copy) of the key, once a batch has used it.
     pub(super) copy: Option<BatchNo>,

@@ -163,8 +163,9 @@ fn taken_device_memory_causes_a_wait_then_an_error_and_the_next_job_works() {
     rig.prove(&request(PoRep, 1, 1));
     rig.devices[0].fail_at(Call::Start(1), usize::MAX, taken);
     assert_error!(rig.fail(&request(PoRep, 2, 1)), Device, "another program");
+    assert!(rig.engine.health().problems[0].starts_with("device 0 could not prove porep-2k"));
     rig.prove(&request(PoRep, 3, 2));
-    assert_eq!(rig.faults(), [(0, Fault::OutOfMemory); 2]);
+    assert_eq!((rig.faults(), rig.engine.health().problems), (vec![(0, Fault::OutOfMemory); 2], vec![]));
 }
 
 #[test]

@@ -1,13 +1,14 @@
 //! Many devices, preemption, preloading and scarce threads.
 
 use std::process::Command;
+use std::sync::mpsc::channel;
 
 use precast_filecoin::Kind::{self, PoRep, Snap, WindowPost, WinningPost};
 use precast_groth16::{ProverError, Stage};
 
 use super::device::{Call, PIECES};
 use super::toy::{circuit, request, tricky};
-use super::{Rig, assert_error};
+use super::{HANG, Rig, assert_error};
 use crate::{Config, PartitionState, Readiness};
 
 /// Submits the requests at once, each from a thread of its own, and checks each caller's proof.
@@ -79,6 +80,38 @@ fn winning_post_enters_at_any_step_and_window_post_between_partitions() {
         ([partition, tail(1)].concat(), [partition, partition, partition, tail(3)].concat());
     assert_eq!(interrupt(WinningPost), [&sealing[..2], &post, &sealing[2..]].concat());
     assert_eq!(interrupt(WindowPost), [&sealing[..3], &post, &sealing[3..]].concat());
+}
+
+#[test]
+fn work_that_winning_post_interrupts_at_every_step_keeps_its_progress() {
+    for (kind, partitions, steps) in [(PoRep, 2, 8), (WindowPost, 1, 5)] {
+        let rig = Rig::new(1);
+        let (reached, steps_reached) = channel();
+        let (resume, resumed) = channel();
+        let mut is_urgent = false;
+        // After each of the long batch's steps a WinningPoSt is waiting, and must end before the next.
+        rig.devices[0].on_call(move |call| {
+            if matches!(call, Call::Step(_)) && !is_urgent {
+                reached.send(()).unwrap();
+                resumed.recv_timeout(HANG).unwrap()
+            }
+            is_urgent = matches!(call, Call::Step(_)) || (is_urgent && !matches!(call, Call::Done(_)));
+            Ok(())
+        });
+        let long = request(kind, 1, partitions);
+        let job = rig.submit(&long);
+        for sector in 0..steps {
+            steps_reached.recv_timeout(HANG).unwrap();
+            let urgent = request(WinningPost, sector, 1);
+            let post = rig.submit(&urgent);
+            rig.until(|_| post.progress().unwrap().partitions[0].state == PartitionState::Running);
+            resume.send(()).unwrap();
+            rig.expect_proof(&post, &urgent);
+        }
+        rig.expect_proof(&job, &long);
+        assert_eq!(rig.devices[0].batches(), [vec![partitions as usize], vec![1; steps as usize]].concat());
+        assert_eq!((rig.devices[0].count(Call::Load), rig.devices[0].count(Call::Abort)), (2, 0));
+    }
 }
 
 #[test]
