@@ -7,6 +7,7 @@ mod daemon;
 #[path = "../../examples/drop_in.rs"]
 #[expect(dead_code, reason = "the example's `main`")]
 mod drop_in;
+mod interruptions;
 mod kinds;
 mod library;
 mod operator;

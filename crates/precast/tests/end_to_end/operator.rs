@@ -9,6 +9,7 @@ use std::time::Duration;
 use precast_filecoin::CircuitId;
 use serde_json::Value;
 
+use crate::interruptions::{DISK_FULL, after};
 use crate::rig::Rig;
 
 fn wpost() -> CircuitId {
@@ -31,7 +32,11 @@ fn assert_failed(output: &Output, causes: &[&str]) {
 
 /// Starts a fetch from `gateway`, and from nowhere else.
 fn fetch(rig: &Rig, gateway: &TcpListener) -> Child {
-    let mut command = rig.command("params fetch wpost-2k");
+    fetch_after("true", rig, gateway)
+}
+
+fn fetch_after(setup: &str, rig: &Rig, gateway: &TcpListener) -> Child {
+    let mut command = after(setup, &rig.command("params fetch wpost-2k"));
     command.env("IPFS_GATEWAY", format!("http://{}/ipfs/", gateway.local_addr().unwrap()));
     command.env("NO_PROXY", "127.0.0.1").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
 }
@@ -85,6 +90,15 @@ fn a_fetch_excludes_another_and_survives_a_kill() {
     assert!(request.starts_with("GET /ipfs/Qm") && request.contains("bytes=1000-"), "{request}");
     assert_failed(&next.wait_with_output().unwrap(), &["wpost-2k .vk", "an HTML page"]);
     assert!(!vk.exists());
+}
+
+#[test]
+fn a_fetch_onto_a_full_disk_leaves_only_what_can_be_resumed() {
+    let (rig, gateway) = (Rig::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let child = fetch_after(DISK_FULL, &rig, &gateway);
+    serve(&gateway, &[&b"HTTP/1.1 200 OK\r\nContent-Length: 3076\r\n\r\n"[..], &[7; 3076]].concat());
+    assert_failed(&child.wait_with_output().unwrap(), &["cannot write", ".vk.partial"]);
+    assert_eq!(states(&rig.run("params list --json")), ["partial", "missing"]);
 }
 
 /// Runs the doctor, and returns its exit status with what it says about `subject`.
