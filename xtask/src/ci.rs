@@ -1,8 +1,10 @@
 //! `cargo xtask ci`: what every change must pass. It needs nvcc, but no GPU.
 
+use std::process::Command;
+
 use anyhow::Result;
 
-use crate::shell::{cargo, run as shell};
+use crate::shell::{cargo, root, run as shell};
 
 /// The features of the `precast` crate, as the distinct sets that they make: every front with every set
 /// of backends. `server` and `equivalence` each imply `cli`.
@@ -20,16 +22,25 @@ pub(crate) fn run() -> Result<()> {
     lint(SAPLING)?;
     for front in FRONTS {
         for backends in BACKENDS {
-            lint(&format!("-p precast --no-default-features --features={front},{backends}"))?;
+            let mut command =
+                clippy(&format!("-p precast --no-default-features --features={front},{backends}"));
+            // Cargo runs the build scripts anew for most fronts, and the kernels are the same in all.
+            if front != FRONTS[0] {
+                command.env("NVCC", root().join(".ci/skip-nvcc"));
+            }
+            shell(&mut command)?;
         }
     }
     Ok(())
 }
 
-/// A GPU feature's build script compiles its kernels, so linting checks them too, for one architecture.
 fn lint(selection: &str) -> Result<()> {
-    shell(
-        cargo(&format!("clippy {selection} --all-targets --locked -- -D warnings"))
-            .env("PRECAST_CUDA_ARCHS", "90"),
-    )
+    shell(&mut clippy(selection))
+}
+
+/// A GPU feature's build script compiles its kernels, so linting checks them too, for one architecture.
+fn clippy(selection: &str) -> Command {
+    let mut command = cargo(&format!("clippy {selection} --all-targets --locked -- -D warnings"));
+    command.env("PRECAST_CUDA_ARCHS", "90");
+    command
 }
