@@ -1,4 +1,4 @@
-//! `cargo xtask equivalence`: builds the command with the equivalence suite, and runs that.
+//! `cargo xtask equivalence` and `soak`: build the command with the feature that adds both, and run one.
 
 use std::process::Command;
 
@@ -14,18 +14,18 @@ pub(crate) struct Args {
     /// Only say where the binary is. It needs no other file, so it can run on another machine
     #[arg(long)]
     build_only: bool,
-    /// Options for `precast equivalence`, such as --quick
+    /// Options for the `precast` command of the same name
     #[arg(allow_hyphen_values = true, conflicts_with = "build_only")]
     options: Vec<String>,
 }
 
-pub(crate) fn run(args: &Args) -> Result<()> {
+pub(crate) fn run(command: &str, args: &Args) -> Result<()> {
     let features = format!("equivalence,{}", args.features);
     shell::run(cargo("build --release -p precast --features").arg(features))?;
     let binary = shell::target().join("release/precast");
     if args.build_only {
-        println!("{} equivalence", binary.display());
+        println!("{} {command}", binary.display());
         return Ok(());
     }
-    shell::run(Command::new(binary).arg("equivalence").args(&args.options))
+    shell::run(Command::new(binary).arg(command).args(&args.options))
 }

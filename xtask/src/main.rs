@@ -26,6 +26,8 @@ enum Task {
     Equivalence(equivalence::Args),
     /// Compile the kernels with a wrong line, which the equivalence suite must find
     Plant(plant::Args),
+    /// Prove for minutes through faults and watch the memory, or build the binary that does
+    Soak(equivalence::Args),
     /// Depend on the last commit by its git URL from another crate, and install it from there
     Downstream(downstream::Args),
     /// Prove Zcash Sapling's circuits with their real parameters, and compare the bytes with bellman's
@@ -50,7 +52,8 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Kernels(args) => kernels::run(&args),
         Task::Ci => ci::run(),
-        Task::Equivalence(args) => equivalence::run(&args),
+        Task::Equivalence(args) => equivalence::run("equivalence", &args),
+        Task::Soak(args) => equivalence::run("soak", &args),
         Task::Plant(args) => plant::run(&args),
         Task::Downstream(args) => downstream::run(&args),
         Task::Sapling { features } => {
