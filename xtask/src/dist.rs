@@ -11,8 +11,14 @@ use crate::shell::{self, cargo, output};
 
 /// The crates whose build scripts leave a fatbin.
 const KERNEL_CRATES: [&str; 2] = ["precast-cuda", "precast-ecgpu"];
-const FILES: [&str; 5] =
-    ["README.md", "LICENSE-MIT", "LICENSE-APACHE", "packaging/precast.service", "packaging/precast.toml"];
+const FILES: [&str; 6] = [
+    "README.md",
+    "LICENSE-MIT",
+    "LICENSE-APACHE",
+    "packaging/precast.service",
+    "packaging/precast.toml",
+    "packaging/haproxy.cfg",
+];
 const COMPLETIONS: [(&str, &str); 3] =
     [("bash", "precast.bash"), ("zsh", "_precast"), ("fish", "precast.fish")];
 

@@ -4,8 +4,10 @@ mod ci;
 mod dist;
 mod downstream;
 mod equivalence;
+mod fuzz;
 mod kernels;
 mod plant;
+mod pool;
 mod release;
 mod shell;
 
@@ -36,6 +38,10 @@ enum Task {
         #[arg(long, default_value = "")]
         features: String,
     },
+    /// Feed mutated input to every parser, or to a daemon
+    Fuzz(fuzz::Args),
+    /// Start three daemons behind HAProxy, or test such a pool
+    Pool(pool::Args),
     /// Build a tarball with every backend, for every supported card
     Dist,
     /// Set a new version and package every published crate; a dry run by default
@@ -59,6 +65,8 @@ fn run(task: Task) -> Result<()> {
         Task::Sapling { features } => {
             shell::run(shell::cargo(&format!("run --release {} --features", ci::SAPLING)).arg(features))
         }
+        Task::Fuzz(args) => fuzz::run(&args),
+        Task::Pool(args) => pool::run(&args),
         Task::Dist => dist::run(),
         Task::Release(args) => release::run(&args),
         Task::Witnesses { args } => shell::run(

@@ -38,6 +38,9 @@ impl FromStr for Address {
     fn from_str(text: &str) -> Result<Self, AddressError> {
         let error = || AddressError(text.to_owned());
         let text = text.trim();
+        if text.contains(char::is_control) {
+            return Err(error());
+        }
         if let Some(path) = text.strip_prefix("unix://").or(text.strip_prefix("unix:")) {
             return if path.is_empty() { Err(error()) } else { Ok(Self::Unix(path.into())) };
         }

@@ -8,6 +8,7 @@ mod value;
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -24,6 +25,13 @@ pub struct Config {
     pub listen: Address,
     /// Where the live page, status, metrics and timeline are served, if anywhere.
     pub status_listen: Option<Address>,
+    /// Where HAProxy's `agent-check` is answered, if anywhere. It must be a host and a port.
+    pub agent_listen: Option<Address>,
+    /// With an agent, how long a daemon that was told to stop still takes calls, so that HAProxy learns of
+    /// it first.
+    pub drain_delay: Duration,
+    /// The largest gRPC message, in bytes.
+    pub max_message_bytes: u64,
     /// The daemon's certificate, and the authority of its clients' certificates.
     pub tls: Tls,
     /// Queueing, batching and memory.
@@ -53,6 +61,10 @@ impl Default for Config {
         Self {
             listen: Address::default(),
             status_listen: None,
+            agent_listen: None,
+            drain_delay: Duration::from_secs(2),
+            // As in Curio's client.
+            max_message_bytes: 256 << 20,
             tls: Tls::default(),
             engine,
             safety_margin: None,
@@ -83,7 +95,7 @@ impl Config {
         Self::parse(&name, &text)
     }
 
-    fn parse(name: &str, text: &str) -> Result<(Self, Vec<String>), ConfigError> {
+    pub(crate) fn parse(name: &str, text: &str) -> Result<(Self, Vec<String>), ConfigError> {
         let text = text.trim_start_matches('\u{feff}');
         let mut reader = Reader { name, text, config: Self::default(), warnings: Vec::new() };
         let document = DeTable::parse(text).map_err(|error| {

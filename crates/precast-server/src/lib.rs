@@ -3,6 +3,7 @@
 //! Everything here blocks, and keeps its async runtime to itself.
 
 mod address;
+mod agent;
 mod client;
 mod config;
 mod daemon;
@@ -13,6 +14,7 @@ mod listener;
 mod metrics;
 mod protocol;
 mod report;
+mod rooms;
 mod server;
 mod status;
 #[cfg(test)]

@@ -14,9 +14,6 @@ pub(crate) mod pb {
 /// The encoded descriptors of the protocol, for reflection.
 pub(crate) const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
 
-/// The largest message, as in Curio's client.
-pub(crate) const MAX_MESSAGE_BYTES: usize = 256 << 20;
-
 /// cuzk's name for a kind in status reports. Metrics write it with an underscore.
 pub(crate) const fn kind_name(kind: Kind) -> &'static str {
     ["porep-c2", "snap-update", "window-post", "winning-post"][kind as usize]

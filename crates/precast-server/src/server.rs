@@ -1,13 +1,17 @@
 //! A daemon's life: listen, serve, drain, stop.
 
+use std::convert::Infallible;
+use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use precast_engine::{Engine, Observer, Readiness};
+use precast_engine::{Engine, Observer, Readiness, host_memory};
 use precast_filecoin::ParamsDir;
+use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{Notify, Semaphore, watch};
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio_stream::wrappers::UnixListenerStream;
 use tonic::service::Routes;
@@ -19,9 +23,10 @@ use crate::daemon::{Daemon, state_name};
 use crate::error::root_cause;
 use crate::listener::{Listener, is_exposed};
 use crate::metrics::Metrics;
+use crate::protocol::DESCRIPTORS;
 use crate::protocol::pb::proving_engine_server::{ProvingEngineServer, SERVICE_NAME};
-use crate::protocol::{DESCRIPTORS, MAX_MESSAGE_BYTES};
-use crate::{Address, Config, ServerError, grpc, http, upload};
+use crate::upload::Uploads;
+use crate::{Address, Config, ServerError, agent, grpc, http, upload};
 
 /// How often the engine's health is looked at.
 const PULSE: Duration = Duration::from_millis(50);
@@ -29,12 +34,18 @@ const PULSE: Duration = Duration::from_millis(50);
 const GRACE: Duration = Duration::from_secs(5);
 /// A client that has vanished is noticed, and its jobs cancelled, within twice this.
 const KEEPALIVE: Duration = Duration::from_secs(30);
+/// Sizes the rooms for uploads while no host budget is known.
+const NOMINAL_BUDGET: u64 = 64 << 30;
 
 /// A daemon whose sockets are open. Opening them before the engine starts lets a second daemon fail before
 /// it touches a device.
 pub struct Server {
     grpc: (Listener, Address),
     pages: Option<(Listener, Address)>,
+    agent: Option<(TcpListener, Address)>,
+    drain_delay: Duration,
+    uploads: Uploads,
+    shares_budget: bool,
     transport: tonic::transport::Server,
     metrics: Arc<Metrics>,
     stopper: Stopper,
@@ -67,8 +78,19 @@ impl Server {
         for warning in exposure(&grpc.1, pages.as_ref().map(|(_, address)| address), config) {
             tracing::warn!("{warning}");
         }
-        let (metrics, stopper) = (Arc::new(Metrics::new()), Stopper(Arc::default()));
-        Ok(Self { grpc, pages, transport, metrics, stopper, runtime })
+        let agent = config.agent_listen.as_ref().map(|address| runtime.block_on(bind_agent(address)));
+        Ok(Self {
+            grpc,
+            pages,
+            drain_delay: if agent.is_some() { config.drain_delay } else { Duration::ZERO },
+            agent: agent.transpose()?,
+            uploads: Uploads::new(config.max_message_bytes, NOMINAL_BUDGET),
+            shares_budget: false,
+            transport,
+            metrics: Arc::new(Metrics::new()),
+            stopper: Stopper(Arc::default()),
+            runtime,
+        })
     }
 
     /// Where gRPC is served, with the port that the system chose in place of 0.
@@ -79,6 +101,21 @@ impl Server {
     /// Where the status pages are served, likewise.
     pub fn status_address(&self) -> Option<&Address> {
         self.pages.as_ref().map(|(_, address)| address)
+    }
+
+    /// Where HAProxy's `agent-check` is answered, likewise.
+    pub fn agent_address(&self) -> Option<&Address> {
+        self.agent.as_ref().map(|(_, address)| address)
+    }
+
+    /// Takes an eighth of `engine`'s host budget for the requests that are being read and decoded, and
+    /// returns its size. Call it once, before the engine starts; without it they take memory beyond the budget.
+    pub fn share_budget(&mut self, engine: &mut precast_engine::Config) -> u64 {
+        let Some(budget) = engine.host_budget.or_else(|| Some(host_memory()? / 10 * 9)) else { return 0 };
+        (self.uploads, self.shares_budget) = (Uploads::new(self.uploads.max_message, budget), true);
+        let share = self.uploads.rooms.size();
+        engine.host_budget = Some(budget - share);
+        share
     }
 
     /// Feeds the metrics: put it in the engine's configuration.
@@ -112,8 +149,9 @@ impl Server {
     /// Serves `engine`, which reads `params`, until it has drained or failed. Either way every job has been
     /// answered by then.
     pub fn run(self, engine: Engine, params: ParamsDir) -> Result<(), ServerError> {
-        let Self { grpc, pages, mut transport, metrics, stopper, runtime } = self;
-        let daemon = Arc::new(Daemon { engine, params, metrics });
+        let Self { grpc, pages, agent, mut transport, metrics, shares_budget, stopper, runtime, .. } = self;
+        let (uploads, leaving) = (Arc::new(self.uploads), false.into());
+        let daemon = Arc::new(Daemon { engine, params, metrics, uploads, shares_budget, leaving });
         let ended = runtime.block_on(async {
             let (health, routes) = routes(&daemon).await;
             let (closing, mut servers) = (watch::Sender::new(()), JoinSet::new());
@@ -123,8 +161,13 @@ impl Server {
                 tracing::info!(%address, "listening for HTTP");
                 servers.spawn(serve_pages(http::router(daemon.clone()), listener, closed(&closing)));
             }
+            if let Some((listener, address)) = agent {
+                tracing::info!(%address, "listening for agent checks");
+                servers.spawn(agent::serve(daemon.clone(), listener, closed(&closing)));
+            }
             let ended = tokio::select! {
-                ended = supervise(&daemon.engine, &health, &stopper) => ended,
+                ended = supervise(&daemon, &health) => ended,
+                never = drain_when_told(&daemon, &stopper, self.drain_delay) => match never {},
                 Some(served) = servers.join_next() => Err(format!("a listener has ended: {served:?}")),
             };
             drop(closing);
@@ -140,6 +183,16 @@ impl Server {
         runtime.shutdown_timeout(GRACE);
         ended.map_err(ServerError::Failed)
     }
+}
+
+async fn bind_agent(address: &Address) -> Result<(TcpListener, Address), ServerError> {
+    if let Address::Tcp(_) = address
+        && let (Listener::Tcp(listener), bound) = Listener::bind(address).await?
+    {
+        return Ok((listener, bound));
+    }
+    let cause = io::Error::other("HAProxy reaches an agent only by a host and a port");
+    Err(ServerError::Listen { address: address.clone(), cause })
 }
 
 fn transport(config: &Config) -> Result<tonic::transport::Server, ServerError> {
@@ -176,10 +229,10 @@ async fn routes(daemon: &Arc<Daemon>) -> (HealthReporter, Routes) {
             .register_encoded_file_descriptor_set(DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
+    // Admission has enforced the limit by then.
     let proving =
-        ProvingEngineServer::new(grpc::Service(daemon.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    let admission =
-        axum::middleware::from_fn_with_state(Arc::new(Semaphore::new(upload::ROOM)), upload::admit);
+        ProvingEngineServer::new(grpc::Service(daemon.clone())).max_decoding_message_size(usize::MAX);
+    let admission = axum::middleware::from_fn_with_state(daemon.uploads.clone(), upload::admit);
     let routes = Routes::from(Routes::new(proving).into_axum_router().route_layer(admission))
         .add_service(health_service)
         .add_service(reflection().build_v1().expect("the descriptors are built in"))
@@ -196,15 +249,17 @@ async fn report(health: &HealthReporter, readiness: &Readiness) {
 }
 
 /// Keeps the health service true, and returns once the engine takes no more work and has answered all of it.
-async fn supervise(engine: &Engine, health: &HealthReporter, stopper: &Stopper) -> Result<(), String> {
-    let mut reported = None;
+async fn supervise(daemon: &Daemon, health: &HealthReporter) -> Result<(), String> {
+    let (engine, mut reported) = (&daemon.engine, None);
     loop {
         let readiness = engine.health().readiness;
+        let closed = matches!(readiness, Readiness::Draining | Readiness::Failed(_));
+        let readiness = daemon.announced(readiness);
         if reported.as_ref() != Some(&readiness) {
             report(health, &readiness).await;
             tracing::info!("{}", state_name(&readiness));
+            reported = Some(readiness);
         }
-        let closed = matches!(reported.insert(readiness), Readiness::Draining | Readiness::Failed(_));
         if closed && engine.wait_idle(Duration::ZERO) {
             // A failure may be what ended the drain.
             return if let Readiness::Failed(reason) = engine.health().readiness {
@@ -213,10 +268,21 @@ async fn supervise(engine: &Engine, health: &HealthReporter, stopper: &Stopper) 
                 Ok(())
             };
         }
-        if tokio::time::timeout(PULSE, stopper.0.notified()).await.is_ok() {
-            engine.drain();
-        }
+        tokio::time::sleep(PULSE).await;
     }
+}
+
+/// Announces the drain first, and closes the engine only after the calls that were sent in ignorance of it:
+/// a balancer cannot send a refused request again.
+async fn drain_when_told(daemon: &Daemon, stopper: &Stopper, delay: Duration) -> Infallible {
+    stopper.0.notified().await;
+    daemon.leaving.store(true, Ordering::Relaxed);
+    if !delay.is_zero() {
+        tokio::time::sleep(delay).await;
+    }
+    daemon.uploads.settle().await;
+    daemon.engine.drain();
+    std::future::pending().await
 }
 
 /// Ends when `closing` is dropped.

@@ -10,7 +10,7 @@ use crate::protocol::pb::srs_status::Tier;
 use crate::protocol::{kind_name, pb};
 
 pub(crate) fn message(daemon: &Daemon) -> pb::GetStatusResponse {
-    let status = daemon.engine.status();
+    let status = daemon.status();
     let circuit = |loaded: &CircuitStatus| pb::SrsStatus {
         circuit_id: loaded.circuit.to_string(),
         tier: if loaded.resident_bytes > 0 { Tier::Hot } else { Tier::Warm }.into(),
@@ -55,7 +55,7 @@ pub(crate) fn total(status: &Status, count: fn(&KindStatus) -> u64) -> u64 {
 }
 
 pub(crate) fn json(daemon: &Daemon) -> Value {
-    let status = daemon.engine.status();
+    let status = daemon.status();
     let partitions =
         |state| status.jobs.iter().flat_map(|job| &job.partitions).filter(move |part| part.state == state);
     let [making, ready, running, checking] = {

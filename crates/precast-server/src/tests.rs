@@ -1,7 +1,12 @@
-//! Whole daemons in this process, proving real 2 KiB PoSts on the CPU.
+//! Whole daemons proving real 2 KiB PoSts on the CPU, and the parsers of everything that a daemon reads.
 
 mod calls;
+mod fuzz;
 mod life;
+mod mutate;
 mod pages;
+mod pool;
+mod process;
 mod rig;
+mod storm;
 mod tls;

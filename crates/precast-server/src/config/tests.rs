@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use super::*;
 
 /// Every key that cuzk reads.

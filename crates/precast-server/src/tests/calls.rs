@@ -150,6 +150,14 @@ async fn a_bad_call_gets_its_code_and_its_cause() {
     );
 }
 
+#[test]
+fn a_message_over_the_limit_is_refused_with_the_way_out() {
+    let rig = Rig::with(Mode::Work, |config| config.max_message_bytes = 2 << 20);
+    let mut client = Client::connect(&rig.address, &Tls::default()).unwrap();
+    let refusal = client.prove(Request { vanilla_proof: vec![0; 8 << 20], ..window(1) }).unwrap_err();
+    assert!(refusal.to_string().contains("the limit is 2 MiB. Raise daemon.max_message_bytes"), "{refusal}");
+}
+
 #[tokio::test]
 async fn a_damaged_vanilla_proof_is_refused_with_its_sector() {
     let rig = Rig::start(Mode::Work);

@@ -1,3 +1,6 @@
+use std::net::TcpStream;
+use std::time::Duration;
+
 use tonic::Code;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
@@ -17,12 +20,19 @@ async fn is_serving(rig: &Rig, service: &str) -> bool {
     reply.unwrap().into_inner().status() == ServingStatus::Serving
 }
 
+fn agent_line(rig: &Rig) -> String {
+    std::io::read_to_string(TcpStream::connect(rig.agent.as_ref().unwrap().to_string()).unwrap()).unwrap()
+}
+
 #[tokio::test]
 async fn it_is_not_healthy_until_winning_post_is_warm() {
-    let rig = Rig::with(Mode::Stall, |config| config.engine.preload_winning = true);
+    let rig = Rig::with(Mode::Stall, |config| {
+        (config.engine.preload_winning, config.agent_listen) = (true, "127.0.0.1:0".parse().ok());
+    });
     let mut caller = rig.caller().await;
     caller.until_on_device("preload winning-2k").await;
     assert!(!is_serving(&rig, "").await && caller.status().await.state == "starting");
+    assert_eq!(agent_line(&rig), "drain #starting\n");
     rig.set(Mode::Work);
     until("it served", async || is_serving(&rig, "cuzk.v1.ProvingEngine").await).await;
     let winning = request("winning-2k", 1);
@@ -50,6 +60,20 @@ async fn a_drain_finishes_its_jobs_refuses_new_ones_and_removes_the_socket() {
     }
     rig.ended().await.unwrap();
     assert!(!path.exists());
+}
+
+#[tokio::test]
+async fn the_agent_gives_the_weight_and_announces_a_drain_before_calls_are_refused() {
+    let rig = Rig::with(Mode::Stall, |config| {
+        (config.agent_listen, config.drain_delay) = ("127.0.0.1:0".parse().ok(), Duration::MAX);
+        config.devices = vec![0, 1];
+    });
+    assert_eq!(agent_line(&rig), "ready 200%\n");
+
+    rig.stopper.stop();
+    until("it announced the drain", async || agent_line(&rig) == "drain #draining\n").await;
+    until("it stopped serving", async || !is_serving(&rig, "").await).await;
+    rig.caller().await.submit(window(1)).await.unwrap();
 }
 
 #[tokio::test]

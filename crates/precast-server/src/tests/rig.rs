@@ -1,7 +1,9 @@
 //! A daemon on a port of its own, whose device a test can hold up or break.
 
+use std::collections::HashMap;
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::str::FromStr;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -12,6 +14,7 @@ use precast_groth16::{
     Assignment, Backend, BatchId, CpuBackend, CpuFixedBase, Device, KeyClass, KeyId, ProverError, ProvingKey,
     Stage, Step,
 };
+use precast_pce::{Cache, Pce};
 use tonic::transport::Channel;
 
 use crate::protocol::pb;
@@ -19,15 +22,43 @@ use crate::protocol::pb::await_proof_response::Status as Outcome;
 use crate::protocol::pb::proving_engine_client::ProvingEngineClient;
 use crate::{Address, Config, Server, ServerError, Stopper, Tls};
 
-static PARAMS: LazyLock<ParamsDir> = LazyLock::new(|| {
+/// Where compiled circuits are kept.
+pub(super) const CACHE: &str = concat!(env!("OUT_DIR"), "/test-cache");
+
+pub(super) static PARAMS: LazyLock<ParamsDir> = LazyLock::new(|| {
     let params = ParamsDir::new(concat!(env!("OUT_DIR"), "/test-params"));
-    for circuit in ["wpost-2k", "winning-2k"].map(|name| name.parse::<CircuitId>().unwrap()) {
-        params
-            .generate(circuit, &circuit.record().unwrap(), Arc::new(CpuFixedBase::new()), &|_, _| {})
-            .unwrap();
+    for name in ["wpost-2k", "winning-2k"] {
+        let circuit = name.parse().unwrap();
+        // They are the same in every run.
+        if params.open(circuit).is_err() {
+            params.generate(circuit, &compiled(name), Arc::new(CpuFixedBase::new()), &|_, _| {}).unwrap();
+        }
     }
     params
 });
+
+pub(super) fn compiled(circuit: &str) -> Pce {
+    let circuit: CircuitId = circuit.parse().unwrap();
+    Cache::new(CACHE).get_or_record(&circuit.identifier(), || circuit.record()).unwrap()
+}
+
+/// An environment variable through which `cargo xtask` asks for a longer or another run.
+pub(super) fn setting<T: FromStr>(name: &str) -> Option<T> {
+    std::env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} is {text:?}")))
+}
+
+pub(super) async fn channel(address: &Address) -> Channel {
+    crate::client::channel(address, &Tls::default()).await.unwrap()
+}
+
+/// The head and the body of the answer to an HTTP GET.
+pub(super) fn get(address: &Address, path: &str) -> (String, String) {
+    let (mut stream, mut answer) = (TcpStream::connect(address.to_string()).unwrap(), String::new());
+    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+    stream.read_to_string(&mut answer).unwrap();
+    let (head, body) = answer.split_once("\r\n\r\n").unwrap();
+    (head.to_owned(), body.to_owned())
+}
 
 pub(super) fn request(circuit: &str, seed: u64) -> Request {
     sample(circuit.parse().unwrap(), seed).unwrap()
@@ -58,17 +89,42 @@ pub(super) async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) 
 }
 
 /// What the device does with each step after its known-answer test.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) enum Mode {
+    /// It proves PoSts. A sealing batch would take half a minute, so it never ends, but lets others in.
     Work,
     Stall,
     Die,
 }
 
-struct Scripted {
+pub(super) struct Scripted {
     cpu: CpuBackend,
     mode: Arc<Mutex<Mode>>,
     batches: usize,
+    sealing: Vec<BatchId>,
+    /// The public inputs of each batch, and the step that ended the first batch with those inputs.
+    inputs: HashMap<BatchId, String>,
+    done: HashMap<String, Step>,
+}
+
+impl Scripted {
+    pub(super) fn boxed(mode: &Arc<Mutex<Mode>>) -> Box<dyn Backend> {
+        let (sealing, inputs, done) = Default::default();
+        Box::new(Self { cpu: CpuBackend::new(), mode: mode.clone(), batches: 0, sealing, inputs, done })
+    }
+
+    /// The sums of a statement are computed once: that takes a second, and they do not depend on the blinding.
+    fn work(&mut self, batch: BatchId) -> Result<Step, ProverError> {
+        if let Some(done) = self.done.get(&self.inputs[&batch]) {
+            self.cpu.abort(batch);
+            return Ok(done.clone());
+        }
+        let step = self.cpu.step(batch)?;
+        if let Step::Done(_) = step {
+            self.done.insert(self.inputs[&batch].clone(), step.clone());
+        }
+        Ok(step)
+    }
 }
 
 impl Backend for Scripted {
@@ -94,16 +150,22 @@ impl Backend for Scripted {
 
     fn start(&mut self, key: KeyId, batch: Vec<Assignment>) -> Result<BatchId, ProverError> {
         self.batches += 1;
-        self.cpu.start(key, batch)
+        let is_sealing = batch[0].witness().aux_len() > 1_000_000;
+        let inputs = batch.iter().map(|part| format!("{:?}", part.witness().inputs())).collect();
+        let id = self.cpu.start(key, batch)?;
+        self.sealing.extend(is_sealing.then_some(id));
+        self.inputs.insert(id, inputs);
+        Ok(id)
     }
 
     fn step(&mut self, batch: BatchId) -> Result<Step, ProverError> {
         let mode = if self.batches == 1 { Mode::Work } else { *self.mode.lock().unwrap() };
+        let is_sealing = self.sealing.contains(&batch);
         match mode {
-            Mode::Work => self.cpu.step(batch),
-            Mode::Stall => {
+            Mode::Work if !is_sealing => self.work(batch),
+            Mode::Work | Mode::Stall => {
                 std::thread::sleep(Duration::from_millis(5));
-                Ok(Step::Running { stage: Stage::Rows, switchable: false })
+                Ok(Step::Running { stage: Stage::Rows, switchable: is_sealing })
             }
             Mode::Die => {
                 Err(ProverError::Device { message: "the card fell off the bus".into(), fatal: true })
@@ -119,6 +181,7 @@ impl Backend for Scripted {
 pub(super) struct Rig {
     pub(super) address: Address,
     pub(super) pages: Address,
+    pub(super) agent: Option<Address>,
     pub(super) stopper: Stopper,
     mode: Arc<Mutex<Mode>>,
     thread: Option<JoinHandle<Result<(), ServerError>>>,
@@ -136,15 +199,16 @@ impl Rig {
         config.engine.preload_winning = false;
         adjust(&mut config);
         let (mode, params) = (Arc::new(Mutex::new(mode)), PARAMS.clone());
-        let device = Box::new(Scripted { cpu: CpuBackend::new(), mode: mode.clone(), batches: 0 });
         // The server has a runtime of its own, which may not start on the thread of a test's runtime.
         let server =
             std::thread::scope(|scope| scope.spawn(|| Server::bind(&config)).join()).unwrap().unwrap();
         config.engine.observer = Some(server.observer());
-        let engine = Engine::start(config.engine, params.clone(), vec![device]).unwrap();
+        let devices = (0..config.devices.len().max(1)).map(|_| Scripted::boxed(&mode)).collect();
+        let engine = Engine::start(config.engine, params.clone(), devices).unwrap();
         Self {
             address: server.address().clone(),
             pages: server.status_address().unwrap().clone(),
+            agent: server.agent_address().cloned(),
             stopper: server.stopper(),
             mode,
             thread: Some(std::thread::spawn(move || server.run(engine, params))),
@@ -156,20 +220,15 @@ impl Rig {
     }
 
     pub(super) async fn channel(&self) -> Channel {
-        crate::client::channel(&self.address, &Tls::default()).await.unwrap()
+        channel(&self.address).await
     }
 
     pub(super) async fn caller(&self) -> Caller {
-        Caller(ProvingEngineClient::new(self.channel().await))
+        Caller::connect(&self.address).await
     }
 
-    /// The head and the body of the answer to an HTTP GET.
     pub(super) fn get(&self, path: &str) -> (String, String) {
-        let (mut stream, mut answer) = (TcpStream::connect(self.pages.to_string()).unwrap(), String::new());
-        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
-        stream.read_to_string(&mut answer).unwrap();
-        let (head, body) = answer.split_once("\r\n\r\n").unwrap();
-        (head.to_owned(), body.to_owned())
+        get(&self.pages, path)
     }
 
     /// Waits for the daemon to stop by itself.
@@ -191,6 +250,14 @@ impl Drop for Rig {
 pub(super) struct Caller(pub(super) ProvingEngineClient<Channel>);
 
 impl Caller {
+    pub(super) fn on(channel: Channel) -> Self {
+        Self(ProvingEngineClient::new(channel))
+    }
+
+    pub(super) async fn connect(address: &Address) -> Self {
+        Self::on(channel(address).await)
+    }
+
     pub(super) async fn prove(mut self, request: Request) -> Result<pb::AwaitProofResponse, tonic::Status> {
         Ok(self
             .0

@@ -26,6 +26,9 @@ pub(crate) struct Args {
     /// Where to serve the live page, /status, /metrics and /timeline [default: nowhere]
     #[arg(long, value_name = "ADDRESS")]
     status_listen: Option<Address>,
+    /// Where to answer HAProxy's agent-check: HOST:PORT [default: nowhere]
+    #[arg(long, value_name = "ADDRESS")]
+    agent_listen: Option<Address>,
     /// Print the settings and their warnings, and exit
     #[arg(long)]
     check: bool,
@@ -37,6 +40,7 @@ pub(crate) fn run(args: Args, options: Options) -> Result<()> {
     warnings.extend(config.apply_environment(|name| env::var_os(name)));
     config.listen = args.listen.unwrap_or(config.listen);
     config.status_listen = args.status_listen.or(config.status_listen);
+    config.agent_listen = args.agent_listen.or(config.agent_listen);
     let options = fill_in(options, &config);
     config.engine.cache_dir = options.cache_dir();
     config.engine.host_budget = host_budget(&config)?;
@@ -61,9 +65,10 @@ fn serve(mut config: Config, options: &Options) -> Result<()> {
     if let Some(why) = choice.fallback() {
         bail!("{why}; pass `--backend cpu` to serve on the CPU");
     }
-    let server = Server::bind(&config)?;
+    let mut server = Server::bind(&config)?;
     server.stop_on_signals()?;
     config.engine.observer = Some(server.observer());
+    let uploads = server.share_budget(&mut config.engine);
     let params = options.params_dir();
     log_params(&params);
     let engine = options.start_engine(&choice, config.engine)?;
@@ -71,7 +76,7 @@ fn serve(mut config: Config, options: &Options) -> Result<()> {
     for (worker, device) in status.devices.iter().map(|status| &status.device).enumerate() {
         info!(worker, backend = device.backend, device = device.name, ordinal = device.ordinal, "started");
     }
-    info!(budget = %HumanBytes(status.memory_budget), threads = status.threads, "host");
+    info!(budget = %HumanBytes(status.memory_budget + uploads), threads = status.threads, "host");
     Ok(server.run(engine, params)?)
 }
 
@@ -140,6 +145,9 @@ fn settings(config: &Config, options: &Options) -> Value {
     json!({
         "daemon.listen": config.listen.to_string(),
         "daemon.status_listen": config.status_listen.as_ref().map(Address::to_string),
+        "daemon.agent_listen": config.agent_listen.as_ref().map(Address::to_string),
+        "daemon.drain_delay": config.drain_delay.as_secs_f64(),
+        "daemon.max_message_bytes": config.max_message_bytes,
         "tls.cert": path(&tls.cert),
         "tls.key": path(&tls.key),
         "tls.client_ca": path(&tls.ca),

@@ -1,0 +1,169 @@
+//! HAProxy and its daemons, on ports of their own.
+
+use std::fs::{self, File};
+use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+use precast_filecoin::{CircuitId, ParamsDir};
+use precast_srs::{Query, VerifyingKey};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::TEST;
+use crate::Address;
+use crate::tests::process::Process;
+use crate::tests::rig::{Caller, Mode, PARAMS, compiled, get, until};
+
+const SHIPPED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../packaging/haproxy.cfg");
+/// Each daemon's `maxconn` there.
+pub(super) const SLOTS: usize = 3;
+
+pub(super) struct Member {
+    pub(super) process: Process,
+    grpc: Address,
+    agent: Address,
+    pages: Address,
+}
+
+impl Member {
+    async fn of(process: Process) -> Self {
+        let (grpc, agent) = (process.address("gRPC").await, process.address("agent checks").await);
+        Self { grpc, agent, pages: process.address("HTTP").await, process }
+    }
+}
+
+fn daemon(params: &Path, grpc: &str, agent: &str) -> Process {
+    let settings = format!(
+        "srs.allow_unofficial_params = true\nmemory.total_budget = '8GiB'\n\
+         [daemon]\nlisten = '{grpc}'\nagent_listen = '{agent}'\nstatus_listen = '127.0.0.1:0'"
+    );
+    Process::start(TEST, params, &settings)
+}
+
+/// It stops when its standard input closes, so that not even an aborted test leaves it behind.
+struct Haproxy(Child);
+
+impl Haproxy {
+    fn start(configuration: &Path) -> Self {
+        let script = r#"exec 3<&0; (read -r _ <&3; kill $$) & exec haproxy -db -f "$0""#;
+        Self(
+            Command::new("sh").args(["-c", script]).arg(configuration).stdin(Stdio::piped()).spawn().unwrap(),
+        )
+    }
+}
+
+impl Drop for Haproxy {
+    fn drop(&mut self) {
+        let _ = self.0.wait();
+    }
+}
+
+pub(super) struct Pool {
+    pub(super) sealing: Caller,
+    pub(super) post: Caller,
+    stats: Address,
+    _haproxy: Haproxy,
+    pub(super) daemons: Vec<Member>,
+    folder: TempDir,
+}
+
+impl Pool {
+    pub(super) async fn start() -> Self {
+        let (folder, mut daemons) = (parameters(), Vec::new());
+        for process in [(); 3].map(|()| daemon(folder.path(), "127.0.0.1:0", "127.0.0.1:0")) {
+            daemons.push(Member::of(process).await);
+        }
+        let free = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let binds = free.map(|listener| Address::from(listener.local_addr().unwrap()));
+        let path = folder.path().join("haproxy.cfg");
+        fs::write(&path, configuration(&binds, &daemons)).unwrap();
+        let mut haproxy = Haproxy::start(&path);
+        let [sealing, post, stats] = binds;
+        until("HAProxy listened", async || {
+            assert_eq!(haproxy.0.try_wait().unwrap(), None);
+            TcpStream::connect(stats.to_string()).is_ok()
+        })
+        .await;
+        let (sealing, post) = (Caller::connect(&sealing).await, Caller::connect(&post).await);
+        Self { sealing, post, stats, _haproxy: haproxy, daemons, folder }
+    }
+
+    /// Starts a daemon in the last one's place, and waits until HAProxy takes it back.
+    pub(super) async fn restart(&mut self, dead: &Member) {
+        until("HAProxy missed it", async || self.stat("sealing", "prover3", "status") != "UP").await;
+        let process = daemon(self.folder.path(), &dead.grpc.to_string(), &dead.agent.to_string());
+        self.daemons.push(Member::of(process).await);
+        until("HAProxy took it back", async || self.stat("sealing", "prover3", "status") == "UP").await;
+    }
+
+    pub(super) async fn set(&self, mode: Mode) {
+        for daemon in &self.daemons {
+            daemon.process.set(mode).await;
+        }
+    }
+
+    /// The ids of each daemon's unanswered jobs.
+    pub(super) fn jobs(&self) -> Vec<Vec<String>> {
+        let ids = |daemon: &Member| {
+            let status: Value = serde_json::from_str(&get(&daemon.pages, "/status").1).unwrap();
+            let jobs = status["pipelines"].as_array().unwrap().iter();
+            jobs.map(|job| job["job_id"].as_str().unwrap().to_owned()).collect()
+        };
+        self.daemons.iter().map(ids).collect()
+    }
+
+    /// One cell of HAProxy's statistics.
+    pub(super) fn stat(&self, backend: &str, server: &str, column: &str) -> String {
+        let (table, start) = (get(&self.stats, "/;csv").1, format!("{backend},{server},"));
+        let index = table.split(',').position(|name| name == column).unwrap();
+        let row = table.lines().find(|row| row.starts_with(&start)).unwrap();
+        row.split(',').nth(index).unwrap().into()
+    }
+}
+
+/// The shipped file, with nothing changed but its addresses.
+fn configuration(binds: &[Address; 3], daemons: &[Member]) -> String {
+    let mut changes = Vec::new();
+    for (n, (bind, Member { grpc, agent, .. })) in binds.iter().zip(daemons).enumerate() {
+        let agent_port = agent.to_string().replace("127.0.0.1:", "");
+        changes.push((format!("127.0.0.1:983{n}"), bind.to_string()));
+        changes.push((
+            format!("127.0.0.1:984{0} agent-port 985{0}", n + 1),
+            format!("{grpc} agent-port {agent_port}"),
+        ));
+    }
+    let change = |line: &str| {
+        let changed =
+            changes.iter().find(|(old, _)| line.contains(old)).map(|(old, new)| line.replace(old, new));
+        let has_address = ["bind ", "server "].iter().any(|word| line.trim_start().starts_with(word));
+        assert_eq!(changed.is_some(), has_address, "{line}");
+        changed.unwrap_or(line.into()) + "\n"
+    };
+    fs::read_to_string(SHIPPED).unwrap().lines().map(change).collect()
+}
+
+/// Real PoSt parameters. PoRep's would take a minute to make, and the scripted device never reads them, so
+/// they are a sparse file with the right counts.
+fn parameters() -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for entry in fs::read_dir(PARAMS.path()).unwrap().map(Result::unwrap) {
+        std::os::unix::fs::symlink(entry.path(), folder.path().join(entry.file_name())).unwrap();
+    }
+    let (params, porep) = (ParamsDir::new(folder.path()), "porep-2k".parse::<CircuitId>().unwrap());
+    let shape = compiled("porep-2k").shape().clone();
+    let mut key = VerifyingKey::open(PARAMS.vk_path("wpost-2k".parse().unwrap())).unwrap();
+    key.ic.resize(shape.inputs(), key.alpha_g1);
+    for path in [params.vk_path(porep), params.params_path(porep)] {
+        fs::write(path, key.to_bytes()).unwrap();
+    }
+    let file = File::options().write(true).open(params.params_path(porep)).unwrap();
+    let counts = [shape.domain() - 1, shape.aux(), shape.a().count(), shape.b().count(), shape.b().count()];
+    for (query, count) in Query::ALL.into_iter().zip(counts) {
+        let end = file.metadata().unwrap().len();
+        file.write_all_at(&(count as u32).to_be_bytes(), end).unwrap();
+        file.set_len(end + 4 + (count * query.point_bytes()) as u64).unwrap();
+    }
+    folder
+}

@@ -1,0 +1,129 @@
+//! A daemon in a process of its own, which can be signalled, killed and measured.
+//!
+//! The process is this test binary again, with a scripted device, unless `PRECAST_BINARY` names a `precast`.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+
+use precast_engine::Engine;
+use precast_filecoin::ParamsDir;
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use super::rig::{CACHE, Mode, Scripted, setting, until};
+use crate::{Address, Config, Server};
+
+const CONFIG: &str = "PRECAST_TEST_DAEMON";
+
+/// A test that starts processes calls this first. In such a process it serves, and never returns.
+pub(super) fn serve_if_started_for_that() {
+    let Some(path) = setting::<PathBuf>(CONFIG) else { return };
+    let logger = tracing_subscriber::fmt().with_env_filter("warn,precast_server=info");
+    logger.json().flatten_event(true).with_writer(std::io::stderr).init();
+    let (mut config, _) = Config::load(&path).unwrap();
+    config.engine.preload_winning = false;
+    let mut server = Server::bind(&config).unwrap();
+    server.stop_on_signals().unwrap();
+    server.share_budget(&mut config.engine);
+    let mode = Arc::new(Mutex::new(Mode::Work));
+    let params = ParamsDir::new(config.params.unwrap()).allow_unofficial(config.allow_unofficial_params);
+    let engine = Engine::start(config.engine, params.clone(), vec![Scripted::boxed(&mode)]).unwrap();
+    std::thread::spawn(move || {
+        for line in std::io::stdin().lines() {
+            *mode.lock().unwrap() = if line.unwrap() == "Stall" { Mode::Stall } else { Mode::Work };
+            tracing::info!("mode set");
+        }
+        // The test has gone.
+        std::process::exit(1);
+    });
+    std::process::exit(server.run(engine, params).is_err().into());
+}
+
+pub(super) struct Process {
+    child: Child,
+    log: Arc<Mutex<Vec<String>>>,
+    reader: Option<JoinHandle<()>>,
+    _config: NamedTempFile,
+}
+
+impl Process {
+    /// Starts a daemon for the test named `test`, with `settings` as the rest of its configuration file.
+    pub(super) fn start(test: &str, params: &Path, settings: &str) -> Self {
+        let mut config = NamedTempFile::new().unwrap();
+        writeln!(config, "srs.param_cache = {params:?}\nsrs.cache_dir = {CACHE:?}\n{settings}").unwrap();
+        let mut command = match setting::<PathBuf>("PRECAST_BINARY") {
+            Some(binary) => {
+                let mut command = Command::new(binary);
+                command.args(["serve", "--json", "--backend", "cpu", "--config"]).arg(config.path());
+                command
+            }
+            None => {
+                let mut command = Command::new(std::env::current_exe().unwrap());
+                command
+                    .args([test, "--exact", "--include-ignored", "--nocapture"])
+                    .env(CONFIG, config.path());
+                command
+            }
+        };
+        command.env_remove("RUST_LOG").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        let (lines, log) =
+            (BufReader::new(child.stderr.take().unwrap()).lines(), Arc::<Mutex<Vec<_>>>::default());
+        let shared = log.clone();
+        let reader =
+            std::thread::spawn(move || lines.for_each(|line| shared.lock().unwrap().push(line.unwrap())));
+        Self { child, log, reader: Some(reader), _config: config }
+    }
+
+    /// The lines of the log that have `text` in them.
+    pub(super) fn said(&self, text: &str) -> Vec<String> {
+        self.log.lock().unwrap().iter().filter(|line| line.contains(text)).cloned().collect()
+    }
+
+    /// Where it listens for `what`, once it does.
+    pub(super) async fn address(&self, what: &str) -> Address {
+        let text = format!("listening for {what}");
+        until("it listened", async || {
+            assert!(!self.reader.as_ref().unwrap().is_finished(), "{:#?}", self.said(""));
+            !self.said(&text).is_empty()
+        })
+        .await;
+        let entry: Value = serde_json::from_str(&self.said(&text)[0]).unwrap();
+        entry["address"].as_str().unwrap().parse().unwrap()
+    }
+
+    pub(super) async fn set(&self, mode: Mode) {
+        let before = self.said("mode set").len();
+        writeln!(self.child.stdin.as_ref().unwrap(), "{mode:?}").unwrap();
+        until("the mode was set", async || self.said("mode set").len() > before).await;
+    }
+
+    pub(super) fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    /// The most memory that it has had resident, in bytes.
+    pub(super) fn peak(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        kib.unwrap().trim().parse::<u64>().unwrap() << 10
+    }
+
+    /// Waits for its end, and for the last of its log.
+    pub(super) async fn exit_status(&mut self) -> Option<i32> {
+        until("it exited", async || self.child.try_wait().unwrap().is_some()).await;
+        self.reader.take().unwrap().join().unwrap();
+        self.child.wait().unwrap().code()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
