@@ -95,6 +95,9 @@ pub fn parse_size(text: &str) -> Result<u64, NameError> {
         }
     };
     let (whole, fraction) = number.trim_end().split_once('.').unwrap_or((number.trim_end(), ""));
+    if fraction.starts_with('+') {
+        return Err(error());
+    }
     let digits: u64 = format!("{whole}{fraction}").parse().map_err(|_| error())?;
     let divisor = 10u128.checked_pow(fraction.len() as u32).filter(|&d| d == 1 || scale > 1);
     (u128::from(digits) * scale / divisor.ok_or_else(error)?).try_into().map_err(|_| error())
@@ -112,7 +115,7 @@ mod tests {
         }
         assert_eq!(parse_size("32GB"), Ok(32_000_000_000));
         assert_eq!("32GB".parse(), Ok(SectorSize::GiB32));
-        for text in ["", "G", "-1G", "1,5G", "1.5", "32 gigs", "1.2.3G", "99999999999T", "3é"] {
+        for text in ["", "G", "-1G", "1,5G", "1.5", "32 gigs", "1.2.3G", ".+5G", "99999999999T", "3é"] {
             assert!(parse_size(text).is_err(), "{text}");
         }
     }

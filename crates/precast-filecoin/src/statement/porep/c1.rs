@@ -1,10 +1,11 @@
 //! The output of the first commit phase: JSON, in base64, in a JSON wrapper.
 
-use std::collections::BTreeMap;
+use std::fmt;
 
 use filecoin_proofs_api::RegisteredSealProof;
 use rayon::prelude::*;
-use serde::Deserialize;
+use serde::de::{Error, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::PoRep;
@@ -19,12 +20,39 @@ use crate::{Kind, Request, RequestError};
 struct Output<'a> {
     registered_proof: RegisteredSealProof,
     #[serde(borrow)]
-    vanilla_proofs: BTreeMap<&'a str, List<List<&'a RawValue, 18>, 126>>,
+    vanilla_proofs: Tagged<'a>,
     comm_r: [u8; 32],
     comm_d: [u8; 32],
     replica_id: [u8; 32],
     seed: [u8; 32],
     ticket: [u8; 32],
+}
+
+/// The stock `VanillaSealProof`: the partitions, under the name of a proof. A second entry is refused unread,
+/// since a list of short items takes many times the room of its text.
+#[derive(Default)]
+struct Tagged<'a>(Option<(&'a str, List<List<&'a RawValue, 18>, 126>)>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Tagged<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Tagged::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Tagged<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
+        let entry = map.next_entry()?;
+        if entry.is_some() && map.next_key::<IgnoredAny>()?.is_some() {
+            return Err(A::Error::custom("vanilla_proofs has more than one tag"));
+        }
+        Ok(Self(entry))
+    }
 }
 
 /// The stock `stacked::Proof`: the answer to one challenge.
@@ -123,8 +151,8 @@ impl PoRep {
             request.sector_number
         );
         let tag = format!("{:?}", SEAL[circuit.size() as usize]);
-        let partitions = output.vanilla_proofs.get(&*tag);
-        let partitions = partitions.ok_or_else(|| {
+        let tagged = output.vanilla_proofs.0.filter(|(found, _)| *found == tag);
+        let (_, partitions) = tagged.ok_or_else(|| {
             in_output(RequestError::new(format_args!("vanilla_proofs is not tagged {tag}")))
         })?;
         Ok(Self {
@@ -138,7 +166,7 @@ impl PoRep {
             replica_id: Node::named("replica_id", &output.replica_id)?,
             seed: output.seed,
             ticket: output.ticket,
-            partitions: parse_challenges(partitions)?,
+            partitions: parse_challenges(&partitions)?,
         })
     }
 }

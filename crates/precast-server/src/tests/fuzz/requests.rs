@@ -1,3 +1,5 @@
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use precast_filecoin::{Kind, Request, Statement};
 use rand::Rng as _;
 
@@ -50,6 +52,13 @@ fn payloads(kind: Kind, quick: u64) {
 #[test]
 fn payload_porep() {
     payloads(Kind::PoRep, 40);
+}
+
+#[test]
+fn a_c1_output_is_not_read_past_its_first_tag() {
+    let output = BASE64_STANDARD.encode(r#"{"vanilla_proofs": {"a": [[0]], "b": [[0"#);
+    let request = Request::from_json(format!(r#"{{"Phase1Out": "{output}"}}"#).as_bytes()).unwrap();
+    assert!(Statement::new(&request).unwrap_err().to_string().contains("more than one tag"));
 }
 
 #[test]
