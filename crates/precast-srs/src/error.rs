@@ -24,6 +24,14 @@ pub enum SrsError {
         /// What is wrong with it.
         reason: String,
     },
+    /// The file is whole, but not the one that is needed.
+    #[error("{name} is stale: {reason}")]
+    Stale {
+        /// The file.
+        name: String,
+        /// How it differs.
+        reason: &'static str,
+    },
     /// The operating system refused to store it.
     #[error("cannot write {name}: {cause}")]
     Write {

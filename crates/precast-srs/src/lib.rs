@@ -1,8 +1,9 @@
-//! Reads, checks and writes Groth16 parameter files.
+//! Reads, checks and writes Groth16 parameter files, and the files of Lagrange keys.
 
 mod digest;
 mod error;
 mod file;
+mod lagrange;
 mod memory;
 mod point;
 mod source;
@@ -14,6 +15,7 @@ mod write;
 pub use digest::digest;
 pub use error::SrsError;
 pub use file::ParamsFile;
+pub use lagrange::LagrangeFile;
 pub use memory::MemorySrs;
 pub use point::{Point, read_points, read_points_or_infinity};
 pub use source::{Query, Srs};

@@ -11,7 +11,7 @@ use crate::error::name_of;
 use crate::{Query, Srs, SrsError};
 
 /// The most that one thread holds: 2^20 points of G1.
-const PIECE_BYTES: usize = 96 << 20;
+pub(crate) const PIECE_BYTES: usize = 96 << 20;
 /// Enough to keep a GPU, the CPU and a disk busy at once.
 const MAX_THREADS: usize = 8;
 
@@ -36,6 +36,22 @@ pub(crate) fn write_in_pieces(
     let failed = |cause| SrsError::Write { name: name_of(path), cause };
     let partial = Partial::create(path).map_err(failed)?;
     let (pieces, total) = write_layout(srs, &partial.file, piece_bytes).map_err(failed)?;
+    let store = |piece: &Piece, bytes: &[u8]| partial.file.write_all_at(bytes, piece.offset).map_err(failed);
+    copy_pieces(srs, pieces, total, &store, progress)?;
+    partial.rename(path).map_err(failed)
+}
+
+/// Puts a piece's bytes in its place.
+type Store<'a> = &'a (dyn Fn(&Piece, &[u8]) -> Result<(), SrsError> + Sync);
+
+/// Reads and stores the pieces of a file of `total` bytes, on several threads.
+pub(crate) fn copy_pieces(
+    srs: &dyn Srs,
+    pieces: Vec<Piece>,
+    total: u64,
+    store: Store,
+    progress: &(dyn Fn(u64, u64) + Sync),
+) -> Result<(), SrsError> {
     let written = total - pieces.iter().map(|piece| piece.bytes as u64).sum::<u64>();
     progress(written, total);
 
@@ -47,7 +63,7 @@ pub(crate) fn write_in_pieces(
         while let Some(piece) = next() {
             buffer.resize(piece.bytes, 0);
             let read = srs.read(piece.query, piece.first, &mut buffer);
-            let result = read.and_then(|()| partial.file.write_all_at(&buffer, piece.offset).map_err(failed));
+            let result = read.and_then(|()| store(&piece, &buffer));
             match (result, &mut *lock()) {
                 (Ok(()), Ok((_, written))) => {
                     *written += piece.bytes as u64;
@@ -58,16 +74,27 @@ pub(crate) fn write_in_pieces(
             }
         }
     });
-    state.into_inner().unwrap_or_else(PoisonError::into_inner)?;
-    partial.rename(path).map_err(failed)
+    state.into_inner().unwrap_or_else(PoisonError::into_inner).map(drop)
 }
 
 /// A run of points and its place in the file.
-struct Piece {
-    query: Query,
-    first: usize,
+pub(crate) struct Piece {
+    pub(crate) query: Query,
+    pub(crate) first: usize,
     bytes: usize,
-    offset: u64,
+    pub(crate) offset: u64,
+}
+
+impl Piece {
+    /// The pieces of a query that starts at `offset`.
+    pub(crate) fn cut(srs: &dyn Srs, query: Query, offset: u64, piece_bytes: usize) -> Vec<Self> {
+        let (points, size) = (srs.points(query), query.point_bytes());
+        let piece = |first| {
+            let bytes = piece_bytes.min((points - first) * size) / size * size;
+            Self { query, first, bytes, offset: offset + (first * size) as u64 }
+        };
+        (0..points).step_by(piece_bytes / size).map(piece).collect()
+    }
 }
 
 /// Writes the verifying key and the counts. Returns the pieces between them, and the file's length.
@@ -76,15 +103,11 @@ fn write_layout(srs: &dyn Srs, file: &File, piece_bytes: usize) -> io::Result<(V
     file.write_all_at(&head, 0)?;
     let (mut pieces, mut offset) = (Vec::new(), head.len() as u64);
     for query in Query::ALL {
-        let (points, piece_points) = (srs.points(query), piece_bytes / query.point_bytes());
+        let points = srs.points(query);
         let count = u32::try_from(points).map_err(|_| io::Error::other("a query has 2^32 points or more"))?;
         file.write_all_at(&count.to_be_bytes(), offset)?;
-        offset += 4;
-        for first in (0..points).step_by(piece_points) {
-            let bytes = piece_points.min(points - first) * query.point_bytes();
-            pieces.push(Piece { query, first, bytes, offset });
-            offset += bytes as u64;
-        }
+        pieces.extend(Piece::cut(srs, query, offset + 4, piece_bytes));
+        offset += (4 + points * query.point_bytes()) as u64;
     }
     Ok((pieces, offset))
 }
@@ -109,13 +132,13 @@ fn on_threads(work: &(dyn Fn() + Sync)) {
 /// The file under its temporary name, locked. It is removed unless it is renamed.
 ///
 /// The name is fixed so that the next run reuses the tens of gigabytes that a killed one left.
-struct Partial {
-    file: File,
+pub(crate) struct Partial {
+    pub(crate) file: File,
     path: Option<PathBuf>,
 }
 
 impl Partial {
-    fn create(target: &Path) -> io::Result<Self> {
+    pub(crate) fn create(target: &Path) -> io::Result<Self> {
         let path = target.with_added_extension("partial");
         loop {
             let file = File::options().write(true).create(true).truncate(false).open(&path)?;
@@ -132,7 +155,7 @@ impl Partial {
         }
     }
 
-    fn rename(mut self, target: &Path) -> io::Result<()> {
+    pub(crate) fn rename(mut self, target: &Path) -> io::Result<()> {
         self.file.sync_all()?;
         self.path.iter().try_for_each(|path| fs::rename(path, target))?;
         self.path = None;
