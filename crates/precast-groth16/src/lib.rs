@@ -18,5 +18,6 @@ pub use backend::{
 pub use cpu::{CpuBackend, CpuFixedBase};
 pub use error::ProverError;
 pub use key::{Assignment, ProvingKey};
+pub use lagrange::{Butterfly, CpuPointArithmetic, Derivation, PointArithmetic};
 pub use proof::{Blinding, Proof, assemble, run};
 pub use setup::DevelopmentSrs;

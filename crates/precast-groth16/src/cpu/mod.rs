@@ -14,4 +14,4 @@ mod primitives;
 
 pub use backend::CpuBackend;
 pub use fixed_base::CpuFixedBase;
-pub(crate) use ntt::{ReversedPowers, root_of_unity};
+pub(crate) use ntt::{ReversedPowers, bit_reverse, differentiate, root_of_unity};

@@ -138,6 +138,20 @@ impl Ntt {
     }
 }
 
+/// Applies `x d/dx` to the polynomial with these values over a whole domain.
+pub(crate) fn differentiate(values: &mut [Scalar]) {
+    let n = values.len();
+    let over_n = Scalar::from(n as u64).invert().expect("n is not zero");
+    let transform = |values: &mut [Scalar], direction| {
+        let ntt = Ntt::new(n, direction);
+        ntt.levels().into_iter().for_each(|level| ntt.pass(values, level, 0..n));
+    };
+    transform(values, Direction::Interpolate);
+    let factor = |i| Scalar::from(bit_reverse(i, n.ilog2()) as u64) * over_n;
+    values.par_iter_mut().enumerate().for_each(|(i, value)| *value *= factor(i));
+    transform(values, Direction::Evaluate);
+}
+
 #[cfg(test)]
 mod tests {
     use rand::{Rng, SeedableRng};

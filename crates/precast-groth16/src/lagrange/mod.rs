@@ -12,8 +12,17 @@
 //! A variable's point in the new L is its old one, if it has one, plus its coefficients times those weights.
 //! The constant leaves out `W_B`, which would count the product of `A0` and `B0` a second time.
 
+mod arithmetic;
+mod derivation;
+mod passes;
+mod pieces;
+#[cfg(test)]
+mod tests;
 mod trapdoor;
 mod view;
+mod workspace;
 
+pub use arithmetic::{Butterfly, CpuPointArithmetic, PointArithmetic};
+pub use derivation::Derivation;
 pub(crate) use trapdoor::TrapdoorKey;
 pub(crate) use view::View;

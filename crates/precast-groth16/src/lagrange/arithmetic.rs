@@ -1,0 +1,143 @@
+//! What a derivation asks of a device, and the same on the CPU.
+
+use blstrs::{Fp, G1Affine, G1Projective, Scalar};
+use ff::{BatchInvert, Field};
+use group::Group;
+use group::prime::PrimeCurveAffine;
+use rayon::prelude::*;
+
+use crate::ProverError;
+
+/// The points that share an inversion.
+const CHUNK: usize = 1 << 10;
+
+/// What a transform does to a pair of points `a` and `b`, with a twiddle `t`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Butterfly {
+    /// `a + t b` and `a - t b`.
+    CooleyTukey,
+    /// `a + b` and `t (a - b)`.
+    GentlemanSande,
+}
+
+/// Multiplies many points of G1, each by a scalar of its own: the bulk of a [`Derivation`](crate::Derivation).
+///
+/// A call has at most 2^20 points, in the group or at infinity. A few threads call at once.
+pub trait PointArithmetic: Send + Sync {
+    /// Multiplies each point by the scalar at its index.
+    fn multiply(&self, points: &mut [G1Affine], scalars: &[Scalar]) -> Result<(), ProverError>;
+
+    /// Runs levels of a transform, in order. A level cuts the points into a block for each of its twiddles,
+    /// and pairs the halves of each block. All lengths are powers of two.
+    fn transform(
+        &self,
+        points: &mut [G1Affine],
+        butterfly: Butterfly,
+        levels: &[Vec<Scalar>],
+    ) -> Result<(), ProverError>;
+}
+
+/// [`PointArithmetic`] on the CPU.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct CpuPointArithmetic;
+
+impl CpuPointArithmetic {
+    /// It computes on the rayon pool of the thread that calls it.
+    pub fn new() -> Self {
+        Self
+    }
+}
+
+impl PointArithmetic for CpuPointArithmetic {
+    fn multiply(&self, points: &mut [G1Affine], scalars: &[Scalar]) -> Result<(), ProverError> {
+        if points.len() != scalars.len() {
+            return Err(ProverError::Misuse("each point needs one scalar"));
+        }
+        let products = points.par_iter().zip(scalars).map(|(point, scalar)| times(point.into(), scalar));
+        normalize(&products.collect::<Vec<_>>(), points);
+        Ok(())
+    }
+
+    fn transform(
+        &self,
+        points: &mut [G1Affine],
+        butterfly: Butterfly,
+        levels: &[Vec<Scalar>],
+    ) -> Result<(), ProverError> {
+        let fits = |level: &Vec<_>| level.len().is_power_of_two() && level.len() < points.len();
+        if !points.len().is_power_of_two() || !levels.iter().all(fits) {
+            return Err(ProverError::Misuse("a level must cut the points into equal blocks of pairs"));
+        }
+        let mut work: Vec<G1Projective> = points.par_iter().map(Into::into).collect();
+        for twiddles in levels {
+            work.par_chunks_mut(points.len() / twiddles.len()).zip(twiddles).for_each(|(block, twiddle)| {
+                let (low, high) = block.split_at_mut(block.len() / 2);
+                low.par_iter_mut().zip(high).for_each(|(a, b)| {
+                    (*a, *b) = match butterfly {
+                        Butterfly::CooleyTukey => {
+                            let product = times(*b, twiddle);
+                            (*a + product, *a - product)
+                        }
+                        Butterfly::GentlemanSande => (*a + *b, times(*a - *b, twiddle)),
+                    };
+                });
+            });
+        }
+        normalize(&work, points);
+        Ok(())
+    }
+}
+
+/// blst takes the same time for every scalar, and a circuit's are mostly small.
+fn times(point: G1Projective, scalar: &Scalar) -> G1Projective {
+    let small = |scalar: Scalar| {
+        let bytes = scalar.to_bytes_le();
+        let (low, high) = bytes.split_first_chunk()?;
+        high.iter().all(|&byte| byte == 0).then(|| u64::from_le_bytes(*low))
+    };
+    let (base, factor) = match (small(*scalar), small(-scalar)) {
+        (Some(factor), _) => (point, factor),
+        (_, Some(factor)) => (-point, factor),
+        _ => return point * scalar,
+    };
+    (0..u64::BITS - factor.leading_zeros()).rev().fold(G1Projective::identity(), |sum, bit| {
+        if factor >> bit & 1 == 1 { sum.double() + base } else { sum.double() }
+    })
+}
+
+/// Multiplies points by scalars, and troubles `arithmetic` only with the products that take work.
+pub(super) fn scale(
+    arithmetic: &dyn PointArithmetic,
+    points: &mut [G1Affine],
+    scalars: &[Scalar],
+) -> Result<(), ProverError> {
+    let minus_one = -Scalar::ONE;
+    let hard = points.par_iter_mut().zip(scalars).filter_map(|(point, &scalar)| {
+        if scalar == Scalar::ZERO {
+            *point = G1Affine::identity();
+        } else if scalar == minus_one {
+            *point = -*point;
+        } else if scalar != Scalar::ONE {
+            return Some((*point, (scalar, point)));
+        }
+        None
+    });
+    let (mut products, (scalars, places)): (Vec<_>, (Vec<_>, Vec<_>)) = hard.unzip();
+    arithmetic.multiply(&mut products, &scalars)?;
+    places.into_par_iter().zip(products).for_each(|(place, product)| *place = product);
+    Ok(())
+}
+
+/// Makes points affine. blstrs would spend an inversion on each.
+pub(super) fn normalize(points: &[G1Projective], out: &mut [G1Affine]) {
+    out.par_chunks_mut(CHUNK).zip(points.par_chunks(CHUNK)).for_each(|(out, points)| {
+        let mut inverses: Vec<Fp> = points.iter().map(G1Projective::z).collect();
+        inverses.iter_mut().batch_invert();
+        for ((out, point), inverse) in out.iter_mut().zip(points).zip(inverses) {
+            // The zero of infinity stays zero and gives (0, 0), which is infinity again.
+            let square = inverse.square();
+            *out = G1Affine::from_raw_unchecked(point.x() * square, point.y() * square * inverse, false);
+        }
+    });
+}

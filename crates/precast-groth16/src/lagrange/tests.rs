@@ -1,0 +1,191 @@
+//! The derivation, against the closed form that the trapdoor gives, and under every kind of interruption.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use blstrs::{G1Affine, Scalar};
+use precast_srs::{MemorySrs, Query, Srs};
+
+use crate::conformance::{Family, Fixture, RandomCircuit};
+use crate::*;
+
+fn key(family: Family, rows: usize) -> ProvingKey {
+    Fixture::new(RandomCircuit::new(family, rows, 1)).unwrap().lagrange_key().unwrap()
+}
+
+/// Derives what is left of `key`'s Lagrange key, which must be the trapdoor's.
+fn derive(key: &ProvingKey, folder: &Path, arithmetic: &dyn PointArithmetic) -> Result<(), ProverError> {
+    let derivation = Derivation::open(key, folder)?;
+    let done = Mutex::new(derivation.progress());
+    let derived = derivation.finish(arithmetic, &|now, all| {
+        assert_eq!(std::mem::replace(&mut *done.lock().unwrap(), (now, all)), (now - 1, all));
+    })?;
+    let (done, all) = done.into_inner().unwrap();
+    assert_eq!(done, all);
+    assert_equal(&*derived, key)
+}
+
+fn assert_equal(derived: &dyn Srs, key: &ProvingKey) -> Result<(), ProverError> {
+    let (mut found, mut expected) =
+        (MemorySrs::copy_of(derived)?, MemorySrs::copy_of(&**key.lagrange().unwrap())?);
+    for query in [Query::H, Query::L] {
+        assert!(found.bytes_mut(query) == expected.bytes_mut(query), "{query:?}");
+    }
+    Ok(())
+}
+
+fn finished(key: &ProvingKey, folder: &Path) -> u64 {
+    Derivation::open(key, folder).unwrap().progress().0
+}
+
+/// The CPU, until it has been called so often.
+struct Failing(AtomicUsize);
+
+impl Failing {
+    fn after(calls: usize) -> Self {
+        Self(calls.into())
+    }
+
+    fn cpu(&self) -> Result<CpuPointArithmetic, ProverError> {
+        let left = self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1));
+        left.map(|_| CpuPointArithmetic::new()).map_err(|_| ProverError::Unavailable("gone".into()))
+    }
+}
+
+impl PointArithmetic for Failing {
+    fn multiply(&self, points: &mut [G1Affine], scalars: &[Scalar]) -> Result<(), ProverError> {
+        self.cpu()?.multiply(points, scalars)
+    }
+
+    fn transform(
+        &self,
+        points: &mut [G1Affine],
+        butterfly: Butterfly,
+        levels: &[Vec<Scalar>],
+    ) -> Result<(), ProverError> {
+        self.cpu()?.transform(points, butterfly, levels)
+    }
+}
+
+fn derives(family: Family, rows: usize) {
+    let folder = tempfile::tempdir().unwrap();
+    let work = folder.path().join("work");
+    derive(&key(family, rows), &work, &CpuPointArithmetic::new()).unwrap();
+    Derivation::discard(&work).unwrap();
+    assert!(!work.exists());
+}
+
+#[test]
+fn the_public_parameters_give_the_trapdoors_key() {
+    for (family, rows) in
+        [(Family::Mixed, 1), (Family::Mixed, 2), (Family::Degenerate, 16), (Family::Mixed, 70)]
+    {
+        derives(family, rows);
+    }
+}
+
+#[test]
+#[ignore = "takes half a minute"]
+fn so_they_do_for_every_family() {
+    for &family in Family::ALL {
+        derives(family, if family == Family::RepeatedBlocks { 2200 } else { 100 });
+    }
+}
+
+#[test]
+fn a_failed_run_goes_on_from_its_last_piece() {
+    let (key, folder) = (key(Family::Mixed, 14), tempfile::tempdir().unwrap());
+    let mut marks = vec![0];
+    while derive(&key, folder.path(), &Failing::after(20)).is_err() {
+        marks.push(finished(&key, folder.path()));
+        assert!(marks.len() < 100 && marks.is_sorted(), "{marks:?}");
+    }
+    assert!(marks.len() > 4, "{marks:?}");
+    derive(&key, folder.path(), &Failing::after(0)).unwrap();
+}
+
+#[test]
+fn work_that_is_damaged_foreign_or_locked_is_not_used() {
+    let (other, key, folder) = (key(Family::Mixed, 7), key(Family::Mixed, 8), tempfile::tempdir().unwrap());
+    let (work, cpu) = (folder.path(), CpuPointArithmetic::new());
+    let interrupt = || assert!(derive(&key, work, &Failing::after(9)).is_err() && finished(&key, work) > 0);
+    let damage =
+        |name| File::options().write(true).open(work.join(name)).unwrap().write_all_at(b"damage", 1).unwrap();
+
+    interrupt();
+    assert_eq!((finished(&other, work), finished(&key, work)), (0, 0));
+    interrupt();
+    damage("journal");
+    assert_eq!(finished(&key, work), 0);
+    interrupt();
+    damage("p.points");
+    let error = derive(&key, work, &cpu).unwrap_err().to_string();
+    assert!(error.contains("p.points\" is damaged: point 0 "), "{error}");
+    derive(&key, work, &cpu).unwrap();
+    fs::remove_file(work.join("y.points")).unwrap();
+    assert!(
+        derive(&key, work, &cpu).unwrap_err().to_string().ends_with("it is gone; the next run starts again")
+    );
+
+    let open = Derivation::open(&key, work).unwrap();
+    assert_eq!(open.progress().0, 0);
+    for error in [Derivation::open(&key, work).err(), Derivation::discard(work).err()] {
+        assert!(error.unwrap().to_string().ends_with("another process is deriving this key"));
+    }
+}
+
+const FOLDER: &str = "PRECAST_TEST_DERIVATION";
+
+/// What the next test does in the processes that it starts. It prints a line for each piece.
+fn child(folder: &Path) {
+    let derivation = Derivation::open(&key(Family::Mixed, 30), folder).unwrap();
+    let result = derivation.finish(&CpuPointArithmetic::new(), &|done, _| eprintln!("{done}"));
+    eprintln!("{}", result.map_or_else(|error| error.to_string(), |_| "done".into()));
+}
+
+#[test]
+fn a_full_disk_and_kill_9_lose_no_finished_piece() {
+    if let Some(folder) = std::env::var_os(FOLDER) {
+        return child(folder.as_ref());
+    }
+    let (key, folder) = (key(Family::Mixed, 30), tempfile::tempdir().unwrap());
+    let start = |limit: &str| {
+        let mut command = Command::new("sh");
+        command
+            .args(["-c", &format!("trap '' XFSZ; {limit} exec \"$0\" \"$@\"")])
+            .arg(std::env::current_exe().unwrap());
+        command
+            .args([
+                "--exact",
+                "lagrange::tests::a_full_disk_and_kill_9_lose_no_finished_piece",
+                "--nocapture",
+            ])
+            .env(FOLDER, folder.path());
+        command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap()
+    };
+    // A limit on the size of files cuts writes short, in the middle of a point, as a full disk does.
+    let fill = || String::from_utf8(start("ulimit -f 2;").wait_with_output().unwrap().stderr).unwrap();
+    for _ in 0..5 {
+        let before = finished(&key, folder.path());
+        let said = fill();
+        assert!(said.contains("cannot write") && finished(&key, folder.path()) >= before, "{said}");
+
+        let mut child = start("");
+        let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+        let reported: u64 = lines.nth(6).unwrap().unwrap().parse().unwrap();
+        child.kill().unwrap();
+        child.wait().unwrap();
+        let (done, all) = Derivation::open(&key, folder.path()).unwrap().progress();
+        assert!(before < reported && reported <= done);
+        // On a busy machine the child gets far before it is killed.
+        if done + 12 > all {
+            break;
+        }
+    }
+    derive(&key, folder.path(), &CpuPointArithmetic::new()).unwrap();
+}

@@ -1,0 +1,230 @@
+//! The folder in which a derivation keeps its vectors of points, and the journal of what they hold.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use blstrs::G1Affine;
+use precast_srs::{Point, SrsError};
+use rayon::prelude::*;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+const JOURNAL: &str = "journal";
+const NEXT_JOURNAL: &str = "journal.partial";
+/// Points that are wanted and lie at most this far apart are read together, up to a length.
+const GAP: usize = 32;
+const RUN: usize = 1 << 12;
+
+/// The files of points in the folder.
+#[derive(Clone, Copy)]
+pub(super) enum Vector {
+    /// The key's H.
+    P,
+    /// `W_A` and `W_C`.
+    A,
+    C,
+    /// Work in progress. In the end X holds `W_B`, and Y the key's L.
+    X,
+    Y,
+}
+
+impl Vector {
+    const ALL: [Self; 5] = [Self::P, Self::A, Self::C, Self::X, Self::Y];
+
+    fn name(self) -> &'static str {
+        ["p.points", "a.points", "c.points", "x.points", "y.points"][self as usize]
+    }
+}
+
+/// How far a derivation is: all earlier passes are finished, and these pieces of this one.
+#[derive(Clone, Default)]
+pub(super) struct Journal {
+    pub(super) pass: usize,
+    pub(super) pieces: BTreeSet<usize>,
+}
+
+/// The folder, locked.
+pub(super) struct Workspace {
+    path: PathBuf,
+    folder: File,
+    /// Whether a vector was found damaged. Pieces that end after that must not bring the journal back.
+    is_spoiled: Mutex<bool>,
+}
+
+fn cannot_write(path: &Path) -> impl Fn(io::Error) -> SrsError {
+    move |cause| SrsError::Write { name: format!("{path:?}"), cause }
+}
+
+impl Workspace {
+    /// Makes the folder if need be. Fails if another process has it.
+    pub(super) fn lock(path: &Path) -> Result<Self, SrsError> {
+        let lock = || {
+            fs::create_dir_all(path)?;
+            let folder = File::open(path)?;
+            match folder.try_lock() {
+                // The process that held the lock may have removed this folder meanwhile.
+                Ok(()) if path.metadata()?.ino() == folder.metadata()?.ino() => Ok(folder),
+                Err(TryLockError::Error(cause)) => Err(cause),
+                _ => Err(io::Error::other("another process is deriving this key")),
+            }
+        };
+        Ok(Self {
+            folder: lock().map_err(cannot_write(path))?,
+            path: path.to_owned(),
+            is_spoiled: Mutex::new(false),
+        })
+    }
+
+    /// The journal that the derivation with this fingerprint left. Any other is removed, before the
+    /// vectors that it speaks of are overwritten.
+    pub(super) fn resume(&self, fingerprint: u64) -> Result<Journal, SrsError> {
+        let path = self.path.join(JOURNAL);
+        let bytes = match fs::read(&path) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Journal::default()),
+            bytes => bytes.map_err(|cause| SrsError::Read { name: format!("{path:?}"), cause })?,
+        };
+        let sealed = bytes.split_last_chunk();
+        let sound =
+            sealed.filter(|(body, seal)| xxh3_64_with_seed(body, fingerprint).to_le_bytes() == **seal);
+        if let Some([pass, pieces @ ..]) = sound.map(|(body, _)| body.as_chunks().0) {
+            let number = |bytes: &[u8; 8]| u64::from_le_bytes(*bytes) as usize;
+            return Ok(Journal { pass: number(pass), pieces: pieces.iter().map(number).collect() });
+        }
+        tracing::warn!("{path:?} is damaged, or from another derivation; starting again");
+        self.forget().map(|()| Journal::default())
+    }
+
+    /// Replaces the journal. It is on the disk when this returns, so the next pass may overwrite what
+    /// the last one read.
+    pub(super) fn record(&self, fingerprint: u64, journal: &Journal) -> Result<(), SrsError> {
+        let is_spoiled = self.is_spoiled.lock().unwrap_or_else(PoisonError::into_inner);
+        if *is_spoiled {
+            return Ok(());
+        }
+        let numbers = [&journal.pass].into_iter().chain(&journal.pieces);
+        let mut bytes: Vec<_> = numbers.flat_map(|&number| (number as u64).to_le_bytes()).collect();
+        bytes.extend(xxh3_64_with_seed(&bytes, fingerprint).to_le_bytes());
+        let (next, path) = (self.path.join(NEXT_JOURNAL), self.path.join(JOURNAL));
+        let write = || {
+            let mut file = File::create(&next)?;
+            file.write_all(&bytes)?;
+            file.sync_all()?;
+            fs::rename(&next, &path)?;
+            self.folder.sync_all()
+        };
+        write().map_err(cannot_write(&path))
+    }
+
+    /// Makes the next run start from nothing.
+    fn forget(&self) -> Result<(), SrsError> {
+        self.remove_file(JOURNAL)?;
+        self.folder.sync_all().map_err(cannot_write(&self.path))
+    }
+
+    pub(super) fn remove(&self, vector: Vector) -> Result<(), SrsError> {
+        self.remove_file(vector.name())
+    }
+
+    /// Removes our files, and the folder if that leaves it empty.
+    pub(super) fn discard(self) -> Result<(), SrsError> {
+        self.forget()?;
+        self.remove_file(NEXT_JOURNAL)?;
+        Vector::ALL.into_iter().try_for_each(|vector| self.remove(vector))?;
+        match fs::remove_dir(&self.path) {
+            Err(cause) if cause.kind() != ErrorKind::DirectoryNotEmpty => {
+                Err(cannot_write(&self.path)(cause))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn remove_file(&self, name: &str) -> Result<(), SrsError> {
+        let path = self.path.join(name);
+        match fs::remove_file(&path) {
+            Err(cause) if cause.kind() != ErrorKind::NotFound => Err(cannot_write(&path)(cause)),
+            _ => Ok(()),
+        }
+    }
+
+    /// The points at `places`. Each is checked to be on the curve, which neither a flipped bit nor a hole is.
+    pub(super) fn read(&self, vector: Vector, places: &[usize]) -> Result<Vec<G1Affine>, SrsError> {
+        let path = self.path.join(vector.name());
+        let damaged = |what: String| {
+            *self.is_spoiled.lock().unwrap_or_else(PoisonError::into_inner) = true;
+            let reason = format!("{what}; the next run starts again");
+            self.forget().err().unwrap_or(SrsError::Damaged { name: format!("{path:?}"), reason })
+        };
+        let failed = |cause: io::Error| match cause.kind() {
+            ErrorKind::NotFound => damaged("it is gone".into()),
+            ErrorKind::UnexpectedEof => damaged("it is truncated".into()),
+            _ => SrsError::Read { name: format!("{path:?}"), cause },
+        };
+        let file = File::open(&path).map_err(failed)?;
+        gather(places, |run| {
+            let mut bytes = vec![0; (run[run.len() - 1] + 1 - run[0]) * G1Affine::BYTES];
+            file.read_exact_at(&mut bytes, (run[0] * G1Affine::BYTES) as u64).map_err(failed)?;
+            let decode = |place: &usize| {
+                G1Affine::decode_or_infinity(&bytes[(place - run[0]) * G1Affine::BYTES..][..G1Affine::BYTES])
+                    .map_err(|fault| damaged(format!("point {place} {fault}")))
+            };
+            run.iter().map(decode).collect()
+        })
+    }
+
+    /// Stores points at distinct `places`. They are on the disk when this returns.
+    pub(super) fn write(
+        &self,
+        vector: Vector,
+        places: &[usize],
+        points: &[G1Affine],
+    ) -> Result<(), SrsError> {
+        let (path, order) = (self.path.join(vector.name()), in_order(places));
+        let write = || {
+            let file = File::options().write(true).create(true).truncate(false).open(&path)?;
+            order.par_chunks(RUN).try_for_each(|order| {
+                order.chunk_by(|a, b| a.0 + 1 == b.0).try_for_each(|run| {
+                    let bytes: Vec<_> =
+                        run.iter().map(|&(_, index)| points[index].to_uncompressed()).collect();
+                    file.write_all_at(bytes.as_flattened(), (run[0].0 * G1Affine::BYTES) as u64)
+                })
+            })?;
+            file.sync_data()
+        };
+        write().map_err(cannot_write(&path))
+    }
+}
+
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        // Closing is not enough while a child process that is just starting has a copy of the handle.
+        let _ = self.folder.unlock();
+    }
+}
+
+/// Each place with its index, sorted.
+fn in_order(places: &[usize]) -> Vec<(usize, usize)> {
+    let mut order: Vec<_> = places.iter().copied().zip(0..).collect();
+    order.par_sort_unstable();
+    order
+}
+
+/// The points at `places`, from calls of `read` for places that are sorted and close together.
+pub(super) fn gather(
+    places: &[usize],
+    read: impl Fn(&[usize]) -> Result<Vec<G1Affine>, SrsError> + Sync,
+) -> Result<Vec<G1Affine>, SrsError> {
+    let mut points = vec![G1Affine::default(); places.len()];
+    let mut order: Vec<_> = places.iter().copied().zip(&mut points).collect();
+    order.par_sort_unstable_by_key(|&(place, _)| place);
+    order.par_chunks_mut(RUN).try_for_each(|order| {
+        order.chunk_by_mut(|a, b| b.0 - a.0 <= GAP).try_for_each(|run| {
+            let found = read(&run.iter().map(|&(place, _)| place).collect::<Vec<_>>())?;
+            run.iter_mut().zip(found).for_each(|((_, point), found)| **point = found);
+            Ok::<_, SrsError>(())
+        })
+    })?;
+    Ok(points)
+}

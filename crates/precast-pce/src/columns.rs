@@ -1,0 +1,46 @@
+//! The matrices' entries by variable, for products with weights that are not scalars.
+
+use std::ops::Range;
+
+use blstrs::Scalar;
+
+use crate::tables::Column;
+use crate::{Instance, Matrix, Pce};
+
+impl Pce {
+    /// Every entry in the columns of `variables`, which count the inputs first: its variable, matrix, row and
+    /// coefficient, in the order of the rows. Blocks that use none of the variables are skipped.
+    pub fn columns(&self, variables: Range<usize>) -> impl Iterator<Item = (usize, Matrix, usize, &Scalar)> {
+        let wanted = variables.clone();
+        let entries = self.instances.iter().filter(move |instance| self.may_use(instance, &wanted));
+        entries.flat_map(|instance| self.entries(instance)).filter(move |entry| variables.contains(&entry.0))
+    }
+
+    fn may_use(&self, instance: &Instance, variables: &Range<usize>) -> bool {
+        let first = self.shape.inputs() + instance.first_aux as usize;
+        variables.contains(&0)
+            || first.max(variables.start) < variables.end.min(first + self.template_of(instance).aux as usize)
+            || self.slots_of(instance).iter().any(|&slot| variables.contains(&self.variable_in(slot)))
+    }
+
+    fn entries(&self, instance: &Instance) -> impl Iterator<Item = (usize, Matrix, usize, &Scalar)> {
+        let (template, slots) = (self.template_of(instance), self.slots_of(instance));
+        let (first, first_row) =
+            (self.shape.inputs() + instance.first_aux as usize, instance.first_row as usize);
+        let sums = (0..template.rows as usize).flat_map(|row| Matrix::ALL.map(|matrix| (row, matrix)));
+        sums.flat_map(move |(row, matrix)| {
+            self.row_of(template, row, matrix).iter().map(move |term| {
+                let variable = match term.decode() {
+                    Column::One => 0,
+                    Column::Slot(slot) => self.variable_in(slots[slot]),
+                    Column::Own(offset) => first + offset,
+                };
+                (variable, matrix, first_row + row, &self.coefficients[term.coefficient as usize])
+            })
+        })
+    }
+
+    fn variable_in(&self, slot: u32) -> usize {
+        slot.checked_sub(Self::INPUT).map_or(self.shape.inputs() + slot as usize, |input| input as usize)
+    }
+}
