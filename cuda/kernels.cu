@@ -2,6 +2,7 @@
 // thread, or of one block. The host's twins of these structs are in crates/precast-cuda/src/kernels.rs.
 #include "curve/encoding.cuh"
 #include "curve/fixed_base.cuh"
+#include "curve/multiply.cuh"
 #include "field/probe.cuh"
 #include "msm/accumulate.cuh"
 #include "msm/affine.cuh"
@@ -65,6 +66,8 @@ PER_CURVE(decode, Decode, 4)
 PER_CURVE(encode, Encode, 4)
 PER_CURVE(multiply_base, MultiplyBase, 2)
 PER_CURVE(normalize, Normalize, 2)
+PER_THREAD(multiply_points, MultiplyPoints, 128, 3)
+PER_THREAD(add_and_subtract, AddAndSubtract, 128, 2)
 
 PER_THREAD(probe_fr, ProbeField<Fr>, 128, 2)
 PER_CURVE(probe_field, ProbeField, 2)

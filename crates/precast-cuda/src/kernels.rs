@@ -59,6 +59,8 @@ kernels! {
     MULTIPLY_BASE_G2 = c"multiply_base_g2";
     NORMALIZE_G1 = c"normalize_g1";
     NORMALIZE_G2 = c"normalize_g2";
+    MULTIPLY_POINTS = c"multiply_points";
+    ADD_AND_SUBTRACT = c"add_and_subtract";
 }
 
 /// A scalar in Montgomery form.
@@ -127,4 +129,6 @@ arguments! {
     Encode { points: Ptr }
     MultiplyBase { table: Ptr, scalars: Ptr, products: Ptr, width: u64 }
     Normalize { points: Ptr, out: Ptr, count: u32, threads: u32 }
+    MultiplyPoints { beta: [u64; 6], points: Ptr, scalars: Ptr, log_run: u64, log_stride: u64 }
+    AddAndSubtract { points: Ptr, log_half: u64 }
 }

@@ -14,6 +14,7 @@ mod kernels;
 mod key;
 mod msm;
 mod ntt;
+mod point_arithmetic;
 mod points;
 #[cfg(feature = "conformance")]
 mod primitives;
@@ -31,6 +32,7 @@ pub use backend::CudaBackend;
 pub use backend::drills::{Card, Flipper, open_with_kernels};
 pub use driver::DeviceInfo;
 pub use fixed_base::CudaFixedBase;
+pub use point_arithmetic::CudaPointArithmetic;
 use precast_groth16::ProverError;
 
 type Result<T, E = ProverError> = std::result::Result<T, E>;

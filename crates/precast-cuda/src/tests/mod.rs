@@ -24,6 +24,7 @@ mod arithmetic;
 mod bench;
 mod faults;
 mod memory;
+mod point_arithmetic;
 mod proofs;
 mod rows;
 mod sums;
