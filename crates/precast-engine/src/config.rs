@@ -16,6 +16,9 @@ pub struct Config {
     pub cache_dir: Option<PathBuf>,
     /// With `false`, rows are evaluated during ordinary synthesis: the slow reference path.
     pub use_pce: bool,
+    /// Whether to prove with a circuit's Lagrange key: the one in `cache_dir`, or else the trapdoor's for an
+    /// engine that generates its parameters. It needs the PCE.
+    pub use_lagrange: bool,
     /// The host budget in bytes. `None` takes nine tenths of [`host_memory`](crate::host_memory).
     pub host_budget: Option<u64>,
     /// The threads that make witnesses. Zero means one for each core.
@@ -52,6 +55,7 @@ impl Default for Config {
         Self {
             cache_dir: None,
             use_pce: true,
+            use_lagrange: true,
             host_budget: None,
             threads: 0,
             max_batch_size: 1,

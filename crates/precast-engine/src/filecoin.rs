@@ -5,13 +5,14 @@ use std::time::Instant;
 
 use blstrs::Scalar;
 use precast_filecoin::{
-    CircuitId, Kind, ParamsDir, Provenance, Request, Statement, Verifier, development_params, sample,
+    CircuitId, Kind, ParamsDir, Provenance, Request, Statement, Verifier, development_setup, sample,
 };
 use precast_groth16::{Assignment, FixedBase, ProvingKey};
 use precast_pce::{Cache, Pce, Shape};
 use precast_srs::Srs;
 use storage_proofs_core::parameter_cache::get_parameter_data;
 
+use crate::lagrange::LagrangeKeys;
 use crate::scheduler::Footprint;
 use crate::source::{Key, ProofBytes, Source, Task};
 use crate::{Config, EngineError, PceLoad};
@@ -20,6 +21,8 @@ pub(crate) struct Filecoin {
     params: ParamsDir,
     cache: Option<Cache>,
     use_pce: bool,
+    use_lagrange: bool,
+    lagrange_keys: Option<LagrangeKeys>,
     /// Makes development parameters in place of the folder's.
     generator: Option<Arc<dyn FixedBase>>,
 }
@@ -38,7 +41,16 @@ fn internal(error: impl ToString) -> EngineError {
 
 impl Filecoin {
     pub(crate) fn new(config: &Config, params: ParamsDir, generator: Option<Arc<dyn FixedBase>>) -> Self {
-        Self { params, cache: config.cache_dir.as_ref().map(Cache::new), use_pce: config.use_pce, generator }
+        let (use_pce, use_lagrange) = (config.use_pce, config.use_pce && config.use_lagrange);
+        let lagrange_keys = config.cache_dir.clone().filter(|_| use_lagrange).map(LagrangeKeys::new);
+        Self {
+            params,
+            cache: config.cache_dir.as_ref().map(Cache::new),
+            use_pce,
+            use_lagrange,
+            lagrange_keys,
+            generator,
+        }
     }
 
     fn pce(&self, circuit: CircuitId) -> Result<(Arc<Pce>, PceLoad), EngineError> {
@@ -60,6 +72,18 @@ impl Filecoin {
     fn shape(&self, circuit: CircuitId) -> Result<Arc<Shape>, EngineError> {
         let statement = Statement::new(&self.sample(circuit)?).map_err(internal)?;
         Ok(Arc::new(statement.synthesize(0).map_err(internal)?.0))
+    }
+
+    fn generate(&self, circuit: CircuitId, fixed_base: Arc<dyn FixedBase>) -> Result<Key, EngineError> {
+        let pce = self.pce(circuit)?;
+        let srs = Arc::new(development_setup(circuit, &pce.0, fixed_base).map_err(bad_parameters)?);
+        self.params.write_vk(circuit, srs.verifying_key()).map_err(bad_parameters)?;
+        let mut key =
+            self.key(circuit, Some(pce), (srs.clone(), Verifier::new(srs.verifying_key().clone())))?;
+        if self.use_lagrange {
+            key.proving = key.proving.with_lagrange(srs.lagrange_key()).map_err(internal)?;
+        }
+        Ok(key)
     }
 
     fn key(
@@ -106,10 +130,7 @@ impl Source for Filecoin {
 
     fn load(&self, circuit: CircuitId) -> Result<Key, EngineError> {
         if let Some(fixed_base) = &self.generator {
-            let pce = self.pce(circuit)?;
-            let params = development_params(circuit, &pce.0, fixed_base.clone()).map_err(bad_parameters)?;
-            self.params.write_vk(circuit, params.1.key()).map_err(bad_parameters)?;
-            return self.key(circuit, Some(pce), params);
+            return self.generate(circuit, fixed_base.clone());
         }
         // Bad parameters are found before minutes go into recording.
         let (file, verifier) = self.params.open(circuit).map_err(bad_parameters)?;
@@ -118,10 +139,15 @@ impl Source for Filecoin {
             other => tracing::warn!(%circuit, "using {other} parameters: the network rejects their proofs"),
         }
         let pce = self.use_pce.then(|| self.pce(circuit)).transpose()?;
-        self.key(circuit, pce, (Arc::new(file), verifier))
+        let mut key = self.key(circuit, pce, (Arc::new(file), verifier))?;
+        if let Some(keys) = &self.lagrange_keys {
+            key.proving = keys.attach(circuit, key.proving);
+        }
+        Ok(key)
     }
 
     fn audit(&self, circuit: CircuitId) -> Result<bool, EngineError> {
+        self.lagrange_keys.iter().try_for_each(|keys| keys.audit(circuit)).map_err(bad_parameters)?;
         if self.params.check_vk(circuit).map_err(bad_parameters)? != Provenance::Official {
             return Ok(false);
         }

@@ -22,6 +22,7 @@ mod error;
 mod filecoin;
 mod host_memory;
 mod job;
+mod lagrange;
 mod runtime;
 mod scheduler;
 mod self_test;

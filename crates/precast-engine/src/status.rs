@@ -95,6 +95,8 @@ pub struct CircuitStatus {
     pub circuit: CircuitId,
     /// The size of its parameters.
     pub srs_bytes: u64,
+    /// The name of its Lagrange key, if it has one.
+    pub lagrange_key: Option<String>,
     /// The memory that it holds on all devices together.
     pub resident_bytes: u64,
     /// The size of its PCE on the host; zero with the PCE off.

@@ -20,7 +20,7 @@ mod verifier;
 
 pub use circuit::{CircuitId, Kind};
 pub use error::{NameError, RequestError};
-pub use params::{ParamsDir, ParamsError, Provenance, development_params};
+pub use params::{ParamsDir, ParamsError, Provenance, development_params, development_setup};
 pub use request::{Priority, Request};
 pub use sample::sample;
 pub use size::{SectorSize, parse_size};

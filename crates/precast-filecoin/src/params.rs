@@ -19,7 +19,7 @@ use storage_proofs_core::parameter_cache::{
     ParameterData, get_verifying_key_data, parameter_id, verifying_key_id,
 };
 
-pub use self::develop::development_params;
+pub use self::develop::{development_params, development_setup};
 use self::marker::Marker;
 use crate::{CircuitId, Verifier};
 

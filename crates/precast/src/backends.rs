@@ -11,7 +11,9 @@ use precast_filecoin::CircuitId;
 use precast_groth16::Backend as Opened;
 #[cfg(feature = "equivalence")]
 use precast_groth16::conformance::{Primitives as Opened, equivalence::Open};
-use precast_groth16::{Backend, CpuBackend, CpuFixedBase, FixedBase, ProverError};
+use precast_groth16::{
+    Backend, CpuBackend, CpuFixedBase, CpuPointArithmetic, FixedBase, PointArithmetic, ProverError,
+};
 
 /// Why a backend cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -63,6 +65,9 @@ struct Entry {
     /// Opens the device with this ordinal, within a limit on its memory.
     open: fn(u32, Option<u64>) -> Fallible<Box<dyn Opened>>,
     fixed_base: fn(u32) -> Fallible<Arc<dyn FixedBase>>,
+    point_arithmetic: fn(u32) -> Fallible<Box<dyn PointArithmetic>>,
+    /// Whether it proves with a Lagrange key that it is given.
+    uses_lagrange: bool,
 }
 
 /// The fastest first.
@@ -76,6 +81,8 @@ const BUILT_IN: &[Entry] = &[
         },
         open: |ordinal, limit| Ok(Box::new(precast_cuda::CudaBackend::open(ordinal, limit)?)),
         fixed_base: |ordinal| Ok(Arc::new(precast_cuda::CudaFixedBase::open(ordinal)?)),
+        point_arithmetic: |ordinal| Ok(Box::new(precast_cuda::CudaPointArithmetic::open(ordinal)?)),
+        uses_lagrange: true,
     },
     #[cfg(feature = "cuda")]
     Entry {
@@ -84,6 +91,8 @@ const BUILT_IN: &[Entry] = &[
         devices: || Ok((0..).zip(precast_ecgpu::device_memories()?).collect()),
         open: |ordinal, limit| Ok(Box::new(precast_ecgpu::EcGpuBackend::open(ordinal, limit)?)),
         fixed_base: |_| Ok(Arc::new(CpuFixedBase::new())),
+        point_arithmetic: |_| Ok(Box::new(CpuPointArithmetic::new())),
+        uses_lagrange: false,
     },
     Entry {
         name: "cpu",
@@ -91,6 +100,8 @@ const BUILT_IN: &[Entry] = &[
         devices: || Ok(vec![(0, 0)]),
         open: |_, _| Ok(Box::new(CpuBackend::new())),
         fixed_base: |_| Ok(Arc::new(CpuFixedBase::new())),
+        point_arithmetic: |_| Ok(Box::new(CpuPointArithmetic::new())),
+        uses_lagrange: true,
     },
 ];
 
@@ -193,6 +204,18 @@ impl Choice {
     pub fn fixed_base(&self) -> Result<Arc<dyn FixedBase>, ProverError> {
         (self.entry.fixed_base)(self.devices[0].0)
     }
+
+    /// The arithmetic for deriving a Lagrange key, on the first device.
+    #[doc(hidden)]
+    pub fn point_arithmetic(&self) -> Result<Box<dyn PointArithmetic>, ProverError> {
+        (self.entry.point_arithmetic)(self.devices[0].0)
+    }
+
+    /// Whether the backend proves with a Lagrange key that it is given.
+    #[doc(hidden)]
+    pub fn uses_lagrange(&self) -> bool {
+        self.entry.uses_lagrange
+    }
 }
 
 /// The listed devices among those found. Ordinals are for GPUs: the CPU has one worker whatever they say.
@@ -221,6 +244,8 @@ mod tests {
             devices,
             open: |_, limit| Err(ProverError::Unavailable(format!("limit {limit:?}"))),
             fixed_base: |_| Err(ProverError::Misuse("not needed")),
+            point_arithmetic: |_| Err(ProverError::Misuse("not needed")),
+            uses_lagrange: false,
         }
     }
     const CPU: Entry = entry("cpu", || Ok(vec![(0, 0)]));

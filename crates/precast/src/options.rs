@@ -70,7 +70,8 @@ impl Options {
     }
 
     /// Starts an engine on the chosen devices. `config` comes from [`engine_config`](Self::engine_config).
-    pub(crate) fn start_engine(&self, choice: &Choice, config: Config) -> Result<Engine> {
+    pub(crate) fn start_engine(&self, choice: &Choice, mut config: Config) -> Result<Engine> {
+        config.use_lagrange &= choice.uses_lagrange();
         Ok(Engine::start(config, self.params_dir(), choice.open(self.device_memory)?)?)
     }
 }

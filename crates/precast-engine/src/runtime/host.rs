@@ -211,7 +211,10 @@ impl Errand {
         }
         let Loaded { circuit, key, audit: result } = &*self.loaded;
         let sound = audit && result.get_or_init(|| self.core.source.audit(*circuit)).clone()?;
-        Ok(Verdict::Invalid { suspect_parameters: (!sound).then(|| key.proving.srs().name().to_owned()) })
+        // No published digest vouches for a Lagrange key.
+        let all = key.proving.lagrange().unwrap_or(key.proving.srs()).name();
+        let suspect = if sound { self.loaded.lagrange_key() } else { Some(all) };
+        Ok(Verdict::Invalid { suspect_parameters: suspect.map(str::to_owned) })
     }
 
     fn input_fault(&self, assignment: &Assignment) -> Option<String> {

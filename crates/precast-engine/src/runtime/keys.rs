@@ -27,8 +27,12 @@ impl Loaded {
         self.key.pce.map_or(0, |pce| pce.bytes)
     }
 
+    pub(super) fn lagrange_key(&self) -> Option<&str> {
+        Some(self.key.proving.lagrange()?.origin(Query::H))
+    }
+
     pub(super) fn srs_bytes(&self) -> u64 {
-        let srs = self.key.proving.srs();
+        let srs = self.key.proving.lagrange().unwrap_or(self.key.proving.srs());
         Query::ALL.into_iter().map(|query| (srs.points(query) * query.point_bytes()) as u64).sum()
     }
 }

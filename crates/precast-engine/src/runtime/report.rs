@@ -80,6 +80,7 @@ impl Core {
         CircuitStatus {
             circuit,
             srs_bytes: loaded.srs_bytes(),
+            lagrange_key: loaded.lagrange_key().map(str::to_owned),
             resident_bytes: self.resident_bytes(circuit),
             pce_bytes: loaded.pce_bytes(),
             pce: loaded.key.pce,

@@ -25,9 +25,18 @@ pub fn development_params(
     pce: &Pce,
     fixed_base: Arc<dyn FixedBase>,
 ) -> Result<(Arc<dyn Srs>, Verifier), ParamsError> {
-    let srs = DevelopmentSrs::new(pce, seed(&circuit.identifier()), fixed_base)?;
+    let srs = development_setup(circuit, pce, fixed_base)?;
     let verifier = Verifier::new(srs.verifying_key().clone());
     Ok((Arc::new(srs), verifier))
+}
+
+/// The same with their trapdoor, which also gives their Lagrange key.
+pub fn development_setup(
+    circuit: CircuitId,
+    pce: &Pce,
+    fixed_base: Arc<dyn FixedBase>,
+) -> Result<DevelopmentSrs, ParamsError> {
+    Ok(DevelopmentSrs::new(pce, seed(&circuit.identifier()), fixed_base)?)
 }
 
 impl ParamsDir {

@@ -35,6 +35,9 @@ pub(crate) struct Args {
     /// Compute insecure development parameters straight onto the device, with no .params file
     #[arg(long)]
     generate: bool,
+    /// Prove from the stock parameters alone: ignore the Lagrange key, and with --generate make none
+    #[arg(long)]
+    no_lagrange: bool,
     /// Queue these requests in place of samples; the first is then proved again alone
     #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "count")]
     requests: Vec<PathBuf>,
@@ -92,6 +95,7 @@ pub(crate) fn run(args: &Args, options: &Options) -> Result<()> {
 fn start_engine(args: &Args, options: &Options, choice: &Choice, params: &ParamsDir) -> Result<Engine> {
     let mut config = args.method.engine_config(options);
     config.max_queue_jobs = usize::MAX;
+    config.use_lagrange = !args.no_lagrange && choice.uses_lagrange();
     if !args.generate {
         return options.start_engine(choice, config);
     }

@@ -5,6 +5,7 @@ mod download;
 mod fetch;
 mod gateway;
 mod inspect;
+mod optimize;
 #[cfg(test)]
 mod tests;
 
@@ -45,6 +46,8 @@ pub(crate) enum Command {
         #[arg(value_name = "CIRCUIT", required = true)]
         circuits: Vec<CircuitId>,
     },
+    /// Derive the Lagrange key, with which a circuit proves faster, into the cache folder
+    Optimize(optimize::Args),
 }
 
 pub(crate) fn run(command: &Command, options: &Options) -> Result<()> {
@@ -53,6 +56,7 @@ pub(crate) fn run(command: &Command, options: &Options) -> Result<()> {
         Command::Check { circuits } => inspect::check(circuits, options),
         Command::Fetch { circuits, replace } => fetch::run(circuits, *replace, options),
         Command::Generate { circuits } => generate_all(circuits, options),
+        Command::Optimize(args) => optimize::run(args, options),
     }
 }
 

@@ -24,6 +24,7 @@ fn started() -> Result<Arc<(Choice, Engine)>> {
     let choice = Choice::new(wants_cpu.then_some("cpu"), &[])?;
     let mut config = Config::default();
     config.cache_dir = default_cache_dir();
+    config.use_lagrange = choice.uses_lagrange();
     let engine = Engine::start(config, ParamsDir::new(parameter_cache_dir()), choice.open(None)?)?;
     Ok(slot.insert(Arc::new((choice, engine))).clone())
 }

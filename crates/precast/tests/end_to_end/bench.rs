@@ -5,7 +5,8 @@ use crate::rig::Rig;
 #[test]
 fn a_benchmark_reports_every_figure_and_has_its_proofs_judged() {
     let rig = Rig::window_post();
-    let result = rig.succeeds("bench wpost-2k --count 2 --trace trace.json");
+    let result = rig.succeeds("bench wpost-2k --count 2 --trace trace.json --no-lagrange");
+    assert_eq!(result.get("lagrange_key"), Some(&serde_json::Value::Null));
     assert_eq!((&result["accepted_by_stock_verifier"], &result["pce_source"]), (&3.into(), &"loaded".into()));
     let figures = "first_proof_seconds steady_state_seconds latency_seconds pce_size_bytes device_busy_share";
     for figure in figures.split(' ') {
@@ -27,6 +28,7 @@ fn generated_parameters_need_no_folder() {
         (&result["accepted_by_stock_verifier"], &result["parameters"]),
         (&2.into(), &"generated".into())
     );
+    assert_eq!(result["lagrange_key"], "the development Lagrange key");
     assert!(result["steady_state_seconds"].is_null() && !rig.path("absent").exists());
 }
 

@@ -9,6 +9,7 @@ mod daemon;
 mod drop_in;
 mod interruptions;
 mod kinds;
+mod lagrange;
 mod library;
 mod operator;
 mod rig;

@@ -87,10 +87,12 @@ impl<'a> Bench<'a> {
         Ok(arrival)
     }
 
-    /// Reports the PCE, and starts to watch memory now that no recording uses any.
+    /// Reports the Lagrange key and the PCE, and starts to watch memory now that no recording uses any.
     fn loaded(&mut self) {
         self.sampler = Some(Sampler::start());
         let Some(loaded) = self.engine.status().circuits.pop() else { return };
+        let key = loaded.lagrange_key.as_deref();
+        self.report.add("lagrange_key", key, key.unwrap_or("none"));
         let Some(pce) = loaded.pce else { return self.report.add("pce_source", "off", "off") };
         let source = if pce.recorded { "recorded" } else { "loaded" };
         self.report.add("pce_source", source, source);

@@ -1,0 +1,139 @@
+//! The Lagrange keys in the cache folder. A circuit proves without one, so a bad key costs a warning.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+
+use precast_filecoin::CircuitId;
+use precast_groth16::ProvingKey;
+use precast_srs::{LagrangeFile, Query, Srs, SrsError, VerifyingKey};
+
+/// Why a file that opened well is not to be used again.
+type Doubt = Arc<OnceLock<String>>;
+
+pub(crate) struct LagrangeKeys {
+    folder: PathBuf,
+    /// The file that each circuit opened last.
+    opened: Mutex<BTreeMap<CircuitId, Opened>>,
+}
+
+#[derive(Clone)]
+struct Opened {
+    /// It changes when the file is replaced or repaired.
+    stamp: (u64, i64, i64),
+    key: Weak<Watched>,
+    doubt: Doubt,
+}
+
+impl LagrangeKeys {
+    pub(crate) fn new(folder: PathBuf) -> Self {
+        Self { folder, opened: Mutex::default() }
+    }
+
+    /// Adds the circuit's key to `plain`, if there is one and nothing speaks against it.
+    pub(crate) fn attach(&self, circuit: CircuitId, plain: ProvingKey) -> ProvingKey {
+        let path = LagrangeFile::path(&self.folder, &circuit.to_string(), plain.srs().verifying_key());
+        match self.open(circuit, &path, &plain) {
+            Ok(Some(key)) => {
+                tracing::info!(%circuit, "using the Lagrange key {path:?}");
+                return key;
+            }
+            Ok(None) => self.name_others(circuit),
+            Err(reason) => tracing::warn!(%circuit, "proving without the Lagrange key: {reason}"),
+        }
+        plain
+    }
+
+    /// Checks all of the key after invalid proofs. Even a key with the right checksums may be wrong, so the
+    /// circuit's next load goes without it, and then shows whether the device is at fault.
+    pub(crate) fn audit(&self, circuit: CircuitId) -> Result<(), SrsError> {
+        let Some(key) = self.last(circuit).and_then(|opened| opened.key.upgrade()) else { return Ok(()) };
+        key.watch(key.file.verify(&|_, _| ()))?;
+        key.doubt.get_or_init(|| {
+            format!(
+                "proofs with {} were invalid; delete it, and run `precast params optimize {circuit}`",
+                key.name()
+            )
+        });
+        Ok(())
+    }
+
+    fn last(&self, circuit: CircuitId) -> Option<Opened> {
+        self.opened.lock().unwrap_or_else(PoisonError::into_inner).get(&circuit).cloned()
+    }
+
+    fn open(
+        &self,
+        circuit: CircuitId,
+        path: &Path,
+        plain: &ProvingKey,
+    ) -> Result<Option<ProvingKey>, String> {
+        let stamp = match path.metadata() {
+            Ok(metadata) => (metadata.ino(), metadata.ctime(), metadata.ctime_nsec()),
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                return Ok(None);
+            }
+            Err(error) => return Err(format!("cannot read {path:?}: {error}")),
+        };
+        let last = self.last(circuit).filter(|last| last.stamp == stamp);
+        if let Some(doubt) = last.and_then(|last| last.doubt.get().cloned()) {
+            return Err(doubt);
+        }
+        let remedy =
+            |error: &dyn std::error::Error| format!("{error}; run `precast params optimize {circuit}`");
+        let file = LagrangeFile::open(path, &circuit.identifier(), plain.srs().verifying_key());
+        let key = Arc::new(Watched { file: file.map_err(|error| remedy(&error))?, doubt: Doubt::default() });
+        let opened = Opened { stamp, key: Arc::downgrade(&key), doubt: key.doubt.clone() };
+        self.opened.lock().unwrap_or_else(PoisonError::into_inner).insert(circuit, opened);
+        plain.clone().with_lagrange(key).map(Some).map_err(|error| remedy(&error))
+    }
+
+    /// Whoever made a key for this circuit expects it to be used.
+    fn name_others(&self, circuit: CircuitId) {
+        for entry in self.folder.read_dir().into_iter().flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if name.starts_with(&format!("{circuit}.")) && name.ends_with(".lagrange") {
+                tracing::warn!(
+                    %circuit,
+                    "proving without the Lagrange key: {:?} was made from other parameters; run \
+                     `precast params optimize {circuit}`",
+                    entry.path()
+                );
+            }
+        }
+    }
+}
+
+/// A key that remembers having failed.
+struct Watched {
+    file: LagrangeFile,
+    doubt: Doubt,
+}
+
+impl Watched {
+    fn watch(&self, result: Result<(), SrsError>) -> Result<(), SrsError> {
+        result.inspect_err(|error| {
+            self.doubt.get_or_init(|| error.to_string());
+        })
+    }
+}
+
+impl Srs for Watched {
+    fn name(&self) -> &str {
+        self.file.name()
+    }
+
+    fn verifying_key(&self) -> &VerifyingKey {
+        self.file.verifying_key()
+    }
+
+    fn points(&self, query: Query) -> usize {
+        self.file.points(query)
+    }
+
+    fn read(&self, query: Query, first: usize, out: &mut [u8]) -> Result<(), SrsError> {
+        self.watch(self.file.read(query, first, out))
+    }
+}

@@ -1,0 +1,165 @@
+//! `precast params optimize`: a circuit's Lagrange key, into the cache folder.
+
+use std::fs;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use indicatif::HumanBytes;
+use precast_filecoin::{CircuitId, Provenance, development_setup};
+use precast_groth16::{Derivation, ProvingKey};
+use precast_srs::{LagrangeFile, ParamsFile, Srs};
+use serde_json::json;
+
+use crate::backends::Choice;
+use crate::options::Options;
+use crate::output::{self, Stages};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Such as porep-32g or snap-32g
+    #[arg(value_name = "CIRCUIT", required = true)]
+    circuits: Vec<CircuitId>,
+    /// Derive the key from the public points, even for development parameters, whose trapdoor is far quicker
+    #[arg(long)]
+    no_trapdoor: bool,
+}
+
+pub(super) fn run(args: &Args, options: &Options) -> Result<()> {
+    let folder = options.cache_dir().context("there is no cache folder for the key; pass --cache-dir")?;
+    let (params, choice) = (options.params_dir(), options.choose_backend()?);
+    for &circuit in &args.circuits {
+        choice.admit(circuit)?;
+        params.check(circuit)?;
+    }
+    fs::create_dir_all(&folder).with_context(|| format!("cannot make the cache folder {folder:?}"))?;
+    for &circuit in &args.circuits {
+        let file = Arc::new(params.open(circuit)?.0);
+        let path = LagrangeFile::path(&folder, &circuit.to_string(), file.verifying_key());
+        let use_trapdoor = !args.no_trapdoor && params.check(circuit)? == Provenance::Development;
+        let mut job =
+            Job { circuit, file, path, options, choice: &choice, stages: Stages::default(), resumed: 0 };
+        let source = if job.is_there()? { Source::Present } else { job.make(use_trapdoor)? };
+        Derivation::discard(job.work_folder())?;
+        job.report(source)?;
+    }
+    Ok(())
+}
+
+/// Where the key came from.
+enum Source {
+    Present,
+    Trapdoor,
+    Parameters,
+}
+
+/// One circuit's key.
+struct Job<'a> {
+    circuit: CircuitId,
+    file: Arc<ParamsFile>,
+    path: PathBuf,
+    options: &'a Options,
+    choice: &'a Choice,
+    stages: Stages,
+    /// The pieces that an earlier run had finished.
+    resumed: u64,
+}
+
+impl Job<'_> {
+    fn work_folder(&self) -> PathBuf {
+        self.path.with_added_extension("work")
+    }
+
+    /// Checks all of a key that is there. A bad one goes at once, as the disk may not hold two.
+    fn is_there(&mut self) -> Result<bool> {
+        if !self.path.exists() {
+            return Ok(false);
+        }
+        let progress = progress(format!("checking the {} key", self.circuit));
+        let key = LagrangeFile::open(&self.path, &self.circuit.identifier(), self.file.verifying_key());
+        match self.stages.time("check", || key?.verify(&progress)) {
+            Ok(()) => Ok(true),
+            Err(error @ precast_srs::SrsError::Read { .. }) => Err(error.into()),
+            Err(error) => {
+                tracing::warn!("replacing the key: {error}");
+                fs::remove_file(&self.path).with_context(|| format!("cannot remove {:?}", self.path))?;
+                Ok(false)
+            }
+        }
+    }
+
+    fn make(&mut self, use_trapdoor: bool) -> Result<Source> {
+        let (circuit, choice) = (self.circuit, self.choice);
+        let pce = Arc::new(self.stages.time("compile", || {
+            let _spinner = output::spinner(format_args!("compiling {circuit}"));
+            super::compile(circuit, self.options)
+        })?);
+        let plain = ProvingKey::new(pce.clone(), self.file.clone())?;
+        let (key, source) = if use_trapdoor {
+            let _spinner = output::spinner(format_args!("evaluating {circuit} at its trapdoor"));
+            let key = self.stages.time("trapdoor", || {
+                anyhow::Ok(development_setup(circuit, &pce, choice.fixed_base()?)?.lagrange_key())
+            })?;
+            plain.with_lagrange(key.clone()).context("the trapdoor does not fit; pass --no-trapdoor")?;
+            (key, Source::Trapdoor)
+        } else {
+            (self.derive(&plain, &self.work_folder())?, Source::Parameters)
+        };
+        let progress = progress(format!("writing the {circuit} key"));
+        self.stages
+            .time("write", || LagrangeFile::write(&*key, &self.path, &circuit.identifier(), &progress))?;
+        Ok(source)
+    }
+
+    fn derive(&mut self, plain: &ProvingKey, folder: &Path) -> Result<Arc<dyn Srs>> {
+        let derivation = Derivation::open(plain, folder)?;
+        let arithmetic = self.choice.point_arithmetic()?;
+        let (progress, (done, all)) =
+            (progress(format!("deriving the {} key", self.circuit)), derivation.progress());
+        self.resumed = done;
+        progress(done, all);
+        let key = self.stages.time("derive", || derivation.finish(&*arithmetic, &progress));
+        key.with_context(|| format!("the derivation in {folder:?} stopped, and the same command resumes it"))
+    }
+
+    fn report(self, source: Source) -> Result<()> {
+        let Self { circuit, path, stages, resumed, choice, .. } = self;
+        let (bytes, backend) = (path.metadata()?.len(), crate::commands::prove::describe(choice));
+        let (source, what) = match source {
+            Source::Present => ("present", "was there already, and is sound".to_owned()),
+            Source::Trapdoor => {
+                ("trapdoor", format!("was computed from the development trapdoor on {backend}"))
+            }
+            Source::Parameters => ("parameters", format!("was derived from the parameters on {backend}")),
+        };
+        let result = json!({
+            "circuit": circuit.to_string(),
+            "backend": choice.name(),
+            "key": path.to_string_lossy(),
+            "bytes": bytes,
+            "source": source,
+            "resumed_pieces": resumed,
+            "seconds": stages.to_json(),
+        });
+        let text =
+            format_args!("{circuit}: the Lagrange key {path:?} ({}) {what}{stages}", HumanBytes(bytes));
+        output::print(self.options.json, &result, text)
+    }
+}
+
+/// A bar on a terminal. The work may take hours, so a log file gets a line every ten seconds at most.
+fn progress(message: String) -> impl Fn(u64, u64) + Sync {
+    let (bar, started, lines) = (output::bar(&message), Instant::now(), AtomicU64::new(0));
+    let is_terminal = io::stderr().is_terminal();
+    move |done, all| {
+        bar.set_length(all);
+        bar.set_position(done);
+        let seconds = started.elapsed().as_secs();
+        if !is_terminal && lines.fetch_max(seconds / 10, Ordering::Relaxed) < seconds / 10 {
+            let _ = writeln!(io::stderr(), "{message}: {}% after {seconds} s", 100 * done / all.max(1));
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! `precast params optimize`, and the engine with a key that is sound, stale, damaged or wrong.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use precast::{Config, Engine};
+use precast_filecoin::CircuitId;
+use precast_groth16::CpuBackend;
+use precast_srs::{LagrangeFile, MemorySrs, Query};
+
+use crate::rig::Rig;
+
+fn optimize(rig: &Rig, source: &str) -> PathBuf {
+    let result = rig.succeeds("params optimize wpost-2k");
+    assert_eq!(result["source"], source);
+    rig.path(result["key"].as_str().unwrap())
+}
+
+/// Proves the rig's request, which must give the bytes that it gave without a key, and returns the log.
+fn prove(rig: &Rig) -> String {
+    let output = rig.run("prove wpost.json --out again.proof --blinding-seed 1 --log-level info");
+    let log = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success() && rig.read("again.proof") == rig.read("wpost.proof"), "{log}");
+    log
+}
+
+/// An engine on the rig's folders.
+struct Running<'a> {
+    rig: &'a Rig,
+    engine: Engine,
+}
+
+impl<'a> Running<'a> {
+    fn start(rig: &'a Rig) -> Self {
+        let mut config = Config::default();
+        (config.cache_dir, config.blinding_seed) = (Some(rig.path("cache")), Some(1));
+        Self { rig, engine: Engine::start(config, rig.params(), vec![Box::new(CpuBackend::new())]).unwrap() }
+    }
+
+    fn prove(&self) -> Result<Vec<u8>, String> {
+        let answer = self.engine.submit(self.rig.request("wpost.json")).unwrap().wait();
+        answer.result.clone().map_err(|error| error.to_string())
+    }
+
+    fn assert_blames(&self, key: &Path, cause: &str) {
+        let error = self.prove().unwrap_err();
+        assert!(error.contains(key.to_str().unwrap()) && error.contains(cause), "{error}");
+    }
+
+    /// Whether the circuit gets a key when it is loaded afresh.
+    fn takes_key(&self) -> bool {
+        self.engine.evict(circuit()).unwrap();
+        self.engine.preload(circuit()).unwrap();
+        self.engine.status().circuits[0].lagrange_key.is_some()
+    }
+}
+
+fn circuit() -> CircuitId {
+    "wpost-2k".parse().unwrap()
+}
+
+#[test]
+fn a_key_is_used_while_it_is_sound_and_named_when_it_is_not() {
+    let rig = Rig::window_post();
+    rig.fails("params optimize winning-2k", "precast params fetch winning-2k");
+    let path = optimize(&rig, "trapdoor");
+    let (name, intact) = (path.file_name().unwrap().to_str().unwrap(), rig.read(&path));
+    assert_eq!(optimize(&rig, "present"), path);
+    assert!(prove(&rig).contains(&format!("using the Lagrange key \"cache/{name}\"")));
+
+    let (running, mut damaged) = (Running::start(&rig), intact.clone());
+    damaged[5000] ^= 1;
+    rig.write(&path, &damaged);
+    running.assert_blames(&path, "H points 0 to 1023 fail their checksum");
+    assert!(!running.takes_key());
+    assert!(rig.read(optimize(&rig, "trapdoor")) == intact && running.takes_key());
+
+    // Damage to the parameters' own H shows that the key is not used, and ends each proof early.
+    let mut params = rig.read(rig.params().params_path(circuit()));
+    params[rig.read(rig.params().vk_path(circuit())).len() + 50] ^= 1;
+    rig.write(rig.params().params_path(circuit()), params);
+    let warns = |warning: &str| {
+        let said = String::from_utf8(rig.run("prove wpost.json --out again.proof").stderr).unwrap();
+        assert!(said.contains(warning) && said.contains("H point 0 is not a point"), "{said}");
+    };
+    rig.write(&path, &intact[..intact.len() - 1]);
+    warns(&format!("{name} is damaged: it is truncated"));
+    fs::rename(&path, rig.path("cache/wpost-2k.0.lagrange")).unwrap();
+    warns("wpost-2k.0.lagrange\" was made from other parameters");
+    rig.fails("params optimize wpost-2k --no-trapdoor", "H point 0 is not a point on the curve");
+}
+
+#[test]
+#[ignore = "takes four proofs"]
+fn a_wrong_key_with_the_right_checksums_is_blamed_and_set_aside() {
+    let rig = Rig::window_post();
+    let (path, identifier) = (optimize(&rig, "trapdoor"), circuit().identifier());
+    let file = LagrangeFile::open(&path, &identifier, rig.params().verifier(circuit()).unwrap().key());
+    let mut wrong = MemorySrs::copy_of(&file.unwrap()).unwrap();
+    wrong.bytes_mut(Query::L)[..192].rotate_left(96);
+    LagrangeFile::write(&wrong, &path, &identifier, &|_, _| ()).unwrap();
+
+    let running = Running::start(&rig);
+    running.assert_blames(&path, "is probably damaged");
+    assert!(running.engine.status().devices[0].out_of_service.is_none());
+    assert!(running.prove().unwrap() == rig.read("wpost.proof") && !running.takes_key());
+}
