@@ -4,14 +4,15 @@ use std::process::Command;
 
 use anyhow::Result;
 
+use crate::bench::PEERS;
 use crate::shell::{cargo, root, run as shell};
 
 /// The features of the `precast` crate, as the distinct sets that they make: every front with every set
-/// of backends. `server` and `equivalence` each imply `cli`.
-const FRONTS: [&str; 5] = ["server", "cli", "", "server,equivalence", "equivalence"];
+/// of backends. `server`, `equivalence` and `peers` each imply `cli`.
+const FRONTS: [&str; 5] = ["server", "cli", "", "server,equivalence,peers", "equivalence"];
 const BACKENDS: [&str; 4] = ["", "cuda,cuda-supraseal", "cuda", "cuda-supraseal"];
 
-/// The one package outside the workspace.
+/// A package outside the workspace.
 pub(crate) const SAPLING: &str = "--manifest-path tests/sapling/Cargo.toml";
 
 pub(crate) fn run() -> Result<()> {
@@ -20,6 +21,7 @@ pub(crate) fn run() -> Result<()> {
     lint("--workspace")?;
     shell(&mut cargo(&format!("fmt {SAPLING} --check")))?;
     lint(SAPLING)?;
+    shell(&mut cargo(&format!("fmt {PEERS} --check")))?;
     for front in FRONTS {
         for backends in BACKENDS {
             let mut command =

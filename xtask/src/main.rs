@@ -1,5 +1,6 @@
 //! Project automation: `cargo xtask`.
 
+mod bench;
 mod ci;
 mod dist;
 mod downstream;
@@ -42,6 +43,8 @@ enum Task {
     Fuzz(fuzz::Args),
     /// Start three daemons behind HAProxy, or test such a pool
     Pool(pool::Args),
+    /// Measure precast beside bellperson, supraseal-c2 and sppark, and compare with the targets
+    Bench(bench::Args),
     /// Build a tarball with every backend, for every supported card
     Dist,
     /// Set a new version and package every published crate; a dry run by default
@@ -67,6 +70,7 @@ fn run(task: Task) -> Result<()> {
         }
         Task::Fuzz(args) => fuzz::run(&args),
         Task::Pool(args) => pool::run(&args),
+        Task::Bench(args) => bench::run(&args),
         Task::Dist => dist::run(),
         Task::Release(args) => release::run(&args),
         Task::Witnesses { args } => shell::run(

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
+use crate::bench::PEERS;
 use crate::ci::SAPLING;
 use crate::shell::{self, cargo};
 
@@ -33,6 +34,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     if args.write {
         set_version(shell::root(), &args.version)?;
         shell::run(&mut cargo(&format!("update --workspace {SAPLING}")))?;
+        shell::run(&mut cargo(&format!("update --workspace {PEERS}")))?;
     }
     Ok(())
 }

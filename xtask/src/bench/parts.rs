@@ -1,0 +1,255 @@
+//! The order of a run. One program runs at a time, and one circuit's parameters take memory at a time.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{self, Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::results::Results;
+use super::{Args, Part};
+
+/// The parts that share the large PoRep's parameters.
+const POREP: [Part; 4] = [Part::Porep, Part::Supraseal, Part::Cuda, Part::Bellperson];
+/// The steps from which each part's rows are filled.
+const FIGURES: [(Part, &[&str]); 9] = [
+    (Part::Kernels, &["rates", "msm", "ntt"]),
+    (Part::Small, &["small_gpu", "small_supraseal", "small_cuda"]),
+    (Part::Cpu, &["small_cpu", "small_stock", "small_bellperson"]),
+    (Part::Porep, &["porep_plain", "porep_key", "porep"]),
+    (Part::Supraseal, &["porep_supraseal"]),
+    (Part::Cuda, &["porep_cuda"]),
+    (Part::Bellperson, &["porep_bellperson"]),
+    (Part::Snap, &["snap_key", "snap"]),
+    (Part::Wpost, &["wpost"]),
+];
+const GPU: [&str; 4] = ["--backend", "cuda-supraseal", "--devices", "0"];
+
+pub(super) fn run(args: &Args, programs: &Path, results: &mut Results) -> Result<()> {
+    ensure!(programs.join("precast").is_file(), "{programs:?} lacks the programs; make it with --build-only");
+    let chosen = FIGURES.iter().filter(|(part, _)| args.parts.contains(part));
+    chosen.flat_map(|(_, steps)| *steps).for_each(|step| results.forget(step));
+
+    let mut run = Run { args, programs, results };
+    if run.wants(&[Part::Kernels]) {
+        run.kernels()?;
+    }
+    let sized = |kind: &str| format!("{kind}-{}", args.sector);
+    run.with_circuit(&[Part::Small, Part::Cpu], "small", "porep-2k".into(), Run::small)?;
+    run.with_circuit(&POREP, "porep", sized("porep"), Run::porep)?;
+    run.with_circuit(&[Part::Snap], "snap", sized("snap"), Run::with_key)?;
+    run.with_circuit(&[Part::Wpost], "wpost", sized("wpost"), |run, files| {
+        run.bench("wpost", files, &files.cache())
+    })
+}
+
+struct Run<'a> {
+    args: &'a Args,
+    programs: &'a Path,
+    results: &'a mut Results,
+}
+
+/// One circuit's files.
+struct Files {
+    /// What its steps' names start with.
+    prefix: &'static str,
+    circuit: String,
+    folder: PathBuf,
+    params: PathBuf,
+}
+
+impl Files {
+    /// A cache that never holds a Lagrange key.
+    fn cache(&self) -> PathBuf {
+        self.folder.join("cache")
+    }
+
+    fn request(&self) -> PathBuf {
+        self.folder.join("request.json")
+    }
+
+    fn partition(&self) -> PathBuf {
+        self.folder.join("partition")
+    }
+
+    fn step(&self, name: &str) -> String {
+        format!("{}_{name}", self.prefix)
+    }
+}
+
+impl Run<'_> {
+    fn wants(&self, parts: &[Part]) -> bool {
+        parts.iter().any(|part| self.args.parts.contains(part))
+    }
+
+    fn record(&mut self, step: &str, command: &mut Command) -> Result<bool> {
+        self.results.record(step, command, Duration::from_secs(self.args.limit))
+    }
+
+    fn program(&self, name: &str) -> Command {
+        let mut command = Command::new(self.programs.join(name));
+        command.env_remove("BELLMAN_NO_GPU");
+        command
+    }
+
+    /// The stock crates take settings from the working directory, and their folder from the environment.
+    fn precast(&self, files: &Files, cache: &Path) -> Command {
+        let mut command = self.program("precast");
+        command.current_dir(&files.folder).env("FIL_PROOFS_PARAMETER_CACHE", &files.params);
+        command.arg("--json").arg("--cache-dir").arg(cache);
+        command
+    }
+
+    fn kernels(&mut self) -> Result<()> {
+        let sizes = [self.args.least, self.args.most, self.args.repeats].map(|number| number.to_string());
+        for step in ["rates", "msm", "ntt"] {
+            self.record(step, self.program("kernels").arg(step).args(&sizes))?;
+        }
+        Ok(())
+    }
+
+    /// If one of `parts` is wanted, makes the circuit's parameters, calls `measure`, and removes them.
+    fn with_circuit(
+        &mut self,
+        parts: &[Part],
+        prefix: &'static str,
+        circuit: String,
+        measure: impl FnOnce(&mut Self, &Files) -> Result<()>,
+    ) -> Result<()> {
+        if !self.wants(parts) {
+            return Ok(());
+        }
+        let folder = path::absolute(self.args.work.join("precast-bench").join(&circuit))?;
+        let params = self.args.params.as_ref().map_or(Ok(folder.join("params")), path::absolute)?;
+        let files = Files { prefix, circuit, folder, params };
+        link(self.args.cache_dir.as_deref(), &files.cache(), |file| has_extension(file, "pce"))?;
+        let measured = match self.parameters(&files) {
+            Ok(true) => measure(self, &files),
+            failed => failed.map(drop),
+        };
+        measured.and(if self.args.keep { Ok(()) } else { remove(&files.folder) })
+    }
+
+    fn parameters(&mut self, files: &Files) -> Result<bool> {
+        let found: Vec<_> = fs::read_dir(&files.params).into_iter().flatten().flatten().collect();
+        let has = |extension| found.iter().any(|entry| has_extension(&entry.path(), extension));
+        self.results.forget(&files.step("parameters"));
+        if self.args.params.is_some() || has("params") && has("vk") {
+            return Ok(true);
+        }
+        let mut generate = self.precast(files, &files.cache());
+        self.record(&files.step("parameters"), generate.args(["params", "generate", &files.circuit]))
+    }
+
+    /// Writes the request that `precast bench` proves alone, and its first partition for the peers.
+    fn inputs(&mut self, files: &Files) -> Result<bool> {
+        let [mut sample, mut partition] = [(); 2].map(|()| self.precast(files, &files.cache()));
+        let seed = (self.args.count + 1).to_string();
+        sample.args(["sample", &files.circuit, "--seed", &seed, "--out"]).arg(files.request());
+        partition.args(["peers", "partition"]).arg(files.request()).arg("--out").arg(files.partition());
+        Ok(self.record(&files.step("request"), &mut sample)?
+            && self.record(&files.step("partition"), &mut partition)?)
+    }
+
+    fn small(&mut self, files: &Files) -> Result<()> {
+        if !self.inputs(files)? {
+            return Ok(());
+        }
+        if self.wants(&[Part::Small]) {
+            self.bench("small_gpu", files, &files.cache())?;
+            self.supraseal(files)?;
+            self.bellperson("small_cuda", "bellperson-cuda", files, self.args.repeats + 1)?;
+        }
+        if self.wants(&[Part::Cpu]) {
+            let [mut ours, mut stock] = [(); 2].map(|()| self.precast(files, &files.cache()));
+            ours.args(["bench", &files.circuit, "--backend", "cpu", "--requests"]).arg(files.request());
+            self.record("small_cpu", &mut ours)?;
+            self.record("small_stock", stock.args(["peers", "stock-porep"]).arg(files.request()))?;
+            self.bellperson("small_bellperson", "bellperson-cpu", files, 1)?;
+        }
+        Ok(())
+    }
+
+    fn porep(&mut self, files: &Files) -> Result<()> {
+        let has_inputs = self.inputs(files)?;
+        if self.wants(&[Part::Porep]) {
+            self.bench("porep_plain", files, &files.cache())?;
+            self.with_key(files)?;
+        }
+        if has_inputs && self.wants(&[Part::Supraseal]) {
+            self.supraseal(files)?;
+        }
+        if has_inputs && self.wants(&[Part::Cuda]) {
+            self.bellperson("porep_cuda", "bellperson-cuda", files, 1)?;
+        }
+        if has_inputs && self.wants(&[Part::Bellperson]) {
+            self.bellperson("porep_bellperson", "bellperson-cpu", files, 1)?;
+        }
+        Ok(())
+    }
+
+    /// The key is never kept: with it, a peer's copy of the parameters would not fit in 128 GiB.
+    fn with_key(&mut self, files: &Files) -> Result<()> {
+        let cache = files.folder.join("cache-with-key");
+        link(self.args.cache_dir.as_deref(), &cache, |_| true)?;
+        link(Some(&files.cache()), &cache, |_| true)?;
+        let mut optimize = self.precast(files, &cache);
+        if self.record(&files.step("key"), optimize.args(["params", "optimize", &files.circuit]))? {
+            self.bench(files.prefix, files, &cache)?;
+        }
+        remove(&cache)
+    }
+
+    fn bench(&mut self, step: &str, files: &Files, cache: &Path) -> Result<()> {
+        let mut command = self.precast(files, cache);
+        command.args(["bench", &files.circuit, "--count", &self.args.count.to_string()]).args(GPU);
+        self.record(step, &mut command).map(drop)
+    }
+
+    fn supraseal(&mut self, files: &Files) -> Result<()> {
+        let batch = self.results.json()[files.step("partition")]["partitions"].to_string();
+        let mut command = self.program("supraseal");
+        command.arg(files.partition()).args([(self.args.repeats + 1).to_string(), batch]);
+        self.peer(&files.step("supraseal"), &mut command)
+    }
+
+    fn bellperson(&mut self, step: &str, program: &str, files: &Files, runs: u32) -> Result<()> {
+        self.peer(step, self.program(program).arg(files.partition()).arg(runs.to_string()))
+    }
+
+    /// A peer would use every card that it sees.
+    fn peer(&mut self, step: &str, command: &mut Command) -> Result<()> {
+        let visible = std::env::var("CUDA_VISIBLE_DEVICES").unwrap_or_else(|_| "0".into());
+        let first = visible.split(',').next().unwrap_or_default();
+        self.record(step, command.env("CUDA_VISIBLE_DEVICES", first)).map(drop)
+    }
+}
+
+fn has_extension(file: &Path, extension: &str) -> bool {
+    file.extension().is_some_and(|found| found == extension)
+}
+
+/// Makes the folder `to`, with links to the `wanted` files of `from`.
+fn link(from: Option<&Path>, to: &Path, wanted: impl Fn(&Path) -> bool) -> Result<()> {
+    fs::create_dir_all(to).with_context(|| format!("cannot make {to:?}"))?;
+    let Some(from) = from else { return Ok(()) };
+    for entry in fs::read_dir(from).with_context(|| format!("cannot read {from:?}"))? {
+        let entry = entry?;
+        let name = to.join(entry.file_name());
+        if wanted(&entry.path()) && name.symlink_metadata().is_err() {
+            std::os::unix::fs::symlink(path::absolute(entry.path())?, name)?;
+        }
+    }
+    Ok(())
+}
+
+fn remove(folder: &Path) -> Result<()> {
+    match fs::remove_dir_all(folder) {
+        Err(error) if error.kind() != ErrorKind::NotFound => {
+            Err(error).with_context(|| format!("cannot remove {folder:?}"))
+        }
+        _ => Ok(()),
+    }
+}
