@@ -1,12 +1,12 @@
 //! The two things that are taken from a circuit: its constraints, once, and its values, for each proof.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bellpepper_core::Circuit;
 use precast_pce::{Cache, Pce, PceError, record};
 
+use crate::environment::path_from_env;
 use crate::{Error, Scalar, Witness};
 
 /// A circuit's constraints, recorded so that no proof has to build them again. Cheap to clone.
@@ -40,6 +40,9 @@ pub fn witness(circuit: impl Circuit<Scalar>) -> Result<Witness, Error> {
 /// Where the command keeps compiled circuits: `$XDG_CACHE_HOME/precast`, else `~/.cache/precast`. `None`
 /// for a user without a home.
 pub fn default_cache_dir() -> Option<PathBuf> {
-    let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    Some(path("XDG_CACHE_HOME").or_else(|| Some(path("HOME")?.join(".cache")))?.join("precast"))
+    Some(
+        path_from_env("XDG_CACHE_HOME")
+            .or_else(|| Some(path_from_env("HOME")?.join(".cache")))?
+            .join("precast"),
+    )
 }

@@ -13,6 +13,7 @@
 
 pub mod backends;
 mod circuit;
+mod environment;
 mod error;
 pub mod filecoin;
 mod parameters;

@@ -1,6 +1,7 @@
 //! The `precast` command. Results go to standard output; progress and logs to standard error.
 
 mod commands;
+mod environment;
 mod files;
 mod options;
 mod output;

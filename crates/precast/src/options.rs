@@ -1,6 +1,5 @@
 //! The options that all commands share, and the engine that they describe.
 
-use std::env;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -8,6 +7,7 @@ use precast_engine::{Config, Engine};
 use precast_filecoin::{ParamsDir, parse_size};
 
 use crate::backends::{self, Choice};
+use crate::environment::path_from_env;
 
 const LEVELS: [&str; 6] = ["off", "error", "warn", "info", "debug", "trace"];
 
@@ -39,11 +39,6 @@ pub(crate) struct Options {
     /// The least severe messages to log; RUST_LOG overrides it
     #[arg(long, global = true, value_name = "LEVEL", value_parser = LEVELS, ignore_case = true)]
     pub(crate) log_level: Option<String>,
-}
-
-/// An environment variable that names a path, unless it is empty.
-fn path_from_env(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
 impl Options {
