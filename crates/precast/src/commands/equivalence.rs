@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use precast_filecoin::{CircuitId, Kind, ParamsDir, SectorSize, Statement, development_params, sample};
+use precast_filecoin::{CircuitId, Kind, ParamsDir, SectorSize, Statement, development_setup, sample};
 use precast_groth16::conformance::equivalence::{Entrant, Findings, Mode, Proofs, Suite};
 use precast_groth16::{Assignment, FixedBase, MAX_BATCH, ProvingKey};
-use precast_srs::MemorySrs;
+use precast_srs::{LagrangeFile, MemorySrs};
 use serde_json::{Value, json};
 
 use super::params;
@@ -118,7 +118,15 @@ fn check_circuit(suite: &mut Suite, circuit: CircuitId, partitions: usize, optio
     let judge =
         |k, proof: &_| statement.verify(&verifier, k, proof).then_some(()).ok_or("invalid proof".into());
     let case = format!("{circuit}, batch of {partitions}");
-    suite.check_proofs(&case, &key, &batch, Mode::Everywhere, &mut Proofs::new(&judge));
+    let mut proofs = Proofs::new(&judge);
+    suite.check_proofs(&case, &key, &batch, Mode::Everywhere, &mut proofs);
+    let path =
+        options.cache_dir().map(|cache| LagrangeFile::path(&cache, &circuit.to_string(), verifier.key()));
+    if let Some(path) = path.filter(|path| path.exists()) {
+        let key =
+            key.with_lagrange(Arc::new(LagrangeFile::open(path, &circuit.identifier(), verifier.key())?))?;
+        suite.check_proofs(&format!("{case}, Lagrange key"), &key, &batch, Mode::Everywhere, &mut proofs);
+    }
     Ok(())
 }
 
@@ -126,6 +134,8 @@ fn check_circuit(suite: &mut Suite, circuit: CircuitId, partitions: usize, optio
 struct Subject {
     circuit: CircuitId,
     key: ProvingKey,
+    /// The same with a Lagrange key, whose points are computed only if a backend reads them.
+    folded: ProvingKey,
     witnesses: Vec<(usize, Assignment)>,
     /// The first witness again, from the stock gadgets and with its rows.
     synthesized: (ProvingKey, Assignment),
@@ -138,21 +148,28 @@ impl Subject {
         let (key, synthesis) = std::thread::scope(|scope| {
             let synthesis = scope.spawn(|| statement(0)?.synthesize(0));
             let key = params::compile(circuit, options).and_then(|pce| {
-                let (srs, _) = development_params(circuit, &pce, fixed_base)?;
-                Ok(ProvingKey::new(Arc::new(pce), Arc::new(MemorySrs::copy_of(&*srs)?))?)
+                let srs = development_setup(circuit, &pce, fixed_base)?;
+                Ok((ProvingKey::new(Arc::new(pce), Arc::new(MemorySrs::copy_of(&srs)?))?, srs.lagrange_key()))
             });
             (key, synthesis.join().expect("synthesis does not panic"))
         });
-        let (key, (shape, witness, rows)) = (key?, synthesis?);
+        let ((key, lagrange), (shape, witness, rows)) = (key?, synthesis?);
+        let folded = key.clone().with_lagrange(lagrange)?;
         let bare = ProvingKey::without_pce(Arc::new(shape), key.srs().clone())?;
         let witnesses = (0..2).map(|seed| Ok((seed, Assignment::new(statement(seed)?.witness(0)?))));
         let witnesses = witnesses.collect::<Result<_>>()?;
-        Ok(Self { circuit, key, witnesses, synthesized: (bare, Assignment::with_rows(witness, rows)) })
+        Ok(Self {
+            circuit,
+            key,
+            folded,
+            witnesses,
+            synthesized: (bare, Assignment::with_rows(witness, rows)),
+        })
     }
 
     /// `folder` gets the verifying key, for the stock verifier.
     fn check(self, suite: &mut Suite, folder: &ParamsDir) -> Result<()> {
-        let Self { circuit, key, witnesses, synthesized: (bare, ready) } = self;
+        let Self { circuit, key, folded, witnesses, synthesized: (bare, ready) } = self;
         folder.write_vk(circuit, key.srs().verifying_key())?;
         let verify = |seed, proof: &[u8]| stock::verify(folder, &sample(circuit, seed)?, proof)?.accepted();
         let judge = |seed, proof: &[u8; 192]| verify(seed as u64, proof).map_err(|why| format!("{why:#}"));
@@ -162,6 +179,7 @@ impl Subject {
             ("batch of 2", &key, &witnesses[..], Mode::Everywhere),
             ("single", &key, &witnesses[1..], again),
             ("single, without PCE", &bare, &[(0, ready)], again),
+            ("batch of 2, Lagrange key", &folded, &witnesses, again),
             ("batch of 2, streamed", &key, &witnesses, Mode::Streamed),
         ];
         for (case, key, batch, mode) in cases {
@@ -181,6 +199,5 @@ fn check_kinds(suite: &mut Suite, options: &Options) -> Result<()> {
             Kind::ALL.map(|kind| scope.spawn(move || Subject::new(kind, fixed_base.clone(), options)));
         threads.map(|thread| thread.join().expect("preparing a sample does not panic"))
     });
-    drop(fixed_base);
     subjects.into_iter().try_for_each(|subject| subject?.check(suite, &folder))
 }
