@@ -98,7 +98,7 @@ impl Soak<'_> {
     fn conclude(&self) -> Result<()> {
         let mut faults = self.take_faults();
         faults.retain(|&fault| fault != Fault::OutOfMemory);
-        let none = faults.is_empty().then(|| "no error, and no invalid proof but the flipped one".to_owned());
+        let none = faults.is_empty().then(|| "no error and no invalid proof in the rounds".to_owned());
         self.check("the device", none.ok_or_else(|| anyhow!("it had the faults {faults:?}")));
 
         let proved = std::mem::take(&mut *self.unjudged());
