@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use crate::shell::{self, cargo};
 
-const TARGETS: [&str; 14] = [
+const TARGETS: [&str; 15] = [
     "request_json",
     "payload_porep",
     "payload_snap",
@@ -21,6 +21,7 @@ const TARGETS: [&str; 14] = [
     "circuit_name",
     "verifying_key",
     "parameter_file",
+    "lagrange_key",
     "compiled_circuit",
     "marker",
     "daemon",

@@ -2,7 +2,7 @@ use std::fs;
 
 use precast_filecoin::{CircuitId, Kind, ParamsDir, Provenance, Statement};
 use precast_pce::Cache;
-use precast_srs::{MemorySrs, ParamsFile, Query, Srs, VerifyingKey, write_params};
+use precast_srs::{LagrangeFile, MemorySrs, ParamsFile, Query, Srs, VerifyingKey, write_params};
 use rand::Rng as _;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -50,6 +50,35 @@ fn parameter_file() {
             read.extend((file.points(query) as u32).to_be_bytes().into_iter().chain(points));
         }
         assert!(bytes.starts_with(&read));
+        true
+    });
+}
+
+#[test]
+fn lagrange_key() {
+    // The header, and the checksums of one block of H and one of L.
+    const SEALED: usize = 96 + 2 * 8;
+    let folder = tempfile::tempdir().unwrap();
+    let (path, points) = (folder.path().join("small.lagrange"), [vec![1; 2 * 96], vec![2; 96]]);
+    let key =
+        MemorySrs::new("small", small_key(), [points[0].clone(), points[1].clone(), vec![], vec![], vec![]]);
+    LagrangeFile::write(&key, &path, "id", &|_, _| {}).unwrap();
+    let clean = fs::read(&path).unwrap();
+    fuzz("lagrange_key", 300, |rng| {
+        let mut bytes = some(rng, &clean, mutate::bytes);
+        if rng.r#gen() && bytes.len() >= SEALED + 16 {
+            let seal = xxh3_128(&bytes[..SEALED]).to_le_bytes();
+            bytes[SEALED..][..16].copy_from_slice(&seal);
+        }
+        fs::write(&path, bytes).unwrap();
+        let Some(file) = accepted(LagrangeFile::open(&path, "id", key.verifying_key())) else { return false };
+        let sound = [Query::H, Query::L].map(|query| {
+            let mut read = vec![0; file.points(query) * query.point_bytes()];
+            let sound = accepted(file.read(query, 0, &mut read)).is_some();
+            assert!(!sound || points[query as usize].starts_with(&read));
+            sound
+        });
+        assert_eq!(accepted(file.verify(&|_, _| {})).is_some(), sound == [true; 2]);
         true
     });
 }
