@@ -27,7 +27,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     version.context("the pool needs HAProxy on the PATH; Debian's package `haproxy` puts it in /usr/sbin")?;
     if args.test {
         // With `--workspace` it is the binary that `cargo test --workspace` has built.
-        return shell::run(&mut cargo("test --workspace --locked --lib tests::pool -- --ignored"));
+        return shell::run(&mut cargo("test --workspace --locked --tests tests::pool -- --ignored"));
     }
     start(&binary(args.binary.as_deref())?)
 }

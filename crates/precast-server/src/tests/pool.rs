@@ -2,13 +2,15 @@
 
 mod rig;
 
+use std::time::Duration;
+
 use precast_filecoin::Request;
 use tokio::task::JoinHandle;
 use tonic::{Code, Status};
 
 use self::rig::{Pool, SLOTS};
 use super::process::serve_if_started_for_that;
-use super::rig::{Caller, Mode, assert_proved, request, until};
+use super::rig::{Caller, Mode, assert_proved, request, run_with_limit, until};
 use crate::protocol::pb;
 
 const TEST: &str = "tests::pool::three_daemons_behind_haproxy";
@@ -36,7 +38,7 @@ async fn assert_all_proved(calls: impl IntoIterator<Item = Call>) {
 #[ignore = "needs HAProxy; run `cargo xtask pool --test`"]
 fn three_daemons_behind_haproxy() {
     serve_if_started_for_that();
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+    run_with_limit(Duration::from_secs(600), async {
         let mut pool = Pool::start().await;
         calls_that_name_one_daemon_are_refused(&mut pool).await;
         a_post_passes_a_full_porep_queue_and_large_requests_go_through(&pool).await;

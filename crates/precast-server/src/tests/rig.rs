@@ -88,6 +88,12 @@ pub(super) async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) 
     }
 }
 
+/// Runs a test on this thread. The limit only turns a hang into a failure.
+pub(super) fn run_with_limit(limit: Duration, test: impl Future<Output = ()>) {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(async { tokio::time::timeout(limit, test).await }).expect("the test hangs");
+}
+
 /// What the device does with each step after its known-answer test.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Mode {

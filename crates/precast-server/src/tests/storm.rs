@@ -17,7 +17,7 @@ use tonic_prost::ProstCodec;
 
 use super::mutate::{self, Rng, SAMPLES, some};
 use super::process::{Process, serve_if_started_for_that};
-use super::rig::{Caller, PARAMS, assert_proved, channel, setting, window};
+use super::rig::{Caller, PARAMS, assert_proved, channel, run_with_limit, setting, window};
 use crate::protocol::pb;
 use crate::protocol::pb::await_proof_response::Status as Outcome;
 
@@ -145,12 +145,12 @@ async fn tally(
 #[test]
 fn daemon() {
     serve_if_started_for_that();
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(storm());
-}
-
-async fn storm() {
     let (first, mutants) = (setting("PRECAST_FUZZ_SEED").unwrap_or(0), setting("PRECAST_FUZZ_REQUESTS"));
     let (mutants, heavies) = mutants.map_or((40, 4), |mutants: u64| (mutants, AT_ONCE / 2));
+    run_with_limit(Duration::from_secs(600 + mutants), storm(first, mutants, heavies));
+}
+
+async fn storm(first: u64, mutants: u64, heavies: u64) {
     let settings = format!("daemon.listen = '127.0.0.1:0'\nmemory.total_budget = {BUDGET}");
     let mut daemon = Process::start("tests::storm::daemon", PARAMS.path(), &settings);
     let channel = channel(&daemon.address("gRPC").await).await;
