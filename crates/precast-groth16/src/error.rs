@@ -28,7 +28,7 @@ pub enum ProverError {
         allowed: u64,
     },
     /// An allocation within the budget failed. It may succeed later.
-    #[error("cannot allocate {:.2} GiB of device memory; is another program using the card?", gib(*.0))]
+    #[error("cannot allocate {} MiB of device memory; is another program using the card?", .0.div_ceil(1 << 20))]
     OutOfMemory(u64),
     /// The device or its driver reported an error.
     #[error("{message}")]
