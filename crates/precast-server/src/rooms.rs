@@ -9,7 +9,8 @@ use indicatif::HumanBytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tonic::Status;
 
-/// The host budget is this many times the largest message that it can decode.
+/// The host budget is this many times the largest message that fits the rooms. A larger one fills them, so
+/// it is decoded alone.
 const BUDGET_PER_MESSAGE: u64 = 64;
 /// What decoding may take beyond the message itself, in multiples of it: two copies in gRPC, then text
 /// converted, base64 decoded, and lists of short items parsed.
@@ -35,7 +36,7 @@ impl Rooms {
 
     /// Refuses a message that could never be decoded inside the budget.
     pub(crate) fn check(&self, length: u64) -> Result<(), Status> {
-        let needed = length * BUDGET_PER_MESSAGE;
+        let needed = length * (1 + DECODING);
         if needed <= self.budget {
             return Ok(());
         }

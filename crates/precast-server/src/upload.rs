@@ -216,8 +216,8 @@ mod tests {
                 "the limit is 256 MiB. Raise daemon.max_message",
             ),
             (256, 64, 256 * MIB, Code::InvalidArgument, "cut short"),
-            (700, 64, 650 * MIB, Code::InvalidArgument, "cut short"),
-            (700, 32, 650 * MIB, Code::FailedPrecondition, "needs a host budget of 40.62 GiB"),
+            (700, 4, 650 * MIB, Code::InvalidArgument, "cut short"),
+            (700, 3, 650 * MIB, Code::FailedPrecondition, "needs a host budget of 3.81 GiB"),
         ] {
             let uploads = Uploads::new(limit << 20, budget << 30);
             let refusal = uploads.receive(call("Prove", claimed, &[0; 10])).await.unwrap_err();
