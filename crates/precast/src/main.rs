@@ -1,5 +1,6 @@
 //! The `precast` command. Results go to standard output; progress and logs to standard error.
 
+mod allocator;
 mod commands;
 mod environment;
 mod files;
@@ -103,6 +104,7 @@ fn run(Cli { command, options }: Cli) -> anyhow::Result<()> {
 }
 
 fn main() -> ExitCode {
+    allocator::return_freed_memory();
     let version = format!("{}\nbackends: {}", env!("CARGO_PKG_VERSION"), backends::built_in());
     let matches = Cli::command().version(&*version.leak()).get_matches();
     match run(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())) {
