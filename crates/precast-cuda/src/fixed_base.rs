@@ -8,15 +8,13 @@ use ff::Field;
 use precast_groth16::{FixedBase, ProverError};
 
 use crate::gpu::{Arena, Buffer, Gpu, KERNELS, Lane, Span, Uploader};
-use crate::kernels::{Encode, Fr, MultiplyBase, Normalize};
-use crate::points::{Affine, Curve, Xyzz, scalars};
+use crate::kernels::{Encode, Fr, MultiplyBase};
+use crate::points::{Affine, Curve, Xyzz, normalize, scalars};
 use crate::tuning::Tuning;
 use crate::{Result, driver, kernels};
 
 /// Callers that work at once. One alone leaves the device idle while it copies.
 const WORKERS: usize = 8;
-/// The points that share an inversion.
-const INVERSION_BATCH: usize = 16;
 /// The digits of the small table, built on the host, from which the device builds the real one.
 const SEED_WIDTH: u32 = 2;
 
@@ -145,14 +143,7 @@ impl Worker {
             width: table.width.into(),
         };
         self.uploader.gpu().launch(C::MULTIPLY_BASE, count, arguments)?;
-        let threads = count.div_ceil(INVERSION_BATCH);
-        let arguments = Normalize {
-            points: products.ptr(),
-            out: out.ptr(),
-            count: count as u32,
-            threads: threads as u32,
-        };
-        self.uploader.gpu().launch(C::NORMALIZE, threads, arguments)?;
+        normalize::<C>(self.uploader.gpu(), products.first(count), out)?;
         Ok(out)
     }
 }

@@ -101,6 +101,7 @@ impl Ntt {
         factors: Option<Span<Fr>>,
     ) -> Result<()> {
         assert_eq!(data.len(), 1 << self.log_size);
+        let plain = transform.root_and_shift().1 == Scalar::ONE;
         let differentiate = matches!(transform, Transform::EvaluateDerivative);
         let tables = self.twiddles[if differentiate { Transform::Evaluate } else { transform } as usize];
         let (mut passes, mut kernel) = (self.passes(), kernels::NTT_FORWARD);
@@ -121,11 +122,7 @@ impl Ntt {
                 first_stage,
                 stages,
                 log_columns,
-                plain: matches!(
-                    transform,
-                    Transform::Interpolate | Transform::Evaluate | Transform::EvaluateDerivative
-                )
-                .into(),
+                plain: plain.into(),
                 differentiate: (differentiate && first_stage == 0).into(),
             };
             gpu.launch(kernel, data.len() >> (stages + log_columns), arguments)?;

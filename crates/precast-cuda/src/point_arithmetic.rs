@@ -10,8 +10,8 @@ use precast_groth16::{Butterfly, PointArithmetic, ProverError};
 use rayon::prelude::*;
 
 use crate::gpu::{Arena, Buffer, Gpu, KERNELS, Span, Uploader};
-use crate::kernels::{AddAndSubtract, MultiplyPoints, Normalize};
-use crate::points::{Affine, Curve, Xyzz};
+use crate::kernels::{AddAndSubtract, MultiplyPoints};
+use crate::points::{Affine, Curve, Xyzz, normalize};
 use crate::{Result, driver, kernels};
 
 /// Callers that work at once. One alone leaves the device idle while it copies.
@@ -19,8 +19,6 @@ const WORKERS: usize = 3;
 /// The most points in a call.
 const CAPACITY: usize = 1 << 20;
 const RING_BYTES: usize = 32 << 20;
-/// The points that share an inversion.
-const INVERSION_BATCH: usize = 16;
 /// The size of the curve's parameter `u`. The group's order is `u^4 - u^2 + 1`.
 const U: u64 = 0xd201_0000_0001_0000;
 
@@ -62,7 +60,7 @@ impl CudaPointArithmetic {
         Self::on(|| Gpu::open(driver.clone(), ordinal, KERNELS, kernels::ALL), CAPACITY, RING_BYTES)
     }
 
-    /// `open` gives a new pair of streams on the same device each time.
+    /// `open` gives new streams on the same device each time.
     pub(crate) fn on(
         open: impl Fn() -> Result<Arc<Gpu>>,
         capacity: usize,
@@ -161,10 +159,7 @@ impl Worker {
     }
 
     fn receive(&mut self, spans: &Spans, out: &mut [Affine<G1>]) -> Result<()> {
-        let (count, threads) = (out.len() as u32, out.len().div_ceil(INVERSION_BATCH));
-        let arguments =
-            Normalize { points: spans.points.ptr(), out: spans.out.ptr(), count, threads: threads as u32 };
-        self.uploader.gpu().launch(G1::NORMALIZE, threads, arguments)?;
+        normalize::<G1>(self.uploader.gpu(), spans.points, spans.out)?;
         self.uploader.receive(spans.out.bytes(), bytemuck::cast_slice_mut(out))
     }
 }

@@ -7,7 +7,11 @@ use ff::Field;
 use group::Group;
 
 use crate::Result;
-use crate::kernels::{self, Fr, Kernel};
+use crate::gpu::{Gpu, Span};
+use crate::kernels::{self, Fr, Kernel, Normalize};
+
+/// The points that share an inversion.
+const INVERSION_BATCH: usize = 16;
 
 /// A point by `x` and `y`.
 pub(crate) type Affine<C> = [<C as Curve>::Limbs; 2];
@@ -101,6 +105,13 @@ impl Curve for G2Projective {
         let point = G2Affine::from(self);
         [point.x(), point.y()].map(Self::limbs)
     }
+}
+
+/// Queues the conversion of `points` to affine ones, at the start of `out`.
+pub(crate) fn normalize<C: Curve>(gpu: &Gpu, points: Span<Xyzz<C>>, out: Span<Affine<C>>) -> Result<()> {
+    let (count, threads) = (points.len() as u32, points.len().div_ceil(INVERSION_BATCH));
+    let arguments = Normalize { points: points.ptr(), out: out.ptr(), count, threads: threads as u32 };
+    gpu.launch(C::NORMALIZE, threads, arguments)
 }
 
 pub(crate) fn fr(scalar: Scalar) -> Fr {

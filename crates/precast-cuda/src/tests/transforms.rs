@@ -1,6 +1,5 @@
 //! Transforms, against Horner's rule.
 
-use blst::blst_fr;
 use blstrs::Scalar;
 use ff::{Field, PrimeField};
 
@@ -8,7 +7,7 @@ use super::{Platform, rng, upload};
 use crate::gpu::{Arena, Buffer};
 use crate::kernels::Fr;
 use crate::ntt::{Ntt, Transform};
-use crate::points::fr;
+use crate::points::{fr, scalar};
 
 on_both!(transforms_match_plain_evaluation);
 
@@ -31,7 +30,7 @@ fn transforms_match_plain_evaluation(platform: &Platform) {
             let data = upload(&mut uploader, &input.iter().copied().map(fr).collect::<Vec<_>>());
             ntt.run(uploader.gpu(), transform, data.span().cast(), None).unwrap();
             let output = uploader.gpu().download(data.span().cast::<Fr>()).unwrap();
-            let output: Vec<_> = output.into_iter().map(|l| Scalar::from(blst_fr { l })).collect();
+            let output: Vec<_> = output.into_iter().map(scalar).collect();
             let (coset, n) = (Scalar::MULTIPLICATIVE_GENERATOR, Scalar::from(size as u64));
             let (coefficients, values, shift, scale) = match transform {
                 Transform::Interpolate => (&output, &input, Scalar::ONE, n),
