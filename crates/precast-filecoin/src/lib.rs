@@ -22,7 +22,7 @@ pub use circuit::{CircuitId, Kind};
 pub use error::{NameError, RequestError};
 pub use params::{ParamsDir, ParamsError, Provenance, development_params, development_setup};
 pub use request::{Priority, Request};
-pub use sample::sample;
+pub use sample::{Contents, sample, sample_with};
 pub use size::{SectorSize, parse_size};
 pub use statement::Statement;
 pub use verifier::{PROOF_BYTES, Verifier};

@@ -17,21 +17,30 @@ use storage_proofs_porep::stacked::{
     EXP_DEGREE, PublicInputs, SetupParams, StackedBucketGraph, TOTAL_PARENTS, generate_replica_id,
 };
 
-use super::data_runs;
-use super::tree::{Shape, Tree, poseidon, scalar, sha256, truncate};
+use super::random_data;
+use super::tree::{Classes, Shape, Tree, poseidon, scalar, sha256, truncate};
 use super::wire::{Column, ColumnProof, ColumnProofs, Commit1, Commit1File, Labeling, Node, PorepChallenge};
+
+/// A sector's data takes 2^12 values, so two paths seldom meet in a hash below the levels that they share.
+const DATA_CLASS_BITS: u32 = 12;
 
 /// The JSON that Curio sends for a sector of `prover_id` sealed with `proof`.
 pub(super) fn commit1_file(
     proof: RegisteredSealProof,
     prover_id: &[u8; 32],
     sector_number: u64,
+    is_empty: bool,
     rng: &mut ChaCha8Rng,
 ) -> Result<Vec<u8>> {
     let setup = setup_params(&proof.as_v1_config())?;
     let leaves = setup.nodes as u64;
     let (ticket, seed) = (truncate(rng.r#gen()), truncate(rng.r#gen()));
-    let tree_d = Tree::of_runs(Shape::data(leaves), &data_runs(leaves, rng));
+    let tree_d = if is_empty {
+        Tree::of_zeros(leaves)
+    } else {
+        let classes = Classes::new(leaves.ilog2(), DATA_CLASS_BITS);
+        Tree::of_classes(Shape::data(leaves), classes, &random_data(classes.per_region(), rng))
+    };
     let comm_d = tree_d.root();
     let replica_id =
         generate_replica_id::<PoseidonHasher, _>(prover_id, sector_number, &ticket, comm_d, &setup.porep_id);

@@ -11,13 +11,14 @@ use storage_proofs_post::fallback::{PublicParams, generate_leaf_challenges};
 use super::tree::{Shape, Tree, poseidon, random_node, scalar};
 use super::wire::{Node, PostOpenings, PostSector};
 
-/// The vanilla proofs of as many sectors as one partition holds, numbered upwards from `first_sector`.
+/// The vanilla proofs of so many `sectors`, numbered upwards from `first_sector`.
 ///
 /// Challenges are numbered from zero in each sector, as for WinningPoSt and for today's WindowPoSt.
 pub(super) fn vanilla_proofs(
     config: &PoStConfig,
     randomness: &Node,
     first_sector: u64,
+    sectors: usize,
     rng: &mut ChaCha8Rng,
 ) -> Result<Vec<Vec<u8>>> {
     let params = PublicParams {
@@ -27,8 +28,7 @@ pub(super) fn vanilla_proofs(
         api_version: config.api_version,
     };
     let randomness = PoseidonDomain::from(scalar(randomness));
-    let sectors: Vec<(u64, [u8; 32])> =
-        (first_sector..).take(config.sector_count).map(|id| (id, rng.r#gen())).collect();
+    let sectors: Vec<(u64, [u8; 32])> = (first_sector..).take(sectors).map(|id| (id, rng.r#gen())).collect();
     let prove = |&(sector_id, seed): &(u64, [u8; 32])| {
         let challenges = generate_leaf_challenges(&params, randomness, sector_id, params.challenge_count);
         let shape = Shape::replica(params.sector_size / 32);

@@ -1,5 +1,7 @@
 //! The stock vanilla checks judge every sample.
 
+use std::collections::BTreeSet;
+
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use filecoin_hashers::poseidon::PoseidonHasher;
@@ -15,6 +17,7 @@ use storage_proofs_core::proof::ProofScheme;
 use storage_proofs_porep::stacked::{self, StackedDrg, Tau, generate_replica_id};
 use storage_proofs_post::fallback::{self, PublicSector, generate_leaf_challenges};
 
+use super::tree::{Classes, Shape, Tree as SampleTree};
 use super::*;
 use crate::registry::UPDATE;
 use crate::tree::with_tree;
@@ -30,7 +33,7 @@ fn stock_accepts(circuit: CircuitId, request: &Request) -> bool {
     }
 }
 
-fn porep_holds(request: &Request) -> bool {
+fn commit1(request: &Request) -> SealCommitPhase1Output {
     let file: serde_json::Value = serde_json::from_slice(&request.vanilla_proof).unwrap();
     assert_eq!(
         (&file["SectorNum"], &file["SectorSize"]),
@@ -39,6 +42,11 @@ fn porep_holds(request: &Request) -> bool {
     let json = STANDARD.decode(file["Phase1Out"].as_str().unwrap()).unwrap();
     let c1: SealCommitPhase1Output = serde_json::from_slice(&json).unwrap();
     assert!(serde_json::to_vec(&c1).unwrap() == json, "the stock encoding differs");
+    c1
+}
+
+fn porep_holds(request: &Request) -> bool {
+    let c1 = commit1(request);
     match &c1.vanilla_proofs {
         BySize::StackedDrg2KiBV1(proofs)
         | BySize::StackedDrg8MiBV1(proofs)
@@ -91,7 +99,6 @@ fn snap_holds(request: &Request) -> bool {
 fn post_holds<Tree: 'static + MerkleTreeTrait>(config: &PoStConfig, request: &Request) -> bool {
     let proofs: Vec<FallbackPoStSectorProof<Tree>> =
         request.vanilla_proofs.iter().map(|bytes| bincode::deserialize(bytes).unwrap()).collect();
-    assert_eq!(proofs.len(), config.sector_count);
     let randomness = as_safe_commitment(request.randomness[..].try_into().unwrap(), "randomness").unwrap();
     let params = match config.typ {
         filecoin_proofs::PoStType::Window => {
@@ -145,6 +152,59 @@ fn the_stock_checks_accept_every_kind_at_production_size() {
         &["snap-512m", "porep-32g", "snap-32g", "wpost-32g", "porep-64g", "snap-64g", "wpost-64g"],
         1,
     );
+}
+
+#[test]
+fn an_empty_sector_has_the_stock_commitment_to_no_pieces() {
+    for circuit in ["porep-2k", "porep-8m"].map(|name| name.parse::<CircuitId>().unwrap()) {
+        let request = sample_with(circuit, 1, Contents::EmptySector).unwrap();
+        assert!(stock_accepts(circuit, &request), "{circuit}");
+        let proof = SEAL[circuit.registered_proof() as usize];
+        assert_eq!(commit1(&request).comm_d, filecoin_proofs_api::seal::compute_comm_d(proof, &[]).unwrap());
+    }
+}
+
+#[test]
+fn a_partition_has_the_sectors_that_were_asked_for() {
+    for (name, contents, count) in [
+        ("wpost-2k", Contents::Full, 2),
+        ("wpost-2k", Contents::Sectors(1), 1),
+        ("wpost-32g", Contents::Sectors(3), 3),
+    ] {
+        let circuit = name.parse().unwrap();
+        let request = sample_with(circuit, 1, contents).unwrap();
+        assert_eq!(request.vanilla_proofs.len(), count);
+        assert!(stock_accepts(circuit, &request), "{name}");
+    }
+}
+
+#[test]
+fn contents_that_a_circuit_cannot_have_are_refused() {
+    for (name, contents, cause) in [
+        ("snap-2k", Contents::EmptySector, "only a PoRep"),
+        ("winning-2k", Contents::Sectors(1), "only a WindowPoSt"),
+        ("wpost-2k", Contents::Sectors(0), "1 to 2 sectors, not 0"),
+        ("wpost-32g", Contents::Sectors(2350), "1 to 2349 sectors, not 2350"),
+    ] {
+        let error = sample_with(name.parse().unwrap(), 1, contents).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_tree_of_classes_is_a_real_tree_with_distinct_siblings() {
+    let (leaves, classes) = (1 << 9, Classes::new(8, 3));
+    let values = random_data(2 * classes.per_region(), &mut ChaCha8Rng::seed_from_u64(1));
+    for (shape, arity) in [(Shape::data(leaves), 2), (Shape::replica(leaves), 8)] {
+        let hash = if arity == 2 { tree::sha256 } else { tree::poseidon };
+        let tree = SampleTree::of_classes(shape, classes, &values);
+        let mut row: Vec<Node> = (0..leaves).map(|leaf| tree.node(0, leaf)).collect();
+        while row.len() > 1 {
+            assert!(row.chunks(arity).all(|siblings| BTreeSet::from_iter(siblings).len() == arity));
+            row = row.chunks(arity).map(hash).collect();
+        }
+        assert_eq!(row, [tree.root()]);
+    }
 }
 
 #[test]

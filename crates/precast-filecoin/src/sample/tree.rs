@@ -77,32 +77,82 @@ impl Shape {
     }
 }
 
-/// Nodes of one height. Each stored node stands for a run of `2^run_bits` equal ones.
+/// Which nodes of one height are equal, so that a tree of any size has few distinct ones.
+///
+/// The row is cut into regions that share nothing. Within a region, a node's class is the XOR of its index's
+/// digits in base `2^class_bits`. Nodes of one class have children of the same classes, siblings never share a
+/// class, and two nodes drawn at random share one once in `2^class_bits` times.
+#[derive(Clone, Copy)]
+pub(super) struct Classes {
+    /// The bits of a node's index within its region.
+    region_bits: u32,
+    /// The bits of a class within its region; at most `region_bits`.
+    class_bits: u32,
+}
+
+impl Classes {
+    /// Every node is in a class of its own.
+    const DISTINCT: Self = Self { region_bits: 0, class_bits: 0 };
+
+    pub(super) fn new(region_bits: u32, class_bits: u32) -> Self {
+        Self { region_bits, class_bits: class_bits.min(region_bits) }
+    }
+
+    /// The classes in one region.
+    pub(super) fn per_region(self) -> usize {
+        1 << self.class_bits
+    }
+
+    /// The number of a node's class among those of all regions.
+    fn of(self, index: u64) -> u64 {
+        let within = index % (1 << self.region_bits);
+        let shifts = (0..self.region_bits).step_by(self.class_bits.max(1) as usize);
+        let class = shifts.fold(0, |class, shift| class ^ (within >> shift)) % (1 << self.class_bits);
+        index >> self.region_bits << self.class_bits | class
+    }
+
+    /// The index of the first node of a class.
+    fn first(self, class: u64) -> u64 {
+        class >> self.class_bits << self.region_bits | (class % (1 << self.class_bits))
+    }
+
+    fn above(self, arity_bits: u32) -> Self {
+        Self::new(self.region_bits.saturating_sub(arity_bits), self.class_bits)
+    }
+}
+
+/// Nodes of one height, by class.
 struct Row {
     nodes: BTreeMap<u64, Node>,
-    run_bits: u32,
+    classes: Classes,
 }
 
 impl Row {
     fn get(&self, index: u64) -> Node {
-        self.nodes[&(index >> self.run_bits)]
+        self.nodes[&self.classes.of(index)]
     }
 
-    /// The keys of the stored nodes of the row above, and the length of their runs.
-    fn parents(&self, arity_bits: u32) -> (Vec<u64>, u32) {
-        let merged_bits = arity_bits.saturating_sub(self.run_bits);
-        let mut keys: Vec<u64> = self.nodes.keys().map(|key| key >> merged_bits).collect();
-        keys.dedup();
-        (keys, self.run_bits.saturating_sub(arity_bits))
+    /// The classes of the row above that have a stored node beneath them.
+    fn parents(&self, arity_bits: u32) -> Vec<u64> {
+        let above = self.classes.above(arity_bits);
+        if above.region_bits > 0 {
+            let regions = self.nodes.len() / self.classes.per_region();
+            return (0..(regions * above.per_region()) as u64).collect();
+        }
+        let mut parents: Vec<u64> =
+            self.nodes.keys().map(|&class| self.classes.first(class) >> arity_bits).collect();
+        parents.dedup();
+        parents
     }
 
     fn above(&self, arity_bits: u32, hash: fn(&[Node]) -> Node) -> Self {
-        let (keys, run_bits) = self.parents(arity_bits);
-        let nodes = keys.par_iter().map(|&key| {
-            let children: Vec<Node> = children(key << run_bits, arity_bits).map(|i| self.get(i)).collect();
-            (key, hash(&children))
+        let classes = self.classes.above(arity_bits);
+        let nodes = self.parents(arity_bits).into_par_iter().map(|class| {
+            let children: Vec<Node> =
+                children(classes.first(class), arity_bits).map(|i| self.get(i)).collect();
+            (class, hash(&children))
         });
-        Self { nodes: nodes.collect(), run_bits }
+        Self { nodes: nodes.collect(), classes }
     }
 }
 
@@ -118,18 +168,23 @@ pub(super) struct Tree {
 }
 
 impl Tree {
-    /// The tree whose leaves are equal runs of `values`, a power of two of them. It opens anywhere, so
-    /// it serves where the challenges depend on the root.
-    pub(super) fn of_runs(shape: Shape, values: &[Node]) -> Self {
+    /// The tree whose leaves take one of `values` for each class. It opens anywhere, so it serves where the
+    /// challenges depend on the root.
+    pub(super) fn of_classes(shape: Shape, classes: Classes, values: &[Node]) -> Self {
         let nodes = (0..).zip(values.iter().copied()).collect();
-        Self::grow(shape, Row { nodes, run_bits: shape.index_bits - values.len().ilog2() }, |_, _| {})
+        Self::grow(shape, Row { nodes, classes }, |_, _| {})
+    }
+
+    /// The data tree of a sector that holds only zeros.
+    pub(super) fn of_zeros(leaves: u64) -> Self {
+        Self::of_classes(Shape::data(leaves), Classes::new(leaves.ilog2(), 0), &[Node::default()])
     }
 
     /// A tree that opens at `leaves` only. No opening shows what lies under a sibling, so siblings are
     /// drawn at random, which costs no hash and gives witnesses as varied as a real sector's.
     pub(super) fn through(shape: Shape, leaves: BTreeMap<u64, Node>, rng: &mut ChaCha8Rng) -> Self {
-        Self::grow(shape, Row { nodes: leaves, run_bits: 0 }, |row, arity_bits| {
-            let (parents, _) = row.parents(arity_bits);
+        Self::grow(shape, Row { nodes: leaves, classes: Classes::DISTINCT }, |row, arity_bits| {
+            let parents = row.parents(arity_bits);
             for index in parents.into_iter().flat_map(|parent| children(parent, arity_bits)) {
                 row.nodes.entry(index).or_insert_with(|| random_node(rng));
             }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use precast_filecoin::{CircuitId, sample};
+use precast_filecoin::{CircuitId, Contents, sample_with};
 use serde_json::json;
 
 use crate::files::OutputFile;
@@ -17,15 +17,23 @@ pub(crate) struct Args {
     /// The same seed gives the same request; another gives other sectors
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
+    /// For PoRep: a sector without data
+    #[arg(long, conflicts_with = "sectors")]
+    empty: bool,
+    /// For WindowPoSt: a partition of so many sectors, in place of a full one
+    #[arg(long, value_name = "N")]
+    sectors: Option<usize>,
     /// Where to write the request
     #[arg(long, short, value_name = "REQUEST")]
     out: PathBuf,
 }
 
-pub(crate) fn run(Args { circuit, seed, out }: &Args, options: &Options) -> Result<()> {
+pub(crate) fn run(Args { circuit, seed, empty, sectors, out }: &Args, options: &Options) -> Result<()> {
     let file = OutputFile::new(out)?;
     let spinner = output::spinner(format_args!("making a {circuit} request"));
-    let request = sample(*circuit, *seed)?;
+    let contents =
+        if *empty { Contents::EmptySector } else { sectors.map_or(Contents::Full, Contents::Sectors) };
+    let request = sample_with(*circuit, *seed, contents)?;
     file.write(request.to_json().as_bytes())?;
     drop(spinner);
 
