@@ -40,6 +40,12 @@ pub trait Backend: Send {
 
     /// Drops a batch unfinished.
     fn abort(&mut self, batch: BatchId);
+
+    /// Gives memory back if another program on the device needs it. Whoever drives the backend calls this at
+    /// least twice a second, between steps and while idle.
+    fn make_room(&mut self) -> Result<(), ProverError> {
+        Ok(())
+    }
 }
 
 /// A key that a backend has loaded.
@@ -166,7 +172,7 @@ pub struct Sums {
     pub l: G1Projective,
     /// All variables, inputs included, over A.
     pub a: G1Projective,
-    /// All variables over B in G1.
+    /// All variables over B in G1, unless the assignment was [without it](Assignment::without_b1).
     pub b1: G1Projective,
     /// All variables over B in G2.
     pub b2: G2Projective,

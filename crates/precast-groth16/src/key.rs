@@ -1,14 +1,14 @@
-//! What a backend is given: a circuit with its parameters, and the values to prove.
+//! What a backend is given: a circuit with its parameters.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use precast_pce::{Matrix, Pce, Rows, Shape};
+use precast_pce::{Matrix, Pce, Shape};
 use precast_srs::{Query, Srs};
 use precast_witness::{Value, Witness};
 
 use crate::lagrange::View;
-use crate::{MAX_BATCH, ProverError};
+use crate::{Assignment, MAX_BATCH, ProverError};
 
 /// A circuit and parameters whose sizes agree. Cheap to clone.
 #[derive(Clone)]
@@ -135,34 +135,5 @@ fn check_sizes(srs: &dyn Srs, sizes: &[(&str, usize, usize)]) -> Result<(), Prov
             srs.name()
         ))),
         None => Ok(()),
-    }
-}
-
-/// The values of one partition. Cheap to clone.
-#[derive(Clone)]
-pub struct Assignment {
-    witness: Arc<Witness>,
-    rows: Option<Arc<Rows>>,
-}
-
-impl Assignment {
-    /// A witness whose rows the backend computes from the key's PCE.
-    pub fn new(witness: Witness) -> Self {
-        Self { witness: Arc::new(witness), rows: None }
-    }
-
-    /// A witness with rows that were evaluated during synthesis.
-    pub fn with_rows(witness: Witness, rows: Rows) -> Self {
-        Self { witness: Arc::new(witness), rows: Some(Arc::new(rows)) }
-    }
-
-    /// The witness.
-    pub fn witness(&self) -> &Witness {
-        &self.witness
-    }
-
-    /// The ready rows, if it has them.
-    pub fn rows(&self) -> Option<&Rows> {
-        self.rows.as_deref()
     }
 }

@@ -1,5 +1,6 @@
 //! Groth16 proving: the backend trait, the CPU backend and development setup.
 
+mod assignment;
 mod backend;
 #[cfg(any(test, feature = "conformance"))]
 pub mod conformance;
@@ -12,12 +13,13 @@ mod setup;
 #[cfg(test)]
 mod tests;
 
+pub use assignment::Assignment;
 pub use backend::{
     Backend, BatchId, Device, FixedBase, KeyClass, KeyId, MAX_BATCH, Outcome, Stage, Step, Sums,
 };
 pub use cpu::{CpuBackend, CpuFixedBase};
 pub use error::ProverError;
-pub use key::{Assignment, ProvingKey};
+pub use key::ProvingKey;
 pub use lagrange::{Butterfly, CpuPointArithmetic, Derivation, PointArithmetic};
-pub use proof::{Blinding, Proof, assemble, run};
+pub use proof::{Blinding, Proof, assemble, assemble_without_b1, run};
 pub use setup::DevelopmentSrs;

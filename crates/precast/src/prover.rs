@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use precast_groth16::{Assignment, Backend, KeyClass, KeyId, MAX_BATCH, ProvingKey, assemble, run};
+use precast_groth16::{
+    Assignment, Backend, KeyClass, KeyId, MAX_BATCH, ProvingKey, assemble, assemble_without_b1, run,
+};
 use precast_pce::Pce;
 
 use crate::backends::Choice;
@@ -41,7 +43,7 @@ impl Prover {
     /// A verified proof for each witness, in order, with random blinding. Up to 16 at a time share their
     /// passes over the parameters. If one fails, so does the call.
     pub fn prove_batch(&mut self, witnesses: impl IntoIterator<Item = Witness>) -> Result<Vec<Proof>, Error> {
-        self.prove_blinded(witnesses.into_iter().map(|witness| (witness, Blinding::random())))
+        self.prove_all(witnesses.into_iter().map(|witness| (Assignment::new(witness).without_b1(), None)))
     }
 
     /// Like [`prove_batch`](Self::prove_batch), with given blinding: every backend then gives the same
@@ -50,7 +52,16 @@ impl Prover {
         &mut self,
         witnesses: impl IntoIterator<Item = (Witness, Blinding)>,
     ) -> Result<Vec<Proof>, Error> {
-        let mut pending = witnesses.into_iter().map(|(values, blinding)| (Assignment::new(values), blinding));
+        self.prove_all(
+            witnesses.into_iter().map(|(values, blinding)| (Assignment::new(values), Some(blinding))),
+        )
+    }
+
+    /// An assignment without a blinding gets a fresh one.
+    fn prove_all(
+        &mut self,
+        mut pending: impl Iterator<Item = (Assignment, Option<Blinding>)>,
+    ) -> Result<Vec<Proof>, Error> {
         let mut proofs = Vec::new();
         loop {
             let (batch, blindings): (Vec<_>, Vec<_>) = pending.by_ref().take(MAX_BATCH).unzip();
@@ -59,7 +70,13 @@ impl Prover {
             }
             let outcome = run(&mut *self.backend, self.key, batch.clone())?;
             for ((sums, blinding), assignment) in outcome.sums.iter().zip(&blindings).zip(&batch) {
-                let proof = assemble(self.parameters.srs.verifying_key(), sums, blinding);
+                let key = self.parameters.srs.verifying_key();
+                let proof = match blinding {
+                    Some(blinding) => assemble(key, sums, blinding),
+                    None => {
+                        assemble_without_b1(key, sums).ok_or(Error::InvalidProof { witness: proofs.len() })?
+                    }
+                };
                 self.check(proofs.len(), assignment.witness(), &proof)?;
                 proofs.push(proof);
             }
