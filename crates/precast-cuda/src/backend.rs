@@ -7,13 +7,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use precast_groth16::{Assignment, Backend, BatchId, Device, KeyClass, KeyId, ProverError, ProvingKey, Step};
-use precast_srs::Query;
 
 use crate::batch::{Batch, Context};
 use crate::gpu::{Gpu, KERNELS, Uploader};
 use crate::key::Key;
 use crate::residency::{Claim, Residency};
-use crate::tuning::Tuning;
+use crate::tuning::{Addition, Tuning};
 use crate::{Result, driver, kernels};
 
 /// Proves on one GPU. Several may share a card, each within its own limit.
@@ -34,8 +33,8 @@ impl CudaBackend {
     }
 
     fn with_kernels(ordinal: u32, memory_limit: Option<u64>, fatbin: &[u8]) -> Result<Self> {
-        let gpu = Gpu::open(driver::system()?, ordinal, fatbin, kernels::ALL)?;
-        let tuning = Tuning::for_device(&gpu, memory_limit)?;
+        let gpu = Gpu::open(driver::system()?, ordinal, fatbin, &kernels::all())?;
+        let tuning = Tuning::for_device(&gpu, memory_limit, Addition::Auto)?;
         Self::on(gpu, memory_limit, tuning)
     }
 
@@ -87,7 +86,7 @@ impl Backend for CudaBackend {
     fn warm(&mut self, id: KeyId) -> Result<bool> {
         self.prepare(id)?;
         let mut context = self.context(id)?;
-        let mut chunks = Query::ALL.into_iter().flat_map(|query| context.key.chunks(query));
+        let mut chunks = context.key.warm_chunks();
         if let Some(chunk) = chunks.find(|&chunk| context.residency.chunk(id, chunk).is_none())
             && context.make_resident(chunk, Claim::FreeMemory)?.is_some()
         {

@@ -14,7 +14,7 @@ use crate::kernels::{self, Fr, Kernel};
 use crate::msm::{AffineSum, DenseSum, DigitBuckets, Windows, XyzzSum};
 use crate::ntt::{Ntt, Transform};
 use crate::points::{self, Affine, Curve, Xyzz};
-use crate::tuning::Tuning;
+use crate::tuning::{Addition, Tuning};
 
 const REPEAT_FR: Kernel = Kernel { name: c"repeat_products_fr", per_block: false };
 const REPEAT_FP: Kernel = Kernel { name: c"repeat_products_fp", per_block: false };
@@ -71,9 +71,13 @@ impl Bench {
     }
 
     pub(crate) fn on(driver: Arc<dyn Driver>, ordinal: u32) -> Result<Self> {
-        let gpu =
-            Gpu::open(driver, ordinal, KERNELS, &[kernels::ALL, &[REPEAT_FR.name, REPEAT_FP.name]].concat())?;
-        let tuning = Tuning::for_device(&gpu, None)?;
+        let gpu = Gpu::open(
+            driver,
+            ordinal,
+            KERNELS,
+            &[&kernels::all()[..], &[REPEAT_FR.name, REPEAT_FP.name]].concat(),
+        )?;
+        let tuning = Tuning::for_device(&gpu, None, Addition::Auto)?;
         Ok(Self {
             uploader: Uploader::new(&gpu, tuning.ring_bytes, rayon::current_num_threads())?,
             gpu,

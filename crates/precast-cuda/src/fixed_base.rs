@@ -43,7 +43,7 @@ impl CudaFixedBase {
     /// Opens GPU `ordinal`, and takes about a GiB of its memory.
     pub fn open(ordinal: u32) -> Result<Self> {
         let driver = driver::system()?;
-        Self::on(|| Gpu::open(driver.clone(), ordinal, KERNELS, kernels::ALL), Tuning::default())
+        Self::on(|| Gpu::open(driver.clone(), ordinal, KERNELS, &kernels::all()), Tuning::default())
     }
 
     /// `open` gives a new pair of streams on the same device each time.

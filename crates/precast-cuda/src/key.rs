@@ -81,6 +81,11 @@ impl Key {
         (0..self.points(query).div_ceil(self.chunk_points(query))).map(move |index| Chunk { query, index })
     }
 
+    /// The chunks that are worth loading ahead of a batch. Only given blinding reads B1.
+    pub(crate) fn warm_chunks(&self) -> impl Iterator<Item = Chunk> + use<> {
+        [Query::H, Query::L, Query::A, Query::B2].map(|query| self.chunks(query)).into_iter().flatten()
+    }
+
     pub(crate) fn point_range(&self, Chunk { query, index }: Chunk) -> Range<usize> {
         let size = self.chunk_points(query);
         index * size..self.points(query).min((index + 1) * size)

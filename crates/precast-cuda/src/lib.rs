@@ -34,6 +34,7 @@ pub use driver::DeviceInfo;
 pub use fixed_base::CudaFixedBase;
 pub use point_arithmetic::CudaPointArithmetic;
 use precast_groth16::ProverError;
+pub use tuning::Addition;
 
 type Result<T, E = ProverError> = std::result::Result<T, E>;
 

@@ -57,7 +57,7 @@ impl CudaPointArithmetic {
     /// Opens GPU `ordinal`, and takes about a GiB of its memory.
     pub fn open(ordinal: u32) -> Result<Self> {
         let driver = driver::system()?;
-        Self::on(|| Gpu::open(driver.clone(), ordinal, KERNELS, kernels::ALL), CAPACITY, RING_BYTES)
+        Self::on(|| Gpu::open(driver.clone(), ordinal, KERNELS, &kernels::all()), CAPACITY, RING_BYTES)
     }
 
     /// `open` gives new streams on the same device each time.

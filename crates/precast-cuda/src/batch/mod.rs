@@ -117,7 +117,9 @@ impl Batch {
             (self.assignments.clone(), Bitmaps::new(&mut arena, key.shape(), self.assignments.len()));
         let witnesses = Witnesses { batch: batch.clone(), bitmaps, tables };
         let mut phases: Vec<Box<dyn Phase>> = vec![Box::new(UploadBitmaps { batch, bitmaps, next: 0 })];
-        for (query, out) in [Query::L, Query::A, Query::B1].into_iter().zip(&mut self.results.g1) {
+        let needs_b1 = self.assignments.iter().any(Assignment::needs_b1);
+        let queries = [Query::L, Query::A].into_iter().chain(needs_b1.then_some(Query::B1));
+        for (query, out) in queries.zip(&mut self.results.g1) {
             phases.push(Box::new(WitnessSum::new(arena, key, query, witnesses.clone(), out)));
         }
         phases.push(Box::new(WitnessSum::new(arena, key, Query::B2, witnesses, &mut self.results.b2)));

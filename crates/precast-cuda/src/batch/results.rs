@@ -14,7 +14,7 @@ pub(super) struct QueryResults<C: Curve> {
     /// Each sum over bits; empty for H.
     pub(super) bits: Span<Xyzz<C>>,
     pub(super) wide: Span<Xyzz<C>>,
-    /// Chosen when the sum is planned, from the memory that it then has.
+    /// Chosen when the sum is planned, from the memory that it then has. `None` for a sum that is left out.
     pub(super) windows: Option<Windows>,
     sums: usize,
 }
@@ -30,7 +30,7 @@ impl<C: Curve> QueryResults<C> {
     }
 
     fn read(&self, gpu: &Gpu) -> Result<Vec<C>> {
-        let windows = self.windows.expect("every sum has run");
+        let Some(windows) = self.windows else { return Ok(vec![C::identity(); self.sums]) };
         let mut sums = DigitBuckets::read(gpu, windows, self.sums, self.wide)?;
         sums.iter_mut().zip(gpu.download(self.bits)?).for_each(|(sum, bits)| *sum += C::from_device(bits));
         Ok(sums)

@@ -83,7 +83,9 @@ fn parameters_stream_only_while_they_do_not_fit() {
 
     emulator.with_record(0, |record| record.taken = 0);
     while backend.warm(id).unwrap() {}
+    let warmed = uploads_of_a_proof(&mut backend);
     let resident = uploads_of_a_proof(&mut backend);
+    assert_eq!(warmed - resident, 96 * key.srs().points(Query::B1) as u64, "warming leaves out B1 alone");
     assert_eq!(streamed - resident, parameter_bytes(&key) - 96 * SMALL.chunk_points as u64);
 }
 

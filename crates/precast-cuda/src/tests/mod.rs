@@ -77,7 +77,7 @@ impl Platform {
     }
 
     fn gpu(&self, ordinal: u32) -> Arc<Gpu> {
-        Gpu::open(self.driver.clone(), ordinal, KERNELS, &[kernels::ALL, &PROBES].concat()).unwrap()
+        Gpu::open(self.driver.clone(), ordinal, KERNELS, &[&kernels::all()[..], &PROBES].concat()).unwrap()
     }
 
     fn uploader(&self) -> Uploader {
