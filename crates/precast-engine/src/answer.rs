@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use precast_filecoin::{CircuitId, Kind};
+use precast_filecoin::{CircuitId, Kind, RequestError};
 use precast_groth16::Stage;
 
 use crate::EngineError;
@@ -17,6 +17,8 @@ pub struct Answer {
     pub circuit: CircuitId,
     /// The verified proof as Filecoin's nodes expect it, or why there is none.
     pub result: Result<Vec<u8>, EngineError>,
+    /// What is wrong with the request's contents, such as its bad sectors, if that is why there is no proof.
+    pub bad_request: Option<RequestError>,
     /// Where its time went.
     pub timings: Timings,
 }
@@ -100,7 +102,7 @@ pub trait Observer: Send + Sync {
     /// A job has ended. Called once a job, before any of its callers is told.
     fn answered(&self, _answer: &Answer) {}
 
-    /// A request was refused on submission.
+    /// A request was refused, on submission or [before it](crate::Engine::report_refusal).
     fn refused(&self, _kind: Option<Kind>, _error: &EngineError) {}
 
     /// A device, by its place among the engine's backends, had a fault.

@@ -43,6 +43,8 @@ pub struct Config {
     pub preload: Vec<CircuitId>,
     /// Whether to add to them every WinningPoSt circuit whose parameters are present.
     pub preload_winning: bool,
+    /// Why each card that has no backend could not be opened. Health lists them as problems.
+    pub unopened_devices: Vec<String>,
     /// Derives the blinding from this seed, so that equal requests give equal bytes. For tests only: the
     /// proofs are then not zero-knowledge.
     pub blinding_seed: Option<u64>,
@@ -68,6 +70,7 @@ impl Default for Config {
             keep_results: 4096,
             preload: Vec::new(),
             preload_winning: false,
+            unopened_devices: Vec::new(),
             blinding_seed: None,
             observer: None,
         }

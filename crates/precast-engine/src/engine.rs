@@ -4,13 +4,13 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use precast_filecoin::{CircuitId, ParamsDir, Request};
+use precast_filecoin::{CircuitId, Kind, ParamsDir, Request};
 use precast_groth16::{Backend, FixedBase};
 
 use crate::filecoin::Filecoin;
-use crate::runtime::{Core, lock};
+use crate::runtime::{Core, Intake, lock};
 use crate::source::Source;
-use crate::{Config, EngineError, Health, Job, Preloaded, Readiness, Span, Status};
+use crate::{Config, EngineError, Health, Job, Preloaded, Readiness, Refusal, Span, Status};
 
 /// A queue of Filecoin proofs with the threads that work on it. Share it by reference or in an `Arc`.
 ///
@@ -58,7 +58,18 @@ impl Engine {
     ///
     /// A request whose contents equal an unanswered job's shares that job, whatever its id and priority.
     pub fn submit(&self, request: Request) -> Result<Job, EngineError> {
+        self.submit_detailed(request).map_err(|refusal| refusal.error)
+    }
+
+    /// Like [`submit`](Self::submit), with a refusal from which a program can read the bad sectors.
+    pub fn submit_detailed(&self, request: Request) -> Result<Job, Refusal> {
         self.core.submit(request)
+    }
+
+    /// Logs and counts a request that was refused before it reached the engine, like the engine's own
+    /// refusals. It never waits for the scheduler.
+    pub fn report_refusal(&self, request_id: &str, kind: Option<Kind>, error: &EngineError) {
+        self.core.report_refusal(request_id, kind, error);
     }
 
     /// Finds an unanswered or recently finished job. Dropping this handle cancels nothing.
@@ -89,6 +100,12 @@ impl Engine {
         self.core.health()
     }
 
+    /// Whether the engine has been able to schedule work and deliver answers within the last ten seconds.
+    /// It takes no lock, so a watchdog may ask an engine that is stuck.
+    pub fn is_alive(&self) -> bool {
+        self.core.is_alive()
+    }
+
     /// Blocks until preloading has ended, and returns the health then.
     pub fn wait_ready(&self) -> Health {
         self.core.wait_until(Duration::MAX, |state| state.readiness() != Readiness::Starting);
@@ -107,7 +124,18 @@ impl Engine {
 
     /// Refuses new work from now on. Queued jobs go on.
     pub fn drain(&self) {
-        self.core.drain();
+        self.core.drain(Intake::Nothing);
+    }
+
+    /// Refuses new PoRep and SnapDeals jobs from now on, and reports [`Readiness::Draining`]. Both PoSts are
+    /// still admitted, until [`drain`](Self::drain).
+    pub fn drain_sealing(&self) {
+        self.core.drain(Intake::PostOnly);
+    }
+
+    /// Blocks until every PoRep and SnapDeals job has ended, or returns `false` after `timeout`.
+    pub fn wait_sealing_idle(&self, timeout: Duration) -> bool {
+        self.core.wait_until(timeout, |state| state.is_sealing_idle())
     }
 
     /// Blocks until every job's answer has been delivered, or returns `false` after `timeout`.

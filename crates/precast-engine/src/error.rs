@@ -1,5 +1,7 @@
 //! Why a request was refused, or a job gave no proof.
 
+use precast_filecoin::RequestError;
+
 /// A refusal, or a job's failure. The variant says whose fault it is; the message says what to do.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -30,15 +32,43 @@ pub enum EngineError {
     Internal(String),
 }
 
+/// An [`EngineError`], with what a program can read about it.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{error}")]
+#[non_exhaustive]
+pub struct Refusal {
+    /// Whose fault it is, and what to do.
+    pub error: EngineError,
+    /// What is wrong with the request's contents, such as its bad sectors, if they are at fault.
+    pub bad_request: Option<RequestError>,
+}
+
+impl From<EngineError> for Refusal {
+    fn from(error: EngineError) -> Self {
+        Self { error, bad_request: None }
+    }
+}
+
+impl From<RequestError> for Refusal {
+    fn from(cause: RequestError) -> Self {
+        Self { error: EngineError::BadInput(cause.to_string()), bad_request: Some(cause) }
+    }
+}
+
 /// Runs `work`, and turns a panic in it into an error that names `stage`.
-pub(crate) fn guarded<T>(
+pub(crate) fn guarded<T, E: From<EngineError>>(
     stage: &str,
-    work: impl FnOnce() -> Result<T, EngineError>,
-) -> Result<T, EngineError> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+    work: impl FnOnce() -> Result<T, E>,
+) -> Result<T, E> {
+    catch_panic(stage, work)?
+}
+
+/// The same for work that cannot fail otherwise.
+pub(crate) fn catch_panic<T>(stage: &str, work: impl FnOnce() -> T) -> Result<T, EngineError> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).map_err(|panic| {
         let reason = panic.downcast_ref::<String>().map(String::as_str);
         let reason = reason.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no reason given");
-        Err(EngineError::Internal(format!("{stage} panicked: {reason}")))
+        EngineError::Internal(format!("{stage} panicked: {reason}"))
     })
 }
 

@@ -15,7 +15,7 @@ use storage_proofs_core::parameter_cache::get_parameter_data;
 use crate::lagrange::LagrangeKeys;
 use crate::scheduler::Footprint;
 use crate::source::{Key, ProofBytes, Source, Task};
-use crate::{Config, EngineError, PceLoad};
+use crate::{Config, EngineError, PceLoad, Refusal};
 
 pub(crate) struct Filecoin {
     params: ParamsDir,
@@ -103,8 +103,8 @@ impl Filecoin {
 }
 
 impl Source for Filecoin {
-    fn parse(&self, request: &Request) -> Result<Arc<dyn Task>, EngineError> {
-        let statement = Statement::new(request).map_err(bad_input)?;
+    fn parse(&self, request: &Request) -> Result<Arc<dyn Task>, Refusal> {
+        let statement = Statement::new(request)?;
         statement.check_finish(&self.params).map_err(bad_parameters)?;
         Ok(Arc::new(Claim { statement, params: self.params.clone(), use_pce: self.use_pce }))
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use precast_filecoin::CircuitId;
 
-use crate::error::guarded;
+use crate::error::catch_panic;
 use crate::runtime::{Core, lock};
 use crate::scheduler::JobNo;
 use crate::{Answer, JobStatus};
@@ -49,10 +49,7 @@ impl Ticket {
         self.delivered.notify_all();
         for callback in waiting.callbacks {
             // One caller's panic must not cost the others their answers.
-            let _ = guarded("a callback", || {
-                callback(answer.clone());
-                Ok(())
-            });
+            let _ = catch_panic("a callback", || callback(answer.clone()));
         }
     }
 }
@@ -134,7 +131,7 @@ impl Job {
 impl Drop for Job {
     fn drop(&mut self) {
         if let Some(core) = self.core.upgrade().filter(|_| self.withdraws && !self.ticket.has_ended()) {
-            core.withdraw(self.ticket.no);
+            core.withdraw(&self.ticket);
         }
     }
 }

@@ -35,7 +35,7 @@ mod timeline;
 pub use answer::{Answer, Fault, Observer, PceLoad, Preloaded, Timings};
 pub use config::Config;
 pub use engine::Engine;
-pub use error::EngineError;
+pub use error::{EngineError, Refusal};
 pub use host_memory::host_memory;
 pub use job::Job;
 pub use status::{

@@ -7,14 +7,14 @@ use precast_filecoin::{CircuitId, PROOF_BYTES, Request};
 use precast_groth16::{Assignment, ProvingKey};
 
 use crate::scheduler::Footprint;
-use crate::{EngineError, PceLoad};
+use crate::{EngineError, PceLoad, Refusal};
 
 pub(crate) type ProofBytes = [u8; PROOF_BYTES];
 
 /// Where keys come from, and what requests mean.
 pub(crate) trait Source: Send + Sync {
     /// Parses and checks a request.
-    fn parse(&self, request: &Request) -> Result<Arc<dyn Task>, EngineError>;
+    fn parse(&self, request: &Request) -> Result<Arc<dyn Task>, Refusal>;
 
     /// Quickly refuses a circuit whose parameters are missing.
     fn check(&self, circuit: CircuitId) -> Result<(), EngineError>;

@@ -27,6 +27,10 @@ pub struct Status {
     pub circuits: Vec<CircuitStatus>,
     /// The queue and the counters of each kind, in the order of [`Kind::ALL`].
     pub kinds: Vec<KindStatus>,
+    /// The jobs that failed and the requests that were refused, other than as busy, of any kind or none.
+    pub failed: u64,
+    /// The requests that were refused as busy.
+    pub refused_as_busy: u64,
     /// The unanswered jobs, oldest first.
     pub jobs: Vec<JobStatus>,
 }
@@ -49,10 +53,25 @@ pub enum Readiness {
     Starting,
     /// It takes work.
     Ready,
-    /// It takes no new work: it is draining or has shut down.
+    /// It takes work, but can prove nothing at present, for this reason. This ends when its cause does.
+    Unable(String),
+    /// It is draining or has shut down: it takes no new work, or [only PoSts](crate::Engine::drain_sealing).
     Draining,
     /// It can prove nothing more, for this reason, and has answered every job. Restart the process.
     Failed(String),
+}
+
+impl Readiness {
+    /// The state's name in status reports.
+    pub const fn name(&self) -> &'static str {
+        match self {
+            Self::Starting => "starting",
+            Self::Ready => "serving",
+            Self::Unable(_) => "unable",
+            Self::Draining => "draining",
+            Self::Failed(_) => "failed",
+        }
+    }
 }
 
 /// One backend.
@@ -121,7 +140,7 @@ pub struct KindStatus {
     pub in_progress: usize,
     /// Those that gave a proof.
     pub completed: u64,
-    /// Those that failed.
+    /// Those that failed, and the requests that were refused other than as busy.
     pub failed: u64,
     /// Those that were cancelled.
     pub cancelled: u64,

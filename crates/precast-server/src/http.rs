@@ -36,7 +36,7 @@ pub(crate) fn router(daemon: Arc<Daemon>) -> Router {
         .with_state(daemon)
 }
 
-/// Curio's web page reads this from another origin.
+/// Any origin may read it, as with cuzk.
 async fn status(State(daemon): Shared) -> impl IntoResponse {
     ([(header::ACCESS_CONTROL_ALLOW_ORIGIN, "*")], Json(daemon.blocking(status::json).await))
 }

@@ -98,7 +98,7 @@ fn register_totals(registry: &mut Registry, status: &Status) {
     let serving = status.health.readiness == Readiness::Ready;
     for (name, help, value) in [
         ("cuzk_proofs_completed_total", "Jobs that gave a proof", total(status, |jobs| jobs.completed)),
-        ("cuzk_proofs_failed_total", "Jobs that failed", total(status, |jobs| jobs.failed)),
+        ("cuzk_proofs_failed_total", "Jobs that failed or were refused", status.failed),
         ("cuzk_uptime_seconds", "Time since the start", status.uptime.as_secs()),
         ("cuzk_queue_depth", "Jobs not yet begun", total(status, |jobs| jobs.pending as u64)),
         ("cuzk_running_jobs", "Jobs under way", total(status, |jobs| jobs.in_progress as u64)),
@@ -128,7 +128,7 @@ fn register_kinds(registry: &mut Registry, kinds: &[KindStatus]) {
         );
     };
     register("cuzk_proofs_completed", "Jobs that gave a proof", |jobs| jobs.completed);
-    register("cuzk_proofs_failed", "Jobs that failed", |jobs| jobs.failed);
+    register("cuzk_proofs_failed", "Jobs that failed or were refused", |jobs| jobs.failed);
     register("precast_proofs_cancelled", "Jobs that were cancelled", |jobs| jobs.cancelled);
     register("precast_jobs", "Unanswered jobs", |jobs| (jobs.pending + jobs.in_progress) as u64);
 }

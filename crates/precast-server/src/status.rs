@@ -28,7 +28,7 @@ pub(crate) fn message(daemon: &Daemon) -> pb::GetStatusResponse {
         loaded_srs: status.circuits.iter().map(circuit).collect(),
         queues: status.kinds.iter().map(queue).collect(),
         total_proofs_completed: total(&status, |jobs| jobs.completed),
-        total_proofs_failed: total(&status, |jobs| jobs.failed),
+        total_proofs_failed: status.failed,
         uptime_seconds: status.uptime.as_secs(),
         pinned_memory_bytes: status.memory_used,
         pinned_memory_limit_bytes: status.memory_budget,
@@ -88,7 +88,8 @@ pub(crate) fn json(daemon: &Daemon) -> Value {
         "allocations": { "srs": allocations(|loaded| loaded.srs_bytes), "pce": allocations(|loaded| loaded.pce_bytes) },
         "counters": {
             "total_completed": total(&status, |jobs| jobs.completed),
-            "total_failed": total(&status, |jobs| jobs.failed),
+            "total_failed": status.failed,
+            "total_refused_as_busy": status.refused_as_busy,
             "completed_by_kind": by_kind(|jobs| jobs.completed),
             "failed_by_kind": by_kind(|jobs| jobs.failed),
             "queue_depth": total(&status, |jobs| jobs.pending as u64),

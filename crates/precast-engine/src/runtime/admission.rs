@@ -1,18 +1,18 @@
 //! How requests become jobs, and how callers leave them.
 
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
 use precast_filecoin::{CircuitId, Priority, Request};
 
 use super::live::{Activity, Live};
 use super::registry::Fingerprint;
-use super::{Core, State, lock};
+use super::{Core, Intake, State, lock};
 use crate::error::guarded;
 use crate::job::Ticket;
-use crate::scheduler::{Event, JobNo, Lane, Spec};
+use crate::scheduler::{Event, Lane, Spec};
 use crate::source::Task;
-use crate::{EngineError, Job, PartitionState};
+use crate::{EngineError, Job, PartitionState, Refusal};
 
 const MAX_ID_BYTES: usize = 1024;
 
@@ -27,22 +27,32 @@ struct Arrival {
 }
 
 impl Core {
-    pub(crate) fn submit(self: &Arc<Self>, request: Request) -> Result<Job, EngineError> {
+    pub(crate) fn submit(self: &Arc<Self>, mut request: Request) -> Result<Job, Refusal> {
+        let id = std::mem::take(&mut request.request_id);
         let kind = request.proof_kind;
-        self.admit(request).inspect_err(|error| {
-            lock(&self.state).note_defect(error);
-            self.observe(|observer| observer.refused(kind, error));
+        self.admit(&id, request).inspect_err(|Refusal { error, .. }| {
+            if let EngineError::Internal(_) = error {
+                lock(&self.state).note_defect(error);
+            }
+            self.report_refusal(&id, kind, error);
         })
     }
 
-    fn admit(self: &Arc<Self>, mut request: Request) -> Result<Job, EngineError> {
-        let arrival = self.identify(&mut request)?;
+    /// Locks the state for a caller. Only one caller of each lane waits at that lock, so a flood in one lane
+    /// delays neither the other lanes nor the engine's own threads.
+    fn lock_in_turn(&self, lane: Lane) -> MutexGuard<'_, State> {
+        let _turn = lock(&self.turnstiles[lane as usize]);
+        lock(&self.state)
+    }
+
+    fn admit(self: &Arc<Self>, id: &str, mut request: Request) -> Result<Job, Refusal> {
+        let arrival = self.identify(id, &mut request)?;
         {
-            let mut state = lock(&self.state);
+            let mut state = self.lock_in_turn(arrival.lane);
             if let Some(job) = self.share(&mut state, &arrival) {
                 return Ok(job);
             }
-            state.check_open()?;
+            state.check_open(arrival.lane)?;
             state.scheduler.budget().reserve(arrival.lane, arrival.bytes)?;
         }
         let parsed = self
@@ -50,20 +60,19 @@ impl Core {
             .for_checks(arrival.lane)
             .install(|| self.timed("parse", &arrival.id, || guarded("parsing", || self.parse(request))).0);
 
-        let mut state = lock(&self.state);
+        let mut state = self.lock_in_turn(arrival.lane);
         // An equal request may have come in meanwhile.
         let twin = self.share(&mut state, &arrival);
         let shared = twin.is_some();
-        let job = twin.map_or_else(|| self.enqueue_request(&mut state, &arrival, parsed?), Ok);
+        let job = twin.map_or_else(|| Ok(self.enqueue_request(&mut state, &arrival, parsed?)?), Ok);
         if shared || job.is_err() {
             state.scheduler.budget().release(arrival.lane, arrival.bytes);
         }
         job
     }
 
-    fn identify(&self, request: &mut Request) -> Result<Arrival, EngineError> {
+    fn identify(&self, id: &str, request: &mut Request) -> Result<Arrival, EngineError> {
         let submitted = self.now();
-        let id = std::mem::take(&mut request.request_id);
         if id.len() > MAX_ID_BYTES {
             let length = id.len();
             return Err(EngineError::BadInput(format!("request_id has {length} bytes; the limit is 1 KiB")));
@@ -76,10 +85,10 @@ impl Core {
             Lane::Sealing => Priority::Normal,
         });
         let (bytes, fingerprint) = (request.payload_bytes() as u64, Fingerprint::of(request));
-        Ok(Arrival { id, level: priority as u32, lane, bytes, submitted, fingerprint })
+        Ok(Arrival { id: id.to_owned(), level: priority as u32, lane, bytes, submitted, fingerprint })
     }
 
-    fn parse(&self, request: Request) -> Result<Arc<dyn Task>, EngineError> {
+    fn parse(&self, request: Request) -> Result<Arc<dyn Task>, Refusal> {
         let task = self.source.parse(&request)?;
         if !lock(&self.state).keys.contains_key(&task.circuit()) {
             self.source.check(task.circuit())?;
@@ -140,7 +149,7 @@ impl Core {
     }
 
     fn enqueue(self: &Arc<Self>, state: &mut State, live: Live, spec: Spec) -> Result<Job, EngineError> {
-        state.check_open()?;
+        state.check_open(Lane::of(spec.circuit.kind()))?;
         let ticket = live.ticket.clone();
         let actions = state.scheduler.submit(self.now(), ticket.no, spec)?;
         state.next_job += 1;
@@ -169,8 +178,9 @@ impl Core {
         Some(running)
     }
 
-    pub(crate) fn withdraw(self: &Arc<Self>, no: JobNo) {
-        let mut state = lock(&self.state);
+    pub(crate) fn withdraw(self: &Arc<Self>, ticket: &Ticket) {
+        let no = ticket.no;
+        let mut state = self.lock_in_turn(Lane::of(ticket.circuit.kind()));
         let Some(live) = state.jobs.get_mut(&no) else { return };
         live.callers -= 1;
         if live.callers == 0 {
@@ -180,13 +190,15 @@ impl Core {
 }
 
 impl State {
-    fn check_open(&self) -> Result<(), EngineError> {
-        match self.scheduler.halted() {
-            Some(reason) => Err(reason.clone()),
-            None if self.draining => {
-                Err(EngineError::Unavailable("the prover is draining and takes no new work".into()))
-            }
-            None => Ok(()),
+    fn check_open(&self, lane: Lane) -> Result<(), EngineError> {
+        if let Some(reason) = self.scheduler.halted() {
+            return Err(reason.clone());
         }
+        let refused = match self.intake {
+            Intake::Nothing => "work",
+            Intake::PostOnly if lane == Lane::Sealing => "sealing work",
+            _ => return Ok(()),
+        };
+        Err(EngineError::Unavailable(format!("the prover is draining and takes no new {refused}")))
     }
 }

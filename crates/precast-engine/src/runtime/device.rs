@@ -14,7 +14,7 @@ use precast_groth16::{
 use super::keys::Loaded;
 use super::live::Activity;
 use super::{Core, State, lock};
-use crate::error::guarded;
+use crate::error::catch_panic;
 use crate::scheduler::{BatchError, BatchNo, Contender, Event, Lane, PartId, next_turn};
 use crate::self_test::SelfTest;
 use crate::{DeviceWork, EngineError};
@@ -113,13 +113,12 @@ pub(super) fn serve(
     test: &SelfTest,
     inbox: &Receiver<Command>,
 ) {
-    let served = guarded(&format!("the backend of device {index}"), || {
+    let served = catch_panic(&format!("the backend of device {index}"), || {
         if let Err(reason) = test.run(&mut *backend) {
             core.send(Event::Broken { device: index, reason });
         }
         let (keys, batches, chores) = Default::default();
         Worker { core, index, backend: &mut *backend, keys, batches, chores, open_span: None }.run(inbox);
-        Ok(())
     });
     if let Err(panic) = served {
         halt(core, &panic.to_string());

@@ -30,8 +30,10 @@ pub(super) struct Pools {
     winning: ThreadPool,
     /// The other kinds' long work: witnesses and diagnosis.
     witnesses: ThreadPool,
-    /// Their short work: parsing, verification and joining proofs.
-    pub(super) checks: ThreadPool,
+    /// WindowPoSt's short work: parsing, verification and joining proofs.
+    window_checks: ThreadPool,
+    /// The same for sealing, whose requests may arrive by the thousand.
+    sealing_checks: ThreadPool,
 }
 
 pub(super) fn pool(name: &'static str, threads: usize) -> Result<ThreadPool, EngineError> {
@@ -59,7 +61,8 @@ impl Pools {
             winning: pool("winning", threads.min(16))?,
             witnesses: pool("witness", threads)?,
             // Parsing takes memory beyond the request's own, so few run at once.
-            checks: pool("check", threads.min(8))?,
+            window_checks: pool("window-check", threads.min(8))?,
+            sealing_checks: pool("check", threads.min(8))?,
         })
     }
 
@@ -68,7 +71,11 @@ impl Pools {
     }
 
     pub(super) fn for_checks(&self, lane: Lane) -> &ThreadPool {
-        if lane == Lane::Winning { &self.winning } else { &self.checks }
+        match lane {
+            Lane::Winning => &self.winning,
+            Lane::Window => &self.window_checks,
+            Lane::Sealing => &self.sealing_checks,
+        }
     }
 }
 

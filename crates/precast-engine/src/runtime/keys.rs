@@ -105,7 +105,8 @@ impl Core {
 
     /// Proves a sample on each device, so that the first real request finds nothing cold.
     fn rehearse(self: &Arc<Self>, circuit: CircuitId) -> Result<(), EngineError> {
-        let task = guarded("making a sample", || self.source.parse(&self.source.sample(circuit)?))?;
+        let task = guarded("making a sample", || self.source.parse(&self.source.sample(circuit)?));
+        let task = task.map_err(|refusal| refusal.error)?;
         let jobs =
             (0..self.devices.len()).map(|device| self.submit_own(circuit, Some((task.clone(), device))));
         let jobs: Vec<_> = jobs.collect();

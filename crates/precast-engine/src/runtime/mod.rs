@@ -9,7 +9,9 @@ mod device;
 mod host;
 mod keys;
 mod live;
+mod monitor;
 mod notifier;
+mod refusals;
 mod registry;
 mod report;
 
@@ -26,9 +28,11 @@ use self::device::{Command, Link};
 use self::host::Pools;
 use self::keys::Loaded;
 use self::live::Live;
+use self::monitor::Heartbeat;
 use self::notifier::Note;
+use self::refusals::Refusals;
 use self::registry::Registry;
-use crate::scheduler::{Action, Event, JobNo, Scheduler};
+use crate::scheduler::{Action, Event, JobNo, Lane, Scheduler};
 use crate::self_test::SelfTest;
 use crate::source::Source;
 use crate::timeline::Timeline;
@@ -47,6 +51,10 @@ pub(crate) struct Core {
     devices: Vec<Link>,
     notes: Sender<Note>,
     timeline: Mutex<Timeline>,
+    refusals: Mutex<Refusals>,
+    heartbeat: Heartbeat,
+    /// One for each lane; see [`Core::lock_in_turn`].
+    turnstiles: [Mutex<()>; Lane::ALL.len()],
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -65,8 +73,16 @@ pub(crate) struct State {
     /// When the notifier expects to tick the scheduler.
     alarm: Option<Duration>,
     preloading: bool,
-    draining: bool,
+    intake: Intake,
     stopped: bool,
+}
+
+/// The new work that is admitted. It only ever narrows.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Intake {
+    Nothing,
+    PostOnly,
+    Everything,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -119,7 +135,7 @@ impl Core {
             undelivered: 0,
             alarm: None,
             preloading: config.preload_winning || !config.preload.is_empty(),
-            draining: false,
+            intake: Intake::Everything,
             stopped: false,
         };
         let core = Self {
@@ -131,6 +147,9 @@ impl Core {
             devices,
             notes,
             timeline: Mutex::default(),
+            refusals: Mutex::default(),
+            heartbeat: Heartbeat::default(),
+            turnstiles: Default::default(),
             state: Mutex::new(state),
             changed: Condvar::new(),
         };
@@ -146,7 +165,9 @@ impl Core {
     ) -> Result<(), EngineError> {
         let core = self.clone();
         threads.push(spawn("notifier", move || core.notify(&inboxes.notes))?);
-        let test = Arc::new(self.pools.checks.install(SelfTest::new)?);
+        let core = Arc::downgrade(self);
+        spawn("monitor", move || monitor::run(&core))?;
+        let test = Arc::new(self.pools.for_checks(Lane::Sealing).install(SelfTest::new)?);
         for (index, (backend, inbox)) in backends.into_iter().zip(inboxes.devices).enumerate() {
             let (core, test, pool) = (self.clone(), test.clone(), host::device_pool(index)?);
             let work = move || pool.install(move || device::serve(&core, index, backend, &test, &inbox));
@@ -237,6 +258,7 @@ impl Core {
             job_id: ticket.id.clone(),
             circuit: ticket.circuit,
             result: result.map(|()| std::mem::take(&mut live.output)),
+            bad_request: None,
             timings: live.timings(self.now()),
         };
         state.undelivered += 1;
@@ -246,7 +268,7 @@ impl Core {
 
     /// Frees something large away from the lock and the device threads.
     fn discard(&self, garbage: impl Send + 'static) {
-        self.pools.checks.spawn(move || drop(garbage));
+        self.pools.for_checks(Lane::Sealing).spawn(move || drop(garbage));
     }
 
     fn note(&self, note: Note) {
@@ -267,8 +289,9 @@ impl Core {
         done(&waited.unwrap_or_else(PoisonError::into_inner).0)
     }
 
-    pub(crate) fn drain(&self) {
-        lock(&self.state).draining = true;
+    pub(crate) fn drain(&self, intake: Intake) {
+        let mut state = lock(&self.state);
+        state.intake = state.intake.min(intake);
         self.changed.notify_all();
     }
 
@@ -285,7 +308,7 @@ impl State {
     pub(crate) fn readiness(&self) -> Readiness {
         match self.scheduler.halted() {
             Some(reason) if !self.stopped => Readiness::Failed(reason.to_string()),
-            _ if self.draining || self.stopped => Readiness::Draining,
+            _ if self.intake != Intake::Everything || self.stopped => Readiness::Draining,
             _ if self.preloading => Readiness::Starting,
             _ => Readiness::Ready,
         }
@@ -293,6 +316,11 @@ impl State {
 
     pub(crate) fn is_idle(&self) -> bool {
         self.undelivered == 0 && self.jobs.values().all(|job| job.fingerprint.is_none())
+    }
+
+    pub(crate) fn is_sealing_idle(&self) -> bool {
+        let mut public = self.jobs.values().filter(|job| job.fingerprint.is_some());
+        public.all(|job| Lane::of(job.ticket.circuit.kind()) != Lane::Sealing)
     }
 
     /// Shows an error in health if it is the prover's own defect.

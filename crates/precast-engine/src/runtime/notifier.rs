@@ -5,7 +5,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use super::{Core, lock};
-use crate::error::guarded;
+use crate::error::catch_panic;
 use crate::job::Ticket;
 use crate::scheduler::Event;
 use crate::{Answer, EngineError, Fault, Observer};
@@ -24,6 +24,7 @@ pub(super) enum Note {
     },
     /// The alarm has moved.
     Alarm,
+    Heartbeat,
     Stop,
 }
 
@@ -46,6 +47,7 @@ impl Core {
                     self.observe(|observer| observer.fault(device, fault));
                 }
                 Ok(Note::Alarm) => {}
+                Ok(Note::Heartbeat) => self.heartbeat.beat(self.now()),
                 Err(RecvTimeoutError::Timeout) => self.send(Event::Tick),
                 Ok(Note::Stop) | Err(RecvTimeoutError::Disconnected) => return,
             }
@@ -54,17 +56,13 @@ impl Core {
 
     pub(super) fn observe(&self, tell: impl FnOnce(&dyn Observer)) {
         let Some(observer) = &self.config.observer else { return };
-        let told = guarded("the observer", || {
-            tell(&**observer);
-            Ok(())
-        });
-        if let Err(error) = told {
+        if let Err(error) = catch_panic("the observer", || tell(&**observer)) {
             lock(&self.state).note_defect(&error);
         }
     }
 }
 
-fn log(Answer { job_id: job, circuit, result, timings }: &Answer) {
+fn log(Answer { job_id: job, circuit, result, timings, .. }: &Answer) {
     let ms = timings.total.as_millis() as u64;
     match result {
         Ok(_) => tracing::info!(?job, %circuit, ms, "proved"),

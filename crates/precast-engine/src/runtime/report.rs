@@ -5,6 +5,7 @@ use std::time::Duration;
 use precast_filecoin::{CircuitId, Kind};
 
 use super::live::Live;
+use super::refusals::Refusals;
 use super::{Core, State, lock};
 use crate::PartitionState::{Checking, Done, Making, Pending, Ready, Running};
 use crate::scheduler::{JobNo, PartId};
@@ -25,7 +26,11 @@ impl Core {
             .map(|(device, circuit, reason)| format!("device {device} could not prove {circuit}: {reason}"));
         Health {
             readiness: state.readiness(),
-            problems: devices.chain(starved).chain(state.problems.iter().cloned()).collect(),
+            problems: (self.config.unopened_devices.iter().cloned())
+                .chain(devices)
+                .chain(starved)
+                .chain(state.problems.iter().cloned())
+                .collect(),
         }
     }
 
@@ -51,6 +56,8 @@ impl Core {
         let (now, passed) = (self.now(), self.passed());
         let public = state.jobs.values().filter(|live| live.fingerprint.is_some());
         let jobs: Vec<_> = public.map(|live| job_status(&state, live, &passed, now)).collect();
+        let refusals = lock(&self.refusals).clone();
+        let failed_jobs: u64 = state.counters.values().map(|counters| counters.failed).sum();
         Status {
             uptime: now,
             health: self.health_of(&state),
@@ -59,7 +66,9 @@ impl Core {
             threads: self.config.thread_count(),
             devices: (0..self.devices.len()).map(|index| self.device_status(&state, index)).collect(),
             circuits: state.keys.keys().map(|&circuit| self.circuit_status(&state, circuit)).collect(),
-            kinds: Kind::ALL.into_iter().map(|kind| kind_status(&state, &jobs, kind)).collect(),
+            kinds: Kind::ALL.into_iter().map(|kind| kind_status(&state, &refusals, &jobs, kind)).collect(),
+            failed: failed_jobs + refusals.values().map(|tally| tally.failed).sum::<u64>(),
+            refused_as_busy: refusals.values().map(|tally| tally.busy).sum(),
             jobs,
         }
     }
@@ -90,7 +99,7 @@ impl Core {
     }
 }
 
-fn kind_status(state: &State, jobs: &[JobStatus], kind: Kind) -> KindStatus {
+fn kind_status(state: &State, refusals: &Refusals, jobs: &[JobStatus], kind: Kind) -> KindStatus {
     let jobs = jobs.iter().filter(|job| job.circuit.kind() == kind);
     let pending = jobs.clone().filter(|job| job.partitions.iter().all(|part| part.state == Pending)).count();
     let counters = state.counters.get(&kind).copied().unwrap_or_default();
@@ -99,7 +108,7 @@ fn kind_status(state: &State, jobs: &[JobStatus], kind: Kind) -> KindStatus {
         pending,
         in_progress: jobs.count() - pending,
         completed: counters.completed,
-        failed: counters.failed,
+        failed: counters.failed + refusals.get(&Some(kind)).map_or(0, |tally| tally.failed),
         cancelled: counters.cancelled,
     }
 }

@@ -1,5 +1,6 @@
 //! The threaded engine, on scripted devices that make real proofs of a small circuit.
 
+mod admission;
 mod device;
 mod faults;
 mod filecoin;

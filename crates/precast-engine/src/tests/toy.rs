@@ -10,10 +10,10 @@ use precast_srs::{MemorySrs, Query};
 use precast_witness::WitnessBuilder;
 
 use super::Gate;
-use crate::EngineError;
 use crate::scheduler::Footprint;
 use crate::self_test::{Powers, powers_key};
 use crate::source::{Key, ProofBytes, Source, Task};
+use crate::{EngineError, Refusal};
 
 static KEY: LazyLock<(ProvingKey, Verifier)> = LazyLock::new(|| {
     let key = powers_key(7).unwrap();
@@ -59,18 +59,20 @@ pub(super) struct Toy {
     pub(super) damaged: Mutex<bool>,
     pub(super) has_digest: Mutex<bool>,
     pub(super) load_panics: Mutex<bool>,
-    /// The loading of this kind, and requests with the trick `slow` or `slow verify`, wait at the gate.
+    /// The loading of this kind, and requests with the trick `slow` or `slow STAGE`, wait at the gate.
     pub(super) slow_load: Mutex<Option<Kind>>,
     pub(super) gate: Gate,
 }
 
 impl Source for Arc<Toy> {
-    fn parse(&self, request: &Request) -> Result<Arc<dyn Task>, EngineError> {
+    fn parse(&self, request: &Request) -> Result<Arc<dyn Task>, Refusal> {
         match &request.vanilla_proof[..] {
-            b"malformed" => Err(EngineError::BadInput("malformed".into())),
+            b"malformed" => return Err(EngineError::BadInput("malformed".into()).into()),
             b"panic in parse" => panic!("scripted"),
-            _ => Ok(Arc::new(ToyTask(request.clone(), self.gate.clone()))),
+            b"slow parse" => self.gate.pass(),
+            _ => {}
         }
+        Ok(Arc::new(ToyTask(request.clone(), self.gate.clone())))
     }
 
     fn check(&self, circuit: CircuitId) -> Result<(), EngineError> {

@@ -57,7 +57,7 @@ async fn metrics_have_cuzks_names_by_both_ways() {
     for text in [reply.into_inner().prometheus_text, rig.get("/metrics").1] {
         for line in [
             "cuzk_proofs_completed_total 1\n",
-            "cuzk_proofs_failed_total 0\n",
+            "cuzk_proofs_failed_total 1\n",
             "cuzk_uptime_seconds ",
             "cuzk_queue_depth 0\n",
             "cuzk_running_jobs 1\n",
@@ -116,7 +116,7 @@ async fn the_live_page_shows_the_daemon_in_a_real_browser() {
     let (page, _script) = dom.split_once("<script>").expect("the browser prints the page");
     for shown in [
         ">serving</span>",
-        "1 in the queue, 1 proved, 0 failed",
+        "1 in the queue, 1 proved, 1 failed",
         "The parameters of wpost-2k are not official",
         "title=\"partition 0: being proved\"",
         ">device-0</span>",

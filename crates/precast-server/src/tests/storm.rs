@@ -169,7 +169,8 @@ async fn storm(first: u64, mutants: u64, heavies: u64) {
     let mut caller = Caller::on(channel);
     assert_proved(&window(2), &caller.clone().prove(window(2)).await.unwrap());
     let status = caller.status().await;
-    assert_eq!((&*status.state, status.problems, status.total_proofs_failed), ("serving", vec![], 0));
+    assert_eq!((&*status.state, status.problems), ("serving", vec![]));
+    assert!(status.total_proofs_failed > 0, "refusals count as failed");
     assert_eq!(status.pinned_memory_limit_bytes, BUDGET);
     assert!(daemon.peak() <= BUDGET, "{} bytes", daemon.peak());
     drop(caller);
