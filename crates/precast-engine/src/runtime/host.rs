@@ -157,7 +157,8 @@ impl Errand {
             // A backend would refuse the whole batch for one witness of the wrong size.
             let fits = self.loaded.key.proving.check(std::slice::from_ref(&assignment));
             fits.map_err(|error| EngineError::BadInput(format!("partition {}: {error}", self.part.index)))?;
-            Ok(Some(assignment))
+            let is_seeded = self.core.config.blinding_seed.is_some();
+            Ok(Some(if is_seeded { assignment } else { assignment.without_b1() }))
         });
         let bytes =
             made.as_ref().map(|made| made.as_ref().map_or(0, size_of_assignment)).map_err(Clone::clone);
@@ -172,10 +173,8 @@ impl Errand {
 
     fn check(self, assignment: Assignment, sums: &Sums, audit: bool) {
         let (proof, span) = self.stage("verify", || {
-            let key = &self.loaded.key;
-            let verifying_key = key.proving.srs().verifying_key();
-            let proof = precast_groth16::assemble(verifying_key, sums, &self.blinding()).to_bytes();
-            Ok((key.verify)(&self.task.public_inputs(self.part.index), &proof).then_some(proof))
+            let inputs = self.task.public_inputs(self.part.index);
+            Ok(self.assemble(sums).filter(|proof| (self.loaded.key.verify)(&inputs, proof)))
         });
         if let Some(proof) = proof.transpose() {
             // The scheduler takes the witness's memory as free once it hears of this.
@@ -203,11 +202,16 @@ impl Errand {
         self.core.apply(&mut state, Event::Checked(self.part, verdict));
     }
 
-    fn blinding(&self) -> Blinding {
-        let Some(seed) = self.core.config.blinding_seed else { return Blinding::random() };
+    /// Freshly drawn blinding needs no sum over B1. A seed's gives the bytes that bellperson would.
+    fn assemble(&self, sums: &Sums) -> Option<ProofBytes> {
+        let key = self.loaded.key.proving.srs().verifying_key();
+        let Some(seed) = self.core.config.blinding_seed else {
+            return precast_groth16::assemble_without_b1(key, sums).map(|proof| proof.to_bytes());
+        };
         let mut rng = ChaCha20Rng::seed_from_u64(seed);
         rng.set_stream(self.part.index as u64);
-        Blinding { r: Scalar::random(&mut rng), s: Scalar::random(&mut rng) }
+        let blinding = Blinding { r: Scalar::random(&mut rng), s: Scalar::random(&mut rng) };
+        Some(precast_groth16::assemble(key, sums, &blinding).to_bytes())
     }
 
     /// Finds whom to blame for an invalid proof: the input or the parameters (an error), or else the device.

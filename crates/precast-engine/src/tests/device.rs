@@ -29,6 +29,8 @@ pub(super) struct Script {
     /// How many more batches to corrupt.
     flips: Arc<Mutex<usize>>,
     calls: Arc<Mutex<Vec<Call>>>,
+    /// Whether the last batch asked for the sum over B1.
+    pub(super) summed_b1: Arc<Mutex<bool>>,
 }
 
 impl Script {
@@ -150,6 +152,7 @@ impl Backend for Scripted {
 
     fn start(&mut self, key: KeyId, batch: Vec<Assignment>) -> Result<BatchId, ProverError> {
         self.script.call(Call::Start(batch.len()))?;
+        *self.script.summed_b1.lock().unwrap() = batch.iter().any(Assignment::needs_b1);
         self.next_batch += 1;
         self.batches.insert(BatchId(self.next_batch), (key, batch, 0));
         Ok(BatchId(self.next_batch))

@@ -143,11 +143,12 @@ fn a_drain_loses_nothing_and_a_shutdown_answers_everything() {
 }
 
 #[test]
-fn only_a_seed_makes_proofs_repeat() {
+fn only_a_seed_makes_proofs_repeat_and_needs_the_sum_over_b1() {
     for (blinding_seed, repeats) in [(None, false), (Some(1), true)] {
         let rig = Rig::with(Config { blinding_seed, ..Config::default() }, 1);
         let [first, second] = [(); 2].map(|()| rig.prove(&request(PoRep, 1, 2)).result.clone());
         assert_eq!(first == second, repeats);
+        assert_eq!(*rig.devices[0].summed_b1.lock().unwrap(), repeats);
     }
 }
 
