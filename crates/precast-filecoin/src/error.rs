@@ -2,20 +2,45 @@
 
 use std::fmt::Display;
 
+/// The bad sectors whose causes a message gives. It lists the numbers of all.
+const CAUSES_SHOWN: usize = 3;
+
 /// A request that cannot be proved. The message is one line, and names the field, sector or partition.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct RequestError(String);
+#[error("{message}")]
+pub struct RequestError {
+    message: String,
+    bad_sectors: Vec<u64>,
+}
 
 impl RequestError {
     /// Libraries quote the input in their messages, so the text is made safe to log here.
     pub(crate) fn new(message: impl Display) -> Self {
-        Self(one_line(&message.to_string(), 400))
+        Self { message: one_line(&message.to_string(), 400), bad_sectors: Vec::new() }
+    }
+
+    /// Joins the errors of one or more sectors, which are in the order of their numbers.
+    pub(crate) fn of_sectors(errors: &[(u64, Self)]) -> Self {
+        let bad_sectors: Vec<u64> = errors.iter().map(|(sector, _)| *sector).collect();
+        let causes: Vec<_> = errors.iter().take(CAUSES_SHOWN).map(|(_, error)| &*error.message).collect();
+        let mut message = causes.join(" | ");
+        if errors.len() > 1 {
+            let numbers: Vec<_> = bad_sectors.iter().map(u64::to_string).collect();
+            message = format!("{} sectors are bad: {} | {message}", errors.len(), numbers.join(", "));
+        }
+        Self { message, bad_sectors }
     }
 
     /// Says where in the request the fault is.
     pub(crate) fn within(self, place: impl Display) -> Self {
-        Self(format!("{place}: {}", self.0))
+        Self { message: format!("{place}: {}", self.message), ..self }
+    }
+
+    /// The number of every sector of a PoSt whose vanilla proof is bad, in ascending order.
+    ///
+    /// It is empty when the request as a whole is at fault, as with the wrong randomness.
+    pub fn bad_sectors(&self) -> &[u64] {
+        &self.bad_sectors
     }
 }
 

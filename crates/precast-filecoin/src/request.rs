@@ -11,6 +11,8 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value, json};
 
 use self::json::{Field, Object};
+use crate::error::require;
+use crate::statement::porep::c1::refuse_bare_output;
 use crate::{Kind, RequestError};
 
 /// The protocol's names for `ProofKind`, from 0.
@@ -81,7 +83,9 @@ impl Request {
     /// A C1 file does not say whose sector it is: set [`miner_id`](Self::miner_id) afterwards.
     pub fn from_json(bytes: &[u8]) -> Result<Self, RequestError> {
         let text = json::text(bytes)?;
+        refuse_bare_list(&text)?;
         let mut object = Object::parse(&text)?;
+        refuse_bare_output(&object)?;
         if object.has("Phase1Out") {
             let vanilla_proof = text.as_bytes().to_vec();
             return Ok(Self { proof_kind: Some(Kind::PoRep), vanilla_proof, ..Self::default() });
@@ -142,6 +146,18 @@ impl Request {
     pub fn payload_bytes(&self) -> usize {
         self.vanilla_proof.len() + self.vanilla_proofs.iter().map(Vec::len).sum::<usize>()
     }
+}
+
+/// Recognizes a list of strings, which is how lotus-bench saves the vanilla proofs of SnapDeals.
+fn refuse_bare_list(text: &str) -> Result<(), RequestError> {
+    let items = text.trim_start().strip_prefix('[');
+    require!(
+        !items.is_some_and(|items| items.trim_start().starts_with('"')),
+        "it is a bare list of vanilla proofs, as lotus-bench writes for SnapDeals; make it the \
+         vanilla_proofs of an object that also has proof_kind, registered_proof, comm_r_old, comm_r_new and \
+         comm_d_new (for a PoSt, randomness and miner_id in place of the commitments)"
+    );
+    Ok(())
 }
 
 impl fmt::Debug for Request {

@@ -8,6 +8,7 @@ mod tests;
 pub(crate) mod wire;
 
 use std::fmt;
+use std::sync::OnceLock;
 
 use bellpepper_core::Circuit;
 use blstrs::Scalar;
@@ -21,19 +22,27 @@ use crate::error::require;
 use crate::tree::{Tree, with_tree};
 use crate::{CircuitId, Kind, PROOF_BYTES, ParamsDir, ParamsError, Request, RequestError, Verifier};
 
+/// How much of a vanilla proof a check covers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Depth {
+    /// Every count, length, position and root: all that a witness and the public inputs rely on.
+    Layout,
+    /// The hashes too, which are most of the cost.
+    Hashes,
+}
+
 /// What differs between kinds of proof, apart from the type of the circuit.
 ///
-/// A value holds decoded vanilla proofs. Partitions may be asked for only once
-/// [`check`](Self::check) has passed: the stock circuits assert.
+/// A value holds decoded vanilla proofs. Partitions may be asked for only once [`check`](Self::check) has
+/// passed, and the stock circuits, which assert, only once it has passed with the hashes.
 pub(crate) trait Claim: Send + Sync {
     fn circuit_id(&self) -> CircuitId;
 
-    /// Checks every count, length and position, and the hashes where that is quick.
-    fn check(&self) -> Result<(), RequestError>;
+    fn check(&self, depth: Depth) -> Result<(), RequestError>;
 
-    /// Checks what [`check`](Self::check) left out.
-    fn diagnose(&self) -> Result<(), RequestError> {
-        Ok(())
+    /// How deep [`Statement::new`] checks.
+    fn depth_on_arrival(&self) -> Depth {
+        Depth::Hashes
     }
 
     fn partitions(&self) -> usize;
@@ -117,10 +126,14 @@ impl Request {
     }
 }
 
-/// A parsed and checked request. Its partitions can be proved in any order, on any thread.
+/// A parsed request. Its partitions can be proved in any order, on any thread.
 ///
 /// Methods that take a partition `k` panic unless it is below [`partitions`](Self::partitions).
-pub struct Statement(Box<dyn Partitions>);
+pub struct Statement {
+    claim: Box<dyn Partitions>,
+    /// The result of checking the hashes, once that is known.
+    diagnosis: OnceLock<Result<(), RequestError>>,
+}
 
 impl Statement {
     /// Parses a request and checks its vanilla proofs, on the current rayon pool.
@@ -128,51 +141,80 @@ impl Statement {
     /// Everything is checked but the Merkle hashes of a large WindowPoSt, which cost about as much as its
     /// witness: [`diagnose`](Self::diagnose) checks those.
     pub fn new(request: &Request) -> Result<Self, RequestError> {
-        let claim = decode(request)?;
-        claim.check()?;
-        Ok(Self(claim))
+        Self::checked(decode(request)?)
     }
 
-    /// Checks what [`new`](Self::new) left out. If this passes, the request is not why a proof failed.
+    /// Like [`new`](Self::new), but also leaves the hashes of a PoRep or a SnapDeals proof to
+    /// [`diagnose`](Self::diagnose), which can then run beside the proof.
+    pub fn parse(request: &Request) -> Result<Self, RequestError> {
+        let claim = decode(request)?;
+        let is_sealing = matches!(claim.circuit_id().kind(), Kind::PoRep | Kind::Snap);
+        if is_sealing && claim.check(Depth::Layout).is_ok() {
+            return Ok(Self { claim, diagnosis: OnceLock::new() });
+        }
+        // A wrong hash may come before the fault in the layout, and be its cause.
+        Self::checked(claim)
+    }
+
+    fn checked(claim: Box<dyn Partitions>) -> Result<Self, RequestError> {
+        let depth = claim.depth_on_arrival();
+        claim.check(depth)?;
+        let diagnosis = match depth {
+            Depth::Layout => OnceLock::new(),
+            Depth::Hashes => OnceLock::from(Ok(())),
+        };
+        Ok(Self { claim, diagnosis })
+    }
+
+    /// Checks what has not been checked yet. If this passes, the request is not why a proof failed.
     pub fn diagnose(&self) -> Result<(), RequestError> {
-        self.0.diagnose()
+        if let Some(known) = self.diagnosis.get() {
+            return known.clone();
+        }
+        // The check runs outside the cell's lock: while it waits for rayon, its thread may take on a task
+        // that calls this again.
+        let result = self.claim.check(Depth::Hashes);
+        self.diagnosis.get_or_init(|| result).clone()
     }
 
     /// The circuit of every partition.
     pub fn circuit(&self) -> CircuitId {
-        self.0.circuit_id()
+        self.claim.circuit_id()
     }
 
     /// The number of Groth16 proofs in the answer.
     pub fn partitions(&self) -> usize {
-        self.0.partitions()
+        self.claim.partitions()
     }
 
     /// Whether the answer is a SnarkPack aggregate, as for non-interactive PoRep.
     pub fn is_aggregated(&self) -> bool {
-        self.0.aggregate_transcript().is_some()
+        self.claim.aggregate_transcript().is_some()
     }
 
     /// The witness of partition `k`, on the current rayon pool.
     ///
-    /// It contains every hash of the partition, so it fails wherever [`diagnose`](Self::diagnose) would.
+    /// It contains every hash of the partition, so it fails where those are wrong, with the error of
+    /// [`diagnose`](Self::diagnose).
     pub fn witness(&self, k: usize) -> Result<Witness, RequestError> {
-        self.0.witness(self.partition(k))
+        self.claim.witness(self.partition(k)).map_err(|error| self.diagnose().err().unwrap_or(error))
     }
 
     /// The same witness through the stock gadgets: the slow reference.
     pub fn general_witness(&self, k: usize) -> Result<Witness, RequestError> {
-        self.0.general(self.partition(k))
+        self.diagnose()?;
+        self.claim.general(self.partition(k))
     }
 
     /// The witness of partition `k` with its rows, evaluated during synthesis and without a PCE.
     pub fn synthesize(&self, k: usize) -> Result<(Shape, Witness, Rows), RequestError> {
-        self.0.with_rows(self.partition(k))
+        self.diagnose()?;
+        self.claim.with_rows(self.partition(k))
     }
 
     /// The public inputs of partition `k` as the chain derives them, without the constant one.
     pub fn public_inputs(&self, k: usize) -> Vec<Scalar> {
-        self.0.public_inputs(self.partition(k))
+        self.claim.public_inputs(self.partition(k))
     }
 
     /// Whether `proof` proves partition `k`.
@@ -192,7 +234,7 @@ impl Statement {
     /// Unless there is one proof for each partition.
     pub fn finish(&self, proofs: &[[u8; PROOF_BYTES]], params: &ParamsDir) -> Result<Vec<u8>, ParamsError> {
         assert_eq!(proofs.len(), self.partitions(), "one proof for each partition");
-        let Some(transcript) = self.0.aggregate_transcript() else {
+        let Some(transcript) = self.claim.aggregate_transcript() else {
             return Ok(proofs.concat());
         };
         let inputs = (0..proofs.len()).map(|k| self.public_inputs(k)).collect();

@@ -8,7 +8,9 @@ mod sector;
 
 use std::collections::BTreeMap;
 
+use bellperson::groth16::aggregate::AggregateProof;
 use bellperson::groth16::{Proof, prepare_verifying_key, verify_proof};
+use blstrs::Bls12;
 use filecoin_proofs_api::{ApiVersion, PublicReplicaInfo, post, seal, update};
 use storage_proofs_core::compound_proof::CompoundProof;
 use storage_proofs_post::fallback::{FallbackPoStCompound, PublicInputs, PublicSector};
@@ -82,6 +84,35 @@ pub fn verify(request: &Request, answer: &[u8]) -> Result<bool, StockError> {
     .map_err(StockError::stock)
 }
 
+/// Why the chain would reject `answer`, or `None` if the stock verifier accepts it.
+///
+/// [`verify`] fails both on an answer that is malformed and when it cannot check one. Here the first is a
+/// rejection, and an error always means that the answer was not judged.
+pub fn rejection(request: &Request, answer: &[u8]) -> Result<Option<String>, StockError> {
+    match verify(request, answer) {
+        Ok(true) => Ok(None),
+        Ok(false) => Ok(Some("it does not hold for this request and these parameters".into())),
+        Err(error) if is_well_formed(request, answer)? => Err(error),
+        Err(error) => Ok(Some(error.to_string())),
+    }
+}
+
+/// Whether `answer` holds as many proofs as the request's, in points of the right groups.
+fn is_well_formed(request: &Request, answer: &[u8]) -> Result<bool, RequestError> {
+    let partitions = match request.kind()? {
+        Kind::PoRep => usize::from(PoRep::decode(request)?.proof.partitions()),
+        Kind::Snap => Snap::decode(request)?.params.partition_count,
+        Kind::WindowPost | Kind::WinningPost => 1,
+    };
+    if request.is_aggregated()? {
+        return Ok(AggregateProof::<Bls12>::read(answer).is_ok_and(|aggregate| {
+            aggregate.parsing_check().is_ok()
+                && aggregate.tmipp.gipa.nproofs as usize == partitions.next_power_of_two()
+        }));
+    }
+    Ok(check_length(answer, partitions).is_ok() && Proof::<Bls12>::read_many(answer, partitions).is_ok())
+}
+
 fn check_length(answer: &[u8], partitions: usize) -> Result<(), RequestError> {
     let (found, needed) = (answer.len(), partitions * PROOF_BYTES);
     require!(found == needed, "the proof has {found} bytes where this request's has {needed}");
@@ -104,7 +135,7 @@ fn verify_post(request: &Request, claim: &Post, answer: &[u8]) -> anyhow::Result
         // its own steps for one partition.
         let inputs = with_tree!(request.circuit()?.size(), T => placed_inputs::<T>(claim))?;
         let file = std::fs::File::open(proof.cache_verifying_key_path()?)?;
-        let key = prepare_verifying_key(&bellperson::groth16::VerifyingKey::<blstrs::Bls12>::read(file)?);
+        let key = prepare_verifying_key(&bellperson::groth16::VerifyingKey::<Bls12>::read(file)?);
         Ok(verify_proof(&key, &Proof::read(answer)?, &inputs)?)
     }
 }

@@ -4,6 +4,9 @@ use std::path::Path;
 
 use crate::Query;
 
+/// What zeros in place of points mean.
+pub(crate) const UNFINISHED: &str = "its download is still running or was interrupted";
+
 /// A failure to read or write parameters. Every message names the file.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

@@ -3,6 +3,7 @@
 use blstrs::{G1Affine, G2Affine};
 use rayon::prelude::*;
 
+use crate::error::UNFINISHED;
 use crate::{Query, Srs, SrsError};
 
 const COMPRESSED_OR_SIGNED: u8 = 0xa0;
@@ -95,9 +96,16 @@ fn read<P: Point>(
         let mut bytes = vec![0; len];
         srs.read(query, first, &mut bytes)?;
         points.iter_mut().zip(indices).try_for_each(|(point, index)| {
-            decode(&bytes[(index - first) * P::BYTES..][..P::BYTES]).map(|decoded| *point = decoded).map_err(
-                |fault| SrsError::damaged(srs.origin(query), format!("{query:?} point {index} {fault}")),
-            )
+            let encoded = &bytes[(index - first) * P::BYTES..][..P::BYTES];
+            *point = decode(encoded).map_err(|fault| {
+                let reason = if encoded.iter().all(|&byte| byte == 0) {
+                    format!("{query:?} point {index} lies in a hole; {UNFINISHED}")
+                } else {
+                    format!("{query:?} point {index} {fault}")
+                };
+                SrsError::damaged(srs.origin(query), reason)
+            })?;
+            Ok::<_, SrsError>(())
         })
     })?;
     Ok(points)

@@ -99,6 +99,27 @@ fn a_bad_layout_is_refused_with_its_cause() {
 }
 
 #[test]
+fn a_file_with_holes_is_called_an_unfinished_download() {
+    let (_dir, path, good) = written();
+    let write_with_hole = |hole: std::ops::Range<usize>| {
+        let mut bytes = good.clone();
+        bytes[hole].fill(0);
+        fs::write(&path, bytes).unwrap();
+    };
+    // These cover the verifying key, every count, and points alone.
+    let holes = (0..good.len() - 1200).step_by(97).map(|start| start..start + 1200);
+    for hole in holes.chain([0..good.len(), 1100..1500, good.len() - 300..good.len()]) {
+        write_with_hole(hole.clone());
+        let error = ParamsFile::open(&path).unwrap_err().to_string();
+        assert!(error.contains("has a hole at byte") && error.contains("download"), "{hole:?}: {error}");
+    }
+    // A hole that the probes miss is named when its point is read.
+    write_with_hole(1160..1256);
+    let error = read_points::<G1Affine>(&ParamsFile::open(&path).unwrap(), Query::H, &[1]).unwrap_err();
+    assert!(error.to_string().contains("H point 1 lies in a hole; its download"), "{error}");
+}
+
+#[test]
 fn a_file_that_shrinks_while_open_is_an_error() {
     let (_dir, path, bytes) = written();
     let file = ParamsFile::open(&path).unwrap();

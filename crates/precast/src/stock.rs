@@ -18,6 +18,8 @@ pub(crate) const SUBCOMMAND: &str = "stock";
 /// The variables that the child inherits.
 const INHERITED: [&str; 2] = ["LD_LIBRARY_PATH", "RAYON_NUM_THREADS"];
 const ACCEPTED: &[u8] = b"accepted";
+/// Starts the child's output when it has no verdict. Any other output is the reason for a rejection.
+const UNCHECKED: &str = "unchecked: ";
 
 /// The proofs for which a real request can be made.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -57,10 +59,10 @@ pub(crate) fn run(command: &Command) -> Result<()> {
             let mut input = Vec::new();
             io::stdin().read_to_end(&mut input)?;
             let (proof, request) = input.split_at_checked(proof_bytes).context("the input is short")?;
-            match stock::verify(&Request::from_json(request)?, proof) {
-                Ok(true) => ACCEPTED.to_vec(),
-                Ok(false) => b"it does not hold for this request and these parameters".to_vec(),
-                Err(error) => error.to_string().into_bytes(),
+            match stock::rejection(&Request::from_json(request)?, proof) {
+                Ok(None) => ACCEPTED.to_vec(),
+                Ok(Some(reason)) => reason.into_bytes(),
+                Err(error) => format!("{UNCHECKED}{error}").into_bytes(),
             }
         }
         Command::Request { example } => make_request(example)?.to_json().into_bytes(),
@@ -99,6 +101,8 @@ impl Verdict {
 }
 
 /// Asks `filecoin-proofs-api` whether `proof` answers `request`. Only the `.vk` is needed.
+///
+/// An error means that the proof could not be checked, and says nothing about the proof.
 pub(crate) fn verify(params: &ParamsDir, request: &Request, proof: &[u8]) -> Result<Verdict> {
     let circuit = request.circuit()?;
     // Without a sound key the stock verifier would write one into the folder.
@@ -111,6 +115,9 @@ pub(crate) fn verify(params: &ParamsDir, request: &Request, proof: &[u8]) -> Res
     child.env("FIL_PROOFS_PARAMETER_CACHE", std::path::absolute(params.path())?);
     let said = output_of(child, &[proof, request.to_json().as_bytes()].concat())?;
     let rejection = (said != ACCEPTED).then(|| String::from_utf8_lossy(&said).into_owned());
+    if let Some(reason) = rejection.as_ref().and_then(|said| said.strip_prefix(UNCHECKED)) {
+        bail!("{reason}");
+    }
     Ok(Verdict { circuit, provenance, rejection })
 }
 

@@ -11,10 +11,13 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::error::require;
+use crate::statement::wire::List;
 use crate::{RequestError, SectorSize};
 
 /// More fields than any of our objects has.
 const MAX_FIELDS: usize = 64;
+/// More vanilla proofs than any circuit holds. An empty one takes many times the room of its text.
+const MAX_ITEMS: usize = 1 << 16;
 
 /// Decodes UTF-8 or UTF-16, and drops a byte-order mark.
 pub(crate) fn text(bytes: &[u8]) -> Result<Cow<'_, str>, RequestError> {
@@ -164,8 +167,8 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn list_of_bytes(self) -> Result<Vec<Vec<u8>>, RequestError> {
-        let items: Vec<&RawValue> = serde_json::from_str(self.value.unwrap_or("[]"))
-            .map_err(|_| self.is_not("a list of base64 strings"))?;
+        let List(items): List<&RawValue, MAX_ITEMS> = serde_json::from_str(self.value.unwrap_or("[]"))
+            .map_err(|_| self.is_not(format_args!("a list of at most {MAX_ITEMS} base64 strings")))?;
         let decode = |(i, item): (usize, &RawValue)| {
             let item = Field { name: "it", value: Some(item.get()) };
             item.bytes().map_err(|error| error.within(format_args!("{}[{i}]", self.name)))

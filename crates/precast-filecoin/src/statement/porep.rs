@@ -19,7 +19,7 @@ use storage_proofs_porep::stacked::{
 
 use self::c1::{Challenge, ColumnOpening, Columns, Labeling};
 use super::wire::{Hash, Node, check_each};
-use super::{Claim, StockCircuit};
+use super::{Claim, Depth, StockCircuit};
 use crate::error::require;
 use crate::tree::{Tree, with_tree};
 use crate::{CircuitId, RequestError};
@@ -97,7 +97,7 @@ impl PoRep {
         Ok(())
     }
 
-    fn check_partition(&self, params: &Params, k: usize) -> Result<(), RequestError> {
+    fn check_partition(&self, params: &Params, k: usize, depth: Depth) -> Result<(), RequestError> {
         let challenges = &self.partitions[k];
         let nodes = self.public().challenges(&params.challenges, self.circuit.size().nodes(), Some(k));
         let (found, needed) = (challenges.len(), nodes.len());
@@ -105,7 +105,7 @@ impl PoRep {
         let roots = (challenges[0].columns.c_x.opening.root, challenges[0].replica.root);
         require!(Node::comm_r(roots.0, roots.1) == self.comm_r, "it does not open to comm_r");
         check_each(found, &|n| {
-            self.check_challenge(params, &challenges[n], nodes[n], roots)
+            self.check_challenge(params, &challenges[n], nodes[n], roots, depth)
                 .map_err(|error| error.within(format_args!("challenge {n}")))
         })
     }
@@ -116,13 +116,16 @@ impl PoRep {
         challenge: &Challenge,
         node: usize,
         (comm_c, comm_r_last): (Node, Node),
+        depth: Depth,
     ) -> Result<(), RequestError> {
         let Challenge { data, replica, columns, .. } = challenge;
         let size = self.circuit.size();
         let opened = data.position(Hash::Sha256, size).map_err(|error| error.within("data"))?;
         require!(opened == node, "it opens node {opened}, not node {node}; it was made for another seed");
-        data.check(Hash::Sha256, size, node, self.comm_d).map_err(|error| error.within("data"))?;
-        replica.check(Hash::Poseidon, size, node, comm_r_last).map_err(|error| error.within("replica"))?;
+        data.check(Hash::Sha256, size, node, self.comm_d, depth).map_err(|error| error.within("data"))?;
+        replica
+            .check(Hash::Poseidon, size, node, comm_r_last, depth)
+            .map_err(|error| error.within("replica"))?;
 
         let found = (columns.drg_parents.len(), columns.exp_parents.len());
         require!(
@@ -135,10 +138,10 @@ impl PoRep {
         params.graph.parents(node, &mut nodes[1..]).map_err(RequestError::new)?;
         let all = [&columns.c_x].into_iter().chain(&*columns.drg_parents).chain(&*columns.exp_parents);
         for (column, node) in all.zip(nodes) {
-            self.check_column(column, params.num_layers, node, comm_c)
+            self.check_column(column, params.num_layers, node, comm_c, depth)
                 .map_err(|error| error.within(format_args!("column {node}")))?;
         }
-        self.check_labels(challenge, node as u64)
+        self.check_labels(challenge, node as u64, depth)
     }
 
     fn check_column(
@@ -147,16 +150,20 @@ impl PoRep {
         layers: usize,
         node: u32,
         comm_c: Node,
+        depth: Depth,
     ) -> Result<(), RequestError> {
         let ColumnOpening { column, opening } = opened;
         require!(column.rows.len() == layers, "it has {} layers, not {layers}", column.rows.len());
-        let stock = Column::<PoseidonHasher>::new(node, column.rows.domains()).map_err(RequestError::new)?;
-        require!(stock.hash() == opening.leaf.scalar(), "its labels do not hash to its leaf");
-        opening.check(Hash::Poseidon, self.circuit.size(), node as usize, comm_c)
+        if depth == Depth::Hashes {
+            let stock =
+                Column::<PoseidonHasher>::new(node, column.rows.domains()).map_err(RequestError::new)?;
+            require!(stock.hash() == opening.leaf.scalar(), "its labels do not hash to its leaf");
+        }
+        opening.check(Hash::Poseidon, self.circuit.size(), node as usize, comm_c, depth)
     }
 
     /// The circuit derives each label from the opened columns, so the labeling proofs must repeat them.
-    fn check_labels(&self, challenge: &Challenge, node: u64) -> Result<(), RequestError> {
+    fn check_labels(&self, challenge: &Challenge, node: u64, depth: Depth) -> Result<(), RequestError> {
         let Challenge { data, replica, columns, labelings, encoding } = challenge;
         let labels = &columns.c_x.column.rows;
         require!(
@@ -168,10 +175,12 @@ impl PoRep {
         let last = labels.len() - 1;
         for (row, labeling) in labelings.iter().enumerate().chain([(last, encoding)]) {
             let layer = row as u32 + 1;
+            let hashes_to_label =
+                || labeling.stock().verify(&self.replica_id.domain(), &labels[row].domain());
             require!(
                 (labeling.layer_index, labeling.node) == (layer, node)
                     && *labeling.parents == columns.parent_labels(row)
-                    && labeling.stock().verify(&self.replica_id.domain(), &labels[row].domain()),
+                    && (depth == Depth::Layout || hashes_to_label()),
                 "the label of layer {layer} does not follow from its parents"
             );
         }
@@ -203,14 +212,14 @@ impl Claim for PoRep {
         self.circuit
     }
 
-    fn check(&self) -> Result<(), RequestError> {
+    fn check(&self, depth: Depth) -> Result<(), RequestError> {
         self.check_public()?;
         let (found, needed) = (self.partitions.len(), usize::from(self.proof.partitions()));
         require!(found == needed, "the C1 output has {found} partitions where {:?} has {needed}", self.proof);
         let params = public_params(self.proof);
         check_each(found, &|k| {
             let place = format_args!("sector {}: partition {k}", self.sector_number);
-            self.check_partition(&params, k).map_err(|error| error.within(place))
+            self.check_partition(&params, k, depth).map_err(|error| error.within(place))
         })
     }
 

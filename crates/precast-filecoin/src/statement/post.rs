@@ -2,6 +2,8 @@
 //!
 //! A WinningPoSt has one sector with 66 challenges, which the circuit takes as 66 sectors with one.
 
+mod check;
+
 use bellpepper_core::Circuit;
 use blstrs::Scalar;
 use filecoin_hashers::poseidon::PoseidonDomain;
@@ -14,9 +16,8 @@ use storage_proofs_post::fallback::{
     generate_leaf_challenge, get_challenge_index,
 };
 
-use super::wire::{Hash, List, Node, Opening, check_each, decode_all};
-use super::{Claim, StockCircuit};
-use crate::error::require;
+use super::wire::{List, Node, Opening, decode_each};
+use super::{Claim, Depth, StockCircuit};
 use crate::registry::{POST, prover_id};
 use crate::tree::Tree;
 use crate::{CircuitId, Kind, Request, RequestError};
@@ -46,6 +47,40 @@ pub(crate) struct Challenged {
     pub(crate) id: u64,
     pub(crate) comm_r: Node,
     pub(crate) openings: Openings,
+    /// Why it has no openings. Such a sector keeps its place while the others are checked, and
+    /// [`Post::decode`] then fails.
+    unreadable: Option<RequestError>,
+}
+
+impl Challenged {
+    /// The request's vanilla proof `received`, as it was `decoded` from `bytes`. Fails only if it does not
+    /// even name its sector.
+    fn new(received: usize, bytes: &[u8], decoded: Result<Wire, RequestError>) -> Result<Self, RequestError> {
+        let error = match decoded {
+            Ok(Wire { id, comm_r, sectors: List(mut openings) }) => match openings.pop() {
+                Some(openings) => return Ok(Self { received, id, comm_r, openings, unreadable: None }),
+                None => RequestError::new(format_args!("vanilla proof {received} is empty")),
+            },
+            Err(error) => error,
+        };
+        // A PoSt's vanilla proof starts with the sector's number, its comm_r, and a count of at most one.
+        let Ok((id, _, 0 | 1)) = bincode::deserialize::<(u64, [u8; 32], u64)>(bytes) else {
+            return Err(error);
+        };
+        let zero = Node([0; 32]);
+        let openings = Openings { paths: List(Vec::new()), comm_c: zero, comm_r_last: zero };
+        Ok(Self { received, id, comm_r: zero, openings, unreadable: Some(error) })
+    }
+
+    /// Takes in a later vanilla proof of the same sector. The stock prover too reads only the first, and the
+    /// stock verifier counts the sector once.
+    fn absorb(&mut self, repeat: &Self) {
+        let conflict = (repeat.comm_r != self.comm_r).then(|| {
+            let (first, second) = (self.received, repeat.received);
+            RequestError::new(format_args!("vanilla proofs {first} and {second} differ in its comm_r"))
+        });
+        self.unreadable = self.unreadable.take().or(repeat.unreadable.clone()).or(conflict);
+    }
 }
 
 impl std::fmt::Display for Challenged {
@@ -60,7 +95,7 @@ pub(crate) struct Post {
     pub(crate) randomness: Node,
     pub(crate) prover_id: [u8; 32],
     pub(crate) partition_index: usize,
-    /// In the order of their numbers, which is the order in which the chain verifies them.
+    /// Each once, in the order of their numbers, which is the order in which the chain verifies them.
     pub(crate) sectors: Vec<Challenged>,
 }
 
@@ -83,25 +118,26 @@ impl Post {
             _ => (1, 0),
         };
         let mut sectors = Vec::new();
-        for (received, wire) in decode_all(&request.vanilla_proofs, limit, circuit)?.into_iter().enumerate() {
-            let Wire { id, comm_r, sectors: List(mut openings) } = wire;
-            let empty = || RequestError::new(format_args!("vanilla proof {received} (sector {id}) is empty"));
-            sectors.push(Challenged { received, id, comm_r, openings: openings.pop().ok_or_else(empty)? });
+        for (received, decoded) in
+            decode_each(&request.vanilla_proofs, limit, circuit)?.into_iter().enumerate()
+        {
+            sectors.push(Challenged::new(received, &request.vanilla_proofs[received], decoded)?);
         }
         sectors.sort_by_key(|sector| sector.id);
-        if let Some([a, b]) = sectors.array_windows().find(|[a, b]| a.id == b.id) {
-            let (first, second, id) = (a.received, b.received, a.id);
-            require!(false, "vanilla proofs {first} and {second} are both for sector {id}");
+        sectors.dedup_by(|later, first| {
+            let is_repeat = later.id == first.id;
+            if is_repeat {
+                first.absorb(later);
+            }
+            is_repeat
+        });
+        let randomness = check::read_randomness(&request.randomness)?;
+        let prover_id = prover_id(request.miner_id);
+        let post = Self { circuit, params, randomness, prover_id, partition_index, sectors };
+        if post.sectors.iter().any(|sector| sector.unreadable.is_some()) {
+            post.check_sectors(Depth::Hashes)?;
         }
-        let randomness = Node::named("randomness", &request.randomness)?;
-        Ok(Self {
-            circuit,
-            params,
-            randomness,
-            prover_id: prover_id(request.miner_id),
-            partition_index,
-            sectors,
-        })
+        Ok(post)
     }
 
     /// The circuit's sector `slot`: its vanilla proof, and the paths that it takes from it. A short
@@ -139,47 +175,6 @@ impl Post {
         let index = get_challenge_index(params.api_version, place, params.challenge_count, n);
         generate_leaf_challenge(params, self.randomness.domain::<PoseidonDomain>(), self.sectors[i].id, index)
     }
-
-    fn check_sector(&self, i: usize) -> Result<(), RequestError> {
-        let Challenged { comm_r, openings, .. } = &self.sectors[i];
-        let needed = match self.circuit.kind() {
-            Kind::WinningPost => self.params.sector_count,
-            _ => self.params.challenge_count,
-        };
-        let (found, title) = (openings.paths.len(), self.circuit.kind().title());
-        require!(found == needed, "it answers {found} challenges where a {title} has {needed}");
-        require!(
-            Node::comm_r(openings.comm_c, openings.comm_r_last) == *comm_r,
-            "it does not open to its comm_r; regenerate it from the sealed sector"
-        );
-        for (n, path) in openings.paths.iter().enumerate() {
-            let position = path.position(Hash::Poseidon, self.circuit.size())? as u64;
-            require!(
-                position == self.challenge(i, n),
-                "challenge {n} is node {}, but it opens node {position}; it was made for another \
-                 randomness, registered_proof or place in the partition",
-                self.challenge(i, n)
-            );
-            require!(path.root == openings.comm_r_last, "challenge {n} has the root of another tree");
-        }
-        Ok(())
-    }
-
-    fn hash_sector(&self, i: usize) -> Result<(), RequestError> {
-        let paths = &self.sectors[i].openings.paths;
-        check_each(paths.len(), &|n| {
-            paths[n].check_hashes(Hash::Poseidon).map_err(|_| {
-                RequestError::new(format_args!(
-                    "the Merkle path of challenge {n} does not hash to its root; regenerate it from the \
-                     sealed sector"
-                ))
-            })
-        })
-    }
-
-    fn each_sector(&self, check: fn(&Self, usize) -> Result<(), RequestError>) -> Result<(), RequestError> {
-        check_each(self.sectors.len(), &|i| check(self, i).map_err(|error| error.within(&self.sectors[i])))
-    }
 }
 
 impl Claim for Post {
@@ -187,13 +182,12 @@ impl Claim for Post {
         self.circuit
     }
 
-    fn check(&self) -> Result<(), RequestError> {
-        self.each_sector(Self::check_sector)?;
-        if self.sectors.len() <= HASHED_ON_ARRIVAL { self.each_sector(Self::hash_sector) } else { Ok(()) }
+    fn check(&self, depth: Depth) -> Result<(), RequestError> {
+        self.check_sectors(depth)
     }
 
-    fn diagnose(&self) -> Result<(), RequestError> {
-        if self.sectors.len() > HASHED_ON_ARRIVAL { self.each_sector(Self::hash_sector) } else { Ok(()) }
+    fn depth_on_arrival(&self) -> Depth {
+        if self.sectors.len() <= HASHED_ON_ARRIVAL { Depth::Hashes } else { Depth::Layout }
     }
 
     fn partitions(&self) -> usize {

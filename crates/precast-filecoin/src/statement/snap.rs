@@ -13,8 +13,8 @@ use storage_proofs_update::{
     rho,
 };
 
-use super::wire::{Hash, List, Node, Opening, check_each, decode_all};
-use super::{Claim, StockCircuit};
+use super::wire::{Hash, List, Node, Opening, check_each, decode_each};
+use super::{Claim, Depth, StockCircuit};
 use crate::error::require;
 use crate::registry::UPDATE;
 use crate::tree::Tree;
@@ -57,7 +57,9 @@ impl Snap {
             comm_r_old: Node::named("comm_r_old", &request.comm_r_old)?,
             comm_r_new: Node::named("comm_r_new", &request.comm_r_new)?,
             comm_d_new: Node::named("comm_d_new", &request.comm_d_new)?,
-            partitions: decode_all(&request.vanilla_proofs, params.partition_count, circuit)?,
+            partitions: decode_each(&request.vanilla_proofs, params.partition_count, circuit)?
+                .into_iter()
+                .collect::<Result<_, _>>()?,
             params,
         })
     }
@@ -88,7 +90,7 @@ impl Snap {
         }
     }
 
-    fn check_partition(&self, k: usize) -> Result<(), RequestError> {
+    fn check_partition(&self, k: usize, depth: Depth) -> Result<(), RequestError> {
         let Partition { comm_c, apex_leaves, challenges } = &self.partitions[k];
         let found = (challenges.len(), apex_leaves.len());
         let needed = (self.params.challenge_count, self.params.apex_leaf_count);
@@ -105,10 +107,10 @@ impl Snap {
         let nodes: Vec<u32> =
             Challenges::new(self.params.sector_nodes, self.comm_r_new.domain(), k).collect();
         check_each(nodes.len(), &|n| {
-            self.check_challenge(&challenges[n], &challenges[0], nodes[n])
+            self.check_challenge(&challenges[n], &challenges[0], nodes[n], depth)
                 .map_err(|error| error.within(format_args!("challenge {n}")))
         })?;
-        self.check_apex(apex_leaves, d_new)
+        if depth == Depth::Hashes { self.check_apex(apex_leaves, d_new) } else { Ok(()) }
     }
 
     fn check_challenge(
@@ -116,6 +118,7 @@ impl Snap {
         challenge: &Challenge,
         first: &Challenge,
         node: u32,
+        depth: Depth,
     ) -> Result<(), RequestError> {
         let Challenge { r_old, d_new, r_new } = challenge;
         for (tree, opening, hash, root) in [
@@ -124,8 +127,11 @@ impl Snap {
             ("new replica", r_new, Hash::Poseidon, first.r_new.root),
         ] {
             opening
-                .check(hash, self.circuit.size(), node as usize, root)
+                .check(hash, self.circuit.size(), node as usize, root, depth)
                 .map_err(|error| error.within(tree))?;
+        }
+        if depth == Depth::Layout {
+            return Ok(());
         }
         let phi = phi(&self.comm_d_new.domain::<Sha256Domain>(), &self.comm_r_old.domain());
         let rho = rho(&phi, node >> (self.params.challenge_bit_len - self.h));
@@ -154,7 +160,7 @@ impl Claim for Snap {
         self.circuit
     }
 
-    fn check(&self) -> Result<(), RequestError> {
+    fn check(&self, depth: Depth) -> Result<(), RequestError> {
         let (found, needed) = (self.partitions.len(), self.params.partition_count);
         require!(
             found == needed,
@@ -162,7 +168,7 @@ impl Claim for Snap {
             self.circuit
         );
         check_each(found, &|k| {
-            self.check_partition(k).map_err(|error| error.within(format_args!("partition {k}")))
+            self.check_partition(k, depth).map_err(|error| error.within(format_args!("partition {k}")))
         })
     }
 

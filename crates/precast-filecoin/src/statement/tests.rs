@@ -177,6 +177,10 @@ fn mislabelled_requests_name_the_field() {
         "2 levels where a 32 GiB sector has 10",
     );
     assert_refused(&window, |r| r.randomness[31] = 0xff, "randomness is not a field element");
+    for top_bits in [0x40, 0x80, 0xc0] {
+        // With the other bits of its last byte clear, the first of these is still a field element.
+        assert_refused(&window, |r| r.randomness[31] = top_bits, "clear its top two bits");
+    }
     assert_refused(&window, |r| r.randomness[0] ^= 1, "made for another randomness");
 }
 
@@ -185,14 +189,72 @@ fn damaged_post_proofs_name_the_sector() {
     let window = window(10, 2, 0);
     assert_refused(&window, |r| r.vanilla_proofs.clear(), "vanilla_proofs is empty");
     assert_refused(&window, |r| r.vanilla_proofs.push(vec![]), "wpost-2k holds at most 2");
-    assert_refused(&window, |r| r.vanilla_proofs[1] = r.vanilla_proofs[0].clone(), "both for sector 7");
     assert_refused(&window, |r| r.vanilla_proofs[1].truncate(500), "vanilla proof 1 is truncated");
     assert_refused(&window, |r| r.vanilla_proofs[1][8] ^= 1, "1 (sector 9): it does not open to its comm_r");
+    let wrong_comm_c = |r: &mut Request| *r.vanilla_proofs[1].iter_mut().nth_back(63).unwrap() ^= 1;
+    assert_refused(&window, wrong_comm_c, "(sector 9): it does not open to its comm_r: the sector's cache");
     // The count of the sector's paths.
     assert_refused(&window, |r| r.vanilla_proofs[0][48..56].fill(0xff), "vanilla proof 0 is");
     // A sibling in the last of the 66 paths, where the stock check looks only at the first.
     let last_sibling = |r: &mut Request| *r.vanilla_proofs[0].iter_mut().nth_back(64 + 8 + 31).unwrap() ^= 1;
     assert_refused(&winning(), last_sibling, "(sector 7): the Merkle path of challenge 65");
+}
+
+/// A byte of a sibling in the first path of a PoSt's vanilla proof.
+const SIBLING: usize = 200;
+
+#[test]
+fn every_bad_sector_is_listed_and_no_other() {
+    let two = sampled("wpost-2k");
+    let bad_sectors = |change: &dyn Fn(&mut Request)| {
+        let mut request = two.clone();
+        change(&mut request);
+        Statement::new(&request).unwrap_err().bad_sectors().to_vec()
+    };
+    let damages: [fn(&mut Vec<u8>); 5] = [
+        |proof| proof[SIBLING] ^= 1,
+        |proof| proof[8] ^= 1,
+        |proof| proof[8..40].fill(0xff),
+        |proof| proof.truncate(500),
+        |proof| proof[40] = 0,
+    ];
+    for first in damages {
+        assert_eq!(bad_sectors(&|r| first(&mut r.vanilla_proofs[1])), [3]);
+        for second in damages {
+            let both = |r: &mut Request| {
+                first(&mut r.vanilla_proofs[0]);
+                second(&mut r.vanilla_proofs[1]);
+                r.vanilla_proofs.reverse();
+            };
+            assert_eq!(bad_sectors(&both), [2, 3]);
+            assert_refused(&two, both, "2 sectors are bad: 2, 3 |");
+        }
+    }
+    let stale = sample(two.circuit().unwrap(), 8).unwrap().vanilla_proofs;
+    assert_eq!(bad_sectors(&|r| r.vanilla_proofs[0] = stale[0].clone()), [9]);
+
+    let mistakes: [fn(&mut Request); 4] = [
+        |r| r.randomness[0] ^= 1,
+        |r| r.randomness[31] = 0x40,
+        |r| r.registered_proof = 13,
+        |r| r.vanilla_proofs[0] = vec![7; 100],
+    ];
+    for mistake in mistakes {
+        let unlabelled = |r: &mut Request| {
+            r.sector_size = 0;
+            mistake(r);
+        };
+        assert_eq!(bad_sectors(&unlabelled), [0; 0], "the request is at fault");
+    }
+}
+
+#[test]
+fn a_repeated_sector_counts_once() {
+    let once = window(10, 1, 0);
+    let twice = Request { vanilla_proofs: vec![once.vanilla_proofs[0].clone(); 2], ..once.clone() };
+    let witness = |request| Statement::new(request).unwrap().witness(0).unwrap();
+    assert_eq!(witness(&twice), witness(&once));
+    assert_refused(&twice, |r| r.vanilla_proofs[1][8] ^= 1, "sector 7: vanilla proofs 0 and 1 differ");
 }
 
 #[test]
@@ -217,9 +279,37 @@ fn a_large_window_post_is_hashed_by_diagnose() {
         vanilla_proofs: (100..357).map(sector).collect(),
         ..Request::default()
     };
-    let message = Statement::new(&request).unwrap().diagnose().unwrap_err().to_string();
-    assert!(message.contains("vanilla proof 0 (sector 100): the Merkle path of challenge 0"), "{message}");
-    assert_refused(&request, |r| r.vanilla_proofs.truncate(256), &message);
+    let statement = Statement::new(&request).unwrap();
+    let error = statement.witness(0).unwrap_err();
+    assert_eq!(statement.diagnose(), Err(error.clone()));
+    assert_eq!(error.bad_sectors(), Vec::from_iter(100..357));
+    let cause = "vanilla proof 0 (sector 100): the Merkle path of challenge 0";
+    assert!(error.to_string().contains(&format!("355, 356 | {cause}")), "{error}");
+    assert_refused(&request, |r| r.vanilla_proofs.truncate(256), cause);
+    // One sector that fails on arrival has the others hashed at once.
+    assert_refused(&request, |r| r.vanilla_proofs[9][8] ^= 1, "257 sectors are bad");
+}
+
+/// Asserts that `parse` and `diagnose` together refuse what `new` does, and that no witness panics in between.
+/// Returns whether the fault was left to `diagnose`.
+#[track_caller]
+fn is_found_late(request: &Request) -> bool {
+    let expected = Statement::new(request).unwrap_err();
+    let statement = match Statement::parse(request) {
+        Ok(statement) => statement,
+        Err(error) => {
+            assert_eq!(error, expected);
+            return false;
+        }
+    };
+    // A witness leaves out the few values of a vanilla proof that the circuit derives by itself.
+    if let Err(error) = statement.witness(0) {
+        assert_eq!(error, expected);
+    }
+    assert!(!statement.public_inputs(0).is_empty());
+    assert_eq!(statement.general_witness(0).unwrap_err(), expected);
+    assert_eq!(statement.diagnose(), Err(expected));
+    true
 }
 
 #[test]
@@ -228,6 +318,7 @@ fn damaged_c1_outputs_name_the_place() {
     let flip: fn(&mut Value) = |byte| *byte = json!(byte.as_u64().unwrap() ^ 1);
     let pop: fn(&mut Value) = |list| _ = list.as_array_mut().unwrap().pop();
     let huge: fn(&mut Value) = |number| *number = json!(255);
+    let mut found_late = Vec::new();
     for (pointer, change, cause) in [
         ("/seed/0", flip, "made for another seed"),
         ("/seed", |seed| *seed = json!(vec![0; 32]), "seed is all zeros"),
@@ -237,6 +328,7 @@ fn damaged_c1_outputs_name_the_place() {
         ("/vanilla_proofs/StackedDrg2KiBV1", pop, "has 0 partitions"),
         ("/vanilla_proofs/StackedDrg2KiBV1/0", pop, "it answers 1 challenges"),
         ("@/comm_d_proofs/data/Single/leaf/0", flip, "challenge 1: data: the Merkle path does not hash"),
+        ("@/comm_d_proofs/data/Single/path/path/1/hashes/0/0", flip, "does not hash to its root"),
         ("@/comm_d_proofs/data/Single/leaf/31", huge, "challenge 1: a value is not a field element"),
         ("@/comm_r_last_proof/data/Single/path/path", pop, "replica: the Merkle path has 1 levels"),
         ("@/comm_r_last_proof/data/Single/path/path/0/hashes", pop, "6 siblings"),
@@ -249,8 +341,26 @@ fn damaged_c1_outputs_name_the_place() {
         ("@/encoding_proof/parents/36/0", flip, "the label of layer 2"),
     ] {
         let pointer = pointer.replace('@', "/vanilla_proofs/StackedDrg2KiBV1/0/1");
-        assert_refused(&porep, |r| edit_c1(r, |output| change(output.pointer_mut(&pointer).unwrap())), cause);
+        let mut damaged = porep.clone();
+        edit_c1(&mut damaged, |output| change(output.pointer_mut(&pointer).unwrap()));
+        assert_refused(&damaged, |_| {}, cause);
+        found_late.extend(is_found_late(&damaged).then_some(cause));
     }
+    assert_eq!(found_late, ["does not hash to its root", "do not hash to its leaf"]);
+}
+
+#[test]
+fn a_parsed_snap_fails_as_a_checked_one_does() {
+    let (snap, mut rng) = (sampled("snap-2k"), ChaCha8Rng::seed_from_u64(4));
+    let damage = |_| {
+        let mut damaged = snap.clone();
+        let proof = &mut damaged.vanilla_proofs[0];
+        let at = rng.gen_range(0..proof.len());
+        proof[at] ^= 1;
+        damaged
+    };
+    let found_late = (0..24).map(damage).filter(is_found_late).count();
+    assert!((1..24).contains(&found_late), "{found_late}");
 }
 
 #[test]

@@ -18,8 +18,9 @@ use serde::de::{DeserializeOwned, Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use storage_proofs_core::merkle::{MerkleProof, MerkleProofTrait};
 
+use super::Depth;
 use crate::error::require;
-use crate::{RequestError, SectorSize};
+use crate::{CircuitId, RequestError, SectorSize};
 
 /// A node of a tree: 32 little-endian bytes that are a field element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -206,11 +207,12 @@ impl Opening {
         size: SectorSize,
         challenge: usize,
         root: Node,
+        depth: Depth,
     ) -> Result<(), RequestError> {
         let position = self.position(hash, size)?;
         require!(position == challenge, "the Merkle path opens node {position}, not node {challenge}");
         require!(self.root == root, "the Merkle path has the root of another tree");
-        self.check_hashes(hash)
+        if depth == Depth::Hashes { self.check_hashes(hash) } else { Ok(()) }
     }
 
     /// The stock form of a path whose [`position`](Self::position) is known to be sound.
@@ -227,11 +229,11 @@ impl Opening {
 }
 
 /// Decodes each of a request's `vanilla_proofs`, of which the circuit holds at most `limit`.
-pub(crate) fn decode_all<T: DeserializeOwned + Send>(
+pub(crate) fn decode_each<T: DeserializeOwned + Send>(
     proofs: &[Vec<u8>],
     limit: usize,
-    circuit: crate::CircuitId,
-) -> Result<Vec<T>, RequestError> {
+    circuit: CircuitId,
+) -> Result<Vec<Result<T, RequestError>>, RequestError> {
     require!(!proofs.is_empty(), "vanilla_proofs is empty");
     let found = proofs.len();
     require!(found <= limit, "there are {found} vanilla proofs, but {circuit} holds at most {limit}");
@@ -247,7 +249,7 @@ pub(crate) fn decode_all<T: DeserializeOwned + Send>(
             })
         })
     };
-    proofs.par_iter().enumerate().map(decode).collect::<Vec<_>>().into_iter().collect()
+    Ok(proofs.par_iter().enumerate().map(decode).collect())
 }
 
 /// Checks `count` things in parallel, and reports the fault of the earliest.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::json;
 
 use crate::files::{self, RequestFile};
@@ -25,7 +25,7 @@ pub(crate) fn run(args: &Args, options: &Options) -> Result<()> {
     let (request, proof) = (args.request.read()?, files::read(&args.proof, MAX_PROOF_BYTES)?);
     let verdict = {
         let _spinner = output::spinner("verifying");
-        stock::verify(&options.params_dir(), &request, &proof)?
+        stock::verify(&options.params_dir(), &request, &proof).context("could not check the proof")?
     };
     let stock::Verdict { circuit, provenance, rejection } = &verdict;
     let result = json!({

@@ -1,6 +1,7 @@
 //! Bad requests, parameters and arguments: one line that names the cause, and no output file.
 
 use std::fs;
+use std::process::Command;
 
 use precast_filecoin::{CircuitId, Kind, Request};
 
@@ -33,12 +34,49 @@ fn bad_requests() {
             changed(|r| r.vanilla_proofs[1][200] ^= 1),
             "vanilla proof 1 (sector 2): the Merkle path of challenge 0",
         ),
+        (
+            changed(|r| r.vanilla_proofs.iter_mut().for_each(|proof| proof[200] ^= 1)),
+            "2 sectors are bad: 1, 2",
+        ),
+        (changed(|r| r.randomness[31] |= 0x40), "clear its top two bits"),
     ] {
         rig.write("bad.json", file);
         rig.fails("prove bad.json --out proof", cause);
     }
     rig.fails("prove absent.json --out proof", "cannot read \"absent.json\"");
     rig.fails("prove wpost.json --out proof --miner 7", "names miner 1000");
+}
+
+#[test]
+fn a_file_of_empty_proofs_is_refused_in_little_memory() {
+    let rig = Rig::new();
+    rig.write(
+        "empty.json",
+        format!(r#"{{"proofKind": 3, "vanillaProofs": [{}""]}}"#, r#""","#.repeat(30 << 20)),
+    );
+    // The limit is on the heap. It leaves room for the file, and for less than 8 bytes for each proof in it.
+    let mut limited = Command::new("sh");
+    limited.args(["-c", r#"ulimit -d 307200 && exec "$0" prove empty.json --out proof"#]);
+    let output = limited.arg(env!("CARGO_BIN_EXE_precast")).current_dir(rig.path("")).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(1) && said.contains("not a list of at most"), "{said}");
+}
+
+#[test]
+fn verify_rejects_only_what_it_has_checked() {
+    let rig = Rig::window_post();
+    let (request, proof) = (rig.request("wpost.json"), rig.read("wpost.proof"));
+    rig.rejects(&request, &[0; 192], "error: the stock verifier rejects");
+    rig.rejects(&request, &proof[1..], "error: the stock verifier rejects");
+
+    let mut truncated = request.clone();
+    truncated.vanilla_proofs[0].truncate(100);
+    let far_partition = Request { registered_proof: 5, partition_index: u32::MAX, ..request };
+    for unjudged in [truncated, far_partition] {
+        rig.write("unjudged.json", unjudged.to_json());
+        // `fails` also asserts that no verdict is printed.
+        rig.fails("verify unjudged.json wpost.proof --json", "error: could not check the proof: ");
+    }
 }
 
 #[test]
@@ -51,6 +89,10 @@ fn bad_parameter_files() {
         for bytes in [&good[..good.len() - 100], b"<html>Bad Gateway</html>", &other] {
             rig.write(&path, bytes);
             rig.fails("prove wpost.json --out proof", name);
+        }
+        if name.ends_with(".params") {
+            rig.write(&path, [&good[..good.len() / 2], &vec![0; good.len().div_ceil(2)]].concat());
+            rig.fails("prove wpost.json --out proof", "its download is still running");
         }
         fs::remove_file(&path).unwrap();
         rig.fails("prove wpost.json --out proof", "run `precast params fetch wpost-2k`");

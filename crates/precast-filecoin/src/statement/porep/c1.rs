@@ -99,10 +99,21 @@ pub(crate) struct Labeling {
     pub(crate) node: u64,
 }
 
+/// Recognizes the stock output where its wrapper or a request should be.
+pub(crate) fn refuse_bare_output(object: &Object<'_>) -> Result<(), RequestError> {
+    require!(
+        !(object.has("vanilla_proofs") && object.has("replica_id")),
+        "it is a bare Phase1Out, which lacks its sector number; wrap it as {}",
+        r#"{"SectorNum": NUMBER, "Phase1Out": "ITS BASE64"}"#
+    );
+    Ok(())
+}
+
 /// The wrapper's sector number, sector size and decoded `Phase1Out`.
 fn unwrap(file: &[u8]) -> Result<(u64, u64, Vec<u8>), RequestError> {
     let text = json::text(file)?;
     let mut object = Object::parse(&text)?;
+    refuse_bare_output(&object)?;
     require!(object.has("Phase1Out"), "it has no Phase1Out");
     Ok((
         object.take("SectorNum").integer()?,
