@@ -29,12 +29,30 @@ impl CudaBackend {
     /// Opens GPU `ordinal`. It uses the memory that is free now, or `memory_limit` bytes if that is less;
     /// what the driver takes for itself counts.
     pub fn open(ordinal: u32, memory_limit: Option<u64>) -> Result<Self> {
-        Self::with_kernels(ordinal, memory_limit, KERNELS)
+        Self::open_with_addition(ordinal, memory_limit, Addition::Auto)
     }
 
-    fn with_kernels(ordinal: u32, memory_limit: Option<u64>, fatbin: &[u8]) -> Result<Self> {
+    /// Like [`open`](Self::open), with a choice of how MSMs add points.
+    pub fn open_with_addition(ordinal: u32, memory_limit: Option<u64>, addition: Addition) -> Result<Self> {
+        Self::with_kernels(ordinal, memory_limit, addition, KERNELS)
+    }
+
+    /// Leaves `bytes` of the card free for other programs, as far as the loaded keys can still prove. When
+    /// another program takes them, [`make_room`](Backend::make_room) frees as many again.
+    #[must_use]
+    pub fn keeping_free(mut self, bytes: u64) -> Self {
+        self.residency.set_keep_free(bytes);
+        self
+    }
+
+    fn with_kernels(
+        ordinal: u32,
+        memory_limit: Option<u64>,
+        addition: Addition,
+        fatbin: &[u8],
+    ) -> Result<Self> {
         let gpu = Gpu::open(driver::system()?, ordinal, fatbin, &kernels::all())?;
-        let tuning = Tuning::for_device(&gpu, memory_limit, Addition::Auto)?;
+        let tuning = Tuning::for_device(&gpu, memory_limit, addition)?;
         Self::on(gpu, memory_limit, tuning)
     }
 
@@ -61,6 +79,16 @@ impl CudaBackend {
     fn prepare(&mut self, id: KeyId) -> Result<()> {
         let _tables = self.residency.tables(id, &mut self.uploader)?;
         self.residency.workspace(id).map(drop)
+    }
+
+    /// Brings back one chunk that was given to another program, if there is room for it again.
+    fn restore_chunk(&mut self) -> Result<()> {
+        let Some((id, chunk)) = self.residency.next_to_restore() else { return Ok(()) };
+        match self.context(id)?.make_resident(chunk, Claim::FreeMemory) {
+            // This is no fault of the device. The key's next batch meets it too, and has someone to tell.
+            Err(ProverError::Srs(_)) => self.residency.stop_restoring(id),
+            result => result.map(drop),
+        }
     }
 }
 
@@ -122,5 +150,12 @@ impl Backend for CudaBackend {
 
     fn abort(&mut self, id: BatchId) {
         self.batches.remove(&id);
+    }
+
+    fn make_room(&mut self) -> Result<()> {
+        self.residency.update_limit()?;
+        self.residency.give_back()?;
+        // Batches keep the chunks that they read, where there is room.
+        if self.batches.is_empty() { self.restore_chunk() } else { Ok(()) }
     }
 }

@@ -4,7 +4,9 @@
 //! or if a key that was used less recently can give some; otherwise it streams each time. A batch holds an
 //! `Arc` of whatever it is using, and only what nobody holds is evicted.
 
-use std::collections::BTreeMap;
+mod sharing;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use precast_groth16::{KeyClass, KeyId, ProverError};
@@ -14,17 +16,17 @@ use crate::batch::Needs;
 use crate::gpu::{Buffer, Gpu, Span, Uploader};
 use crate::key::{Chunk, Key, Tables};
 
-const DAMAGE_BYTES: usize = size_of::<[u32; 5]>();
-
 struct Entry {
     key: Arc<Key>,
     needs: Needs,
     last_used: u64,
     tables: Option<Arc<Tables>>,
     chunks: BTreeMap<Chunk, Arc<Buffer>>,
+    /// The chunks that were evicted for another program's sake, and return when there is room.
+    given_back: BTreeSet<Chunk>,
     /// A reserved key's own working memory.
     workspace: Option<Arc<Buffer>>,
-    /// A word for each query, which the device sets when it decodes a point that is off the curve.
+    /// A word for each chunk, which the device sets when it decodes a point that is off the curve.
     damage: Buffer,
 }
 
@@ -51,6 +53,8 @@ pub(crate) struct Residency {
     /// What the limit could be with no other program on the card.
     ceiling: u64,
     overhead: u64,
+    /// The memory to leave to other programs.
+    keep_free: u64,
     entries: BTreeMap<KeyId, Entry>,
     shared_workspace: Option<Arc<Buffer>>,
     clock: u64,
@@ -60,6 +64,10 @@ fn is_idle<T>(memory: &Arc<T>) -> bool {
     Arc::strong_count(memory) == 1
 }
 
+fn damage_bytes(key: &Key) -> usize {
+    key.all_chunks().count() * size_of::<u32>()
+}
+
 impl Residency {
     pub(crate) fn new(gpu: &Arc<Gpu>, limit: u64, cap: Option<u64>) -> Self {
         Self {
@@ -67,6 +75,7 @@ impl Residency {
             limit,
             ceiling: gpu.info().memory.min(cap.unwrap_or(u64::MAX)),
             overhead: gpu.used(),
+            keep_free: 0,
             entries: BTreeMap::new(),
             shared_workspace: None,
             clock: 0,
@@ -81,8 +90,9 @@ impl Residency {
     pub(crate) fn insert(&mut self, key: Key) -> Result<KeyId> {
         let needs = Needs::of(&key, self.limit);
         let all = self.entries.values().map(|entry| (&*entry.key, entry.needs)).chain([(&key, needs)]);
-        let (mut reserved, mut shared) = (DAMAGE_BYTES * (self.entries.len() + 1), 0);
+        let (mut reserved, mut shared) = (0, 0);
         for (key, needs) in all {
+            reserved += damage_bytes(key);
             let least = Tables::size(key) + needs.least + needs.results;
             match key.class {
                 KeyClass::Shared => shared = shared.max(least),
@@ -96,13 +106,19 @@ impl Residency {
         }
         self.clock += 1;
         let id = KeyId(self.clock);
-        let damage = self.allocate(id, DAMAGE_BYTES, Claim::Anything)?;
+        let damage = self.allocate(id, damage_bytes(&key), Claim::Anything)?;
         self.gpu.zero(damage.span())?;
-        let (key, chunks) = (Arc::new(key), BTreeMap::new());
-        self.entries.insert(
-            id,
-            Entry { key, needs, last_used: self.clock, tables: None, chunks, workspace: None, damage },
-        );
+        let entry = Entry {
+            key: Arc::new(key),
+            needs,
+            last_used: self.clock,
+            tables: None,
+            chunks: BTreeMap::new(),
+            given_back: BTreeSet::new(),
+            workspace: None,
+            damage,
+        };
+        self.entries.insert(id, entry);
         Ok(id)
     }
 
@@ -111,11 +127,14 @@ impl Residency {
         if needed > self.ceiling {
             return Err(ProverError::DeviceTooSmall { needed, allowed: self.ceiling });
         }
+        self.update_limit()?;
+        if needed > self.limit { Err(ProverError::OutOfMemory(needed)) } else { Ok(()) }
+    }
+
+    /// Raises the limit by what other programs have left since it was set.
+    pub(crate) fn update_limit(&mut self) -> Result<()> {
         let available = self.gpu.free()? + self.gpu.used() - self.overhead / 3 * 2;
-        if needed > available {
-            return Err(ProverError::OutOfMemory(needed));
-        }
-        self.limit = available.min(self.ceiling);
+        self.limit = self.limit.max(available.min(self.ceiling));
         Ok(())
     }
 
@@ -157,14 +176,14 @@ impl Residency {
     pub(crate) fn workspace(&mut self, id: KeyId) -> Result<Option<Arc<Buffer>>> {
         self.clock += 1;
         self.entry_mut(id)?.last_used = self.clock;
+        self.give_back()?;
         let needs = self.entry(id)?.needs;
         let current = match self.workspace_slot(id)? {
             Some(workspace) if !is_idle(workspace) => return Ok(None),
             slot => slot.as_ref().map_or(0, |workspace| workspace.len()),
         };
         if current < needs.most {
-            let size =
-                (current + self.obtainable()?).saturating_sub(self.slack()).clamp(needs.least, needs.most);
+            let size = self.obtainable(current)?.saturating_sub(self.slack()).clamp(needs.least, needs.most);
             if current < needs.least || size > current + current / 16 {
                 *self.workspace_slot(id)? = None;
                 *self.workspace_slot(id)? = Some(Arc::new(self.allocate(id, size, Claim::Anything)?));
@@ -187,7 +206,9 @@ impl Residency {
     }
 
     pub(crate) fn keep_chunk(&mut self, id: KeyId, chunk: Chunk, buffer: Arc<Buffer>) -> Result<()> {
-        self.entry_mut(id)?.chunks.insert(chunk, buffer);
+        let entry = self.entry_mut(id)?;
+        entry.given_back.remove(&chunk);
+        entry.chunks.insert(chunk, buffer);
         Ok(())
     }
 
@@ -196,11 +217,16 @@ impl Residency {
     }
 
     /// Allocates for key `id`. It evicts for the limit's sake, and also when another program has taken
-    /// memory that the limit counted on.
+    /// memory that the limit counted on. Only what a proof cannot do without may cut into `keep_free`.
     pub(crate) fn allocate(&mut self, id: KeyId, bytes: usize, claim: Claim) -> Result<Buffer> {
-        let slack = if claim == Claim::Anything { 0 } else { self.slack() };
+        let is_essential = claim == Claim::Anything;
+        if is_essential {
+            self.give_back_parameters(bytes)?;
+        }
+        let padded = if is_essential { bytes } else { bytes + self.slack() };
         loop {
-            if self.gpu.used() + (bytes + slack) as u64 <= self.limit {
+            if self.gpu.used() + padded as u64 <= self.limit && (is_essential || self.shortfall(padded)? == 0)
+            {
                 match Buffer::new(&self.gpu, bytes) {
                     Err(ProverError::OutOfMemory(_)) => {}
                     result => return result,
@@ -213,27 +239,43 @@ impl Residency {
     }
 
     fn evict_one(&mut self, id: KeyId, claim: Claim) -> bool {
-        let allowed = |other: KeyId| claim == Claim::Anything || (claim == Claim::Parameters && other != id);
-        let mut victims: Vec<_> =
-            self.entries.iter_mut().filter(|(other, e)| e.is_shared() && allowed(**other)).collect();
-        victims.sort_by_key(|(other, entry)| (**other == id, entry.last_used));
-        for (_, entry) in &mut victims {
-            // H goes last: every partition reads it, where a whole batch reads the others once.
-            if let Some((&chunk, _)) = entry.chunks.iter().rfind(|(_, buffer)| is_idle(buffer)) {
-                return entry.chunks.remove(&chunk).is_some();
-            }
+        if self.evict_chunk(Some(id), claim).is_some() {
+            return true;
         }
+        let mut victims = self.victims(Some(id), claim).into_iter();
         claim == Claim::Anything
-            && (victims.iter_mut().any(|(_, entry)| entry.tables.take_if(|tables| is_idle(tables)).is_some())
+            && (victims.any(|(_, entry)| entry.tables.take_if(|tables| is_idle(tables)).is_some())
                 || self.shared_workspace.take_if(|workspace| is_idle(workspace)).is_some())
     }
 
-    /// The memory that is free, or that evicting parameters would free.
-    fn obtainable(&self) -> Result<usize> {
+    /// Evicts one idle chunk, and says which.
+    fn evict_chunk(&mut self, claimant: Option<KeyId>, claim: Claim) -> Option<(KeyId, Chunk)> {
+        self.victims(claimant, claim).into_iter().find_map(|(&id, entry)| {
+            // H goes last: every partition reads it, where a whole batch reads the others once.
+            let (&chunk, _) = entry.chunks.iter().rfind(|(_, buffer)| is_idle(buffer))?;
+            entry.chunks.remove(&chunk);
+            Some((id, chunk))
+        })
+    }
+
+    /// The keys from which `claim` may take memory, in the order in which they give it.
+    fn victims(&mut self, claimant: Option<KeyId>, claim: Claim) -> Vec<(&KeyId, &mut Entry)> {
+        let allowed = |id| claim == Claim::Anything || (claim == Claim::Parameters && Some(id) != claimant);
+        let mut victims: Vec<_> =
+            self.entries.iter_mut().filter(|(id, entry)| entry.is_shared() && allowed(**id)).collect();
+        victims.sort_by_key(|(id, entry)| (Some(**id) == claimant, entry.last_used));
+        victims
+    }
+
+    /// The memory that could be had in exchange for `held` bytes and the idle parameters.
+    fn obtainable(&self, held: usize) -> Result<usize> {
         let chunks =
             self.entries.values().filter(|entry| entry.is_shared()).flat_map(|entry| entry.chunks.values());
         let evictable: usize = chunks.filter(|buffer| is_idle(buffer)).map(|buffer| buffer.len()).sum();
-        Ok(self.limit.saturating_sub(self.gpu.used()).min(self.gpu.free()?) as usize + evictable)
+        let exchanged = (held + evictable) as u64;
+        let within_limit = self.limit.saturating_sub(self.gpu.used()) + exchanged;
+        let on_the_card = (self.gpu.free()? + exchanged).saturating_sub(self.keep_free);
+        Ok(within_limit.min(on_the_card) as usize)
     }
 
     /// Kept free of parameters, so that a batch's small allocation evicts nothing.

@@ -10,12 +10,14 @@ use precast_groth16::{
 
 use crate::Result;
 use crate::gpu::Gpu;
-use crate::memory::{DRIVER_BYTES, Key, Memory};
+use crate::memory::{Key, Memory};
 use crate::partition::{Partition, Times};
 use crate::workspace::Sizes;
 
 /// A step starts no new task after this long.
 const STEP: Duration = Duration::from_millis(30);
+/// An idle backend starts to bring back no further chunk after this long.
+const RESTORE_TIME: Duration = Duration::from_millis(100);
 /// The G1 points that a multiprocessor multiplies in about a step, and the most in a chunk.
 const MULTIPROCESSOR_POINTS: usize = 1 << 13;
 const MOST_CHUNK: usize = 1 << 20;
@@ -44,10 +46,16 @@ impl EcGpuBackend {
     /// what the driver takes for itself counts.
     pub fn open(ordinal: u32, memory_limit: Option<u64>) -> Result<Self> {
         let gpu = Gpu::open(ordinal)?;
-        // The context is already missing from the free memory.
-        let limit = (gpu.free_bytes()? + DRIVER_BYTES / 4).min(memory_limit.unwrap_or(u64::MAX));
         let most_chunk = MOST_CHUNK.min(gpu.multiprocessors * MULTIPROCESSOR_POINTS);
-        Ok(Self { memory: Memory::new(gpu, limit), most_chunk, batches: BTreeMap::new(), started: 0 })
+        Ok(Self { memory: Memory::new(gpu, memory_limit)?, most_chunk, batches: BTreeMap::new(), started: 0 })
+    }
+
+    /// Leaves `bytes` of the card free for other programs, as far as the loaded keys can still prove. When
+    /// another program takes them, [`make_room`](Backend::make_room) frees as many again.
+    #[must_use]
+    pub fn keeping_free(mut self, bytes: u64) -> Self {
+        self.memory.keep_free = bytes;
+        self
     }
 
     /// Gives the batch's next partition the key's workspace, unless another batch holds that.
@@ -133,5 +141,12 @@ impl Backend for EcGpuBackend {
 
     fn abort(&mut self, id: BatchId) {
         self.batches.remove(&id);
+    }
+
+    fn make_room(&mut self) -> Result<()> {
+        self.memory.update_limit()?;
+        self.memory.give_back(0)?;
+        // Batches keep the chunks that they read, where there is room.
+        if self.batches.is_empty() { self.memory.restore(Instant::now() + RESTORE_TIME) } else { Ok(()) }
     }
 }

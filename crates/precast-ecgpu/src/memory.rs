@@ -2,9 +2,11 @@
 //!
 //! The limit is shared out in this order: the driver; each reserved key's workspace and parameters; the
 //! largest workspace of a shared key; and as many chunks of the shared keys' parameters as then fit.
+//! Only those chunks give way to other programs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::time::Instant;
 
 use blstrs::{G1Projective, G2Projective};
 use precast_groth16::{KeyClass, KeyId, ProverError, ProvingKey};
@@ -46,6 +48,8 @@ pub(crate) struct Key {
     /// A reserved key's own.
     workspace: Option<Workspace>,
     resident: BTreeMap<Chunk, Buffer>,
+    /// The chunks that were evicted for another program's sake, and return when there is room.
+    given_back: BTreeSet<Chunk>,
     last_used: u64,
 }
 
@@ -76,6 +80,10 @@ pub(crate) struct Memory {
     staging: Vec<u8>,
     clock: u64,
     pub(crate) limit: u64,
+    /// The most that the limit may rise to when other programs leave.
+    cap: u64,
+    /// The memory to leave to other programs.
+    pub(crate) keep_free: u64,
     pub(crate) peak: u64,
     pub(crate) gpu: Gpu,
 }
@@ -83,20 +91,36 @@ pub(crate) struct Memory {
 const NOT_LOADED: ProverError = ProverError::Misuse("the key is not loaded");
 
 impl Memory {
-    pub(crate) fn new(gpu: Gpu, limit: u64) -> Self {
-        Self {
+    pub(crate) fn new(gpu: Gpu, cap: Option<u64>) -> Result<Self> {
+        let mut memory = Self {
             keys: BTreeMap::new(),
             shared: None,
             staging: Vec::new(),
             clock: 0,
-            limit,
+            limit: 0,
+            cap: cap.unwrap_or(u64::MAX),
+            keep_free: 0,
             peak: DRIVER_BYTES,
             gpu,
-        }
+        };
+        memory.update_limit()?;
+        Ok(memory)
+    }
+
+    /// Raises the limit to what other programs leave of the card.
+    pub(crate) fn update_limit(&mut self) -> Result<()> {
+        // The context, about a quarter of the driver's share, is already missing from the free memory.
+        let available = self.gpu.free_bytes()? + self.used() - DRIVER_BYTES / 4 * 3;
+        self.limit = self.limit.max(available.min(self.cap));
+        Ok(())
     }
 
     pub(crate) fn key(&self, id: KeyId) -> Result<&Key> {
         self.keys.get(&id).ok_or(NOT_LOADED)
+    }
+
+    fn key_mut(&mut self, id: KeyId) -> Result<&mut Key> {
+        self.keys.get_mut(&id).ok_or(NOT_LOADED)
     }
 
     pub(crate) fn used(&self) -> u64 {
@@ -119,28 +143,74 @@ impl Memory {
         self.floor() + held + bytes as u64 <= self.limit
     }
 
-    /// Frees a chunk of the shared key that was used least recently, other than `spared`, if there is one.
-    fn evict(&mut self, spared: Option<KeyId>) -> bool {
+    /// Whether `keep_free` would still be free after allocating `bytes`.
+    fn leaves_enough_free(&self, bytes: u64) -> Result<bool> {
+        Ok(self.keep_free == 0 || self.gpu.free_bytes()? >= self.keep_free.saturating_add(bytes))
+    }
+
+    /// Whether a shared key may keep `chunk`, for the limit and for other programs.
+    fn may_keep(&self, chunk: Chunk) -> Result<bool> {
+        // The margin keeps a chunk that has just returned from being given back for a small allocation.
+        Ok(self.has_room(chunk.bytes()) && self.leaves_enough_free(2 * chunk.bytes() as u64)?)
+    }
+
+    /// Frees a chunk of the shared key that was used least recently, other than `spared`, and says which.
+    fn evict(&mut self, spared: Option<KeyId>) -> Option<(KeyId, Chunk)> {
         let holders = self
             .keys
             .iter_mut()
             .filter(|(id, key)| key.shared && Some(**id) != spared && !key.resident.is_empty());
-        let chunk = holders.min_by_key(|(_, key)| key.last_used).and_then(|(_, key)| key.resident.pop_last());
-        chunk.map(|chunk| self.gpu.free(chunk)).is_some()
+        let (&id, key) = holders.min_by_key(|(_, key)| key.last_used)?;
+        let (chunk, buffer) = key.resident.pop_last()?;
+        self.gpu.free(buffer);
+        Some((id, chunk))
+    }
+
+    /// Evicts chunks until `bytes` more could be allocated with `keep_free` left over, or none are left.
+    pub(crate) fn give_back(&mut self, bytes: u64) -> Result<()> {
+        while !self.leaves_enough_free(bytes)?
+            && let Some((id, chunk)) = self.evict(None)
+        {
+            self.key_mut(id)?.given_back.insert(chunk);
+        }
+        Ok(())
+    }
+
+    /// Brings back chunks that were given back, while there is room for them and time until `deadline`.
+    pub(crate) fn restore(&mut self, deadline: Instant) -> Result<()> {
+        while Instant::now() < deadline {
+            let waiting =
+                self.keys.iter().filter_map(|(&id, key)| Some((key.last_used, id, *key.given_back.first()?)));
+            let Some((_, id, chunk)) = waiting.max() else { break };
+            match self.keep(id, chunk) {
+                Ok(true) => {}
+                // This is no fault of the device. The key's next batch meets it too, and has someone to tell.
+                Err(ProverError::Srs(_)) => self.key_mut(id)?.given_back.clear(),
+                result => return result.map(drop),
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn load(&mut self, proving: &ProvingKey, class: KeyClass, sizes: Sizes) -> Result<KeyId> {
         self.clock += 1;
         let (id, shared) = (KeyId(self.clock), class == KeyClass::Shared);
-        let (proving, resident) = (proving.clone(), BTreeMap::new());
-        self.keys
-            .insert(id, Key { proving, sizes, shared, workspace: None, resident, last_used: self.clock });
+        let key = Key {
+            proving: proving.clone(),
+            sizes,
+            shared,
+            workspace: None,
+            resident: BTreeMap::new(),
+            given_back: BTreeSet::new(),
+            last_used: self.clock,
+        };
+        self.keys.insert(id, key);
         let needed = self.floor();
         if needed > self.limit {
             self.unload(id);
             return Err(ProverError::DeviceTooSmall { needed, allowed: self.limit });
         }
-        while !self.has_room(0) && self.evict(None) {}
+        while !self.has_room(0) && self.evict(None).is_some() {}
         if !shared {
             self.prepare(id).inspect_err(|_| self.unload(id))?;
         }
@@ -170,10 +240,11 @@ impl Memory {
             return Ok(());
         }
         gpu.free(slot.take());
-        let workspace = match Workspace::new(gpu, sizes) {
+        self.give_back(sizes.bytes())?;
+        let workspace = match Workspace::new(&self.gpu, sizes) {
             // Another program has taken part of the card, and parameters can stream.
             Err(ProverError::OutOfMemory(_)) => {
-                while self.evict(None) {}
+                while self.evict(None).is_some() {}
                 Workspace::new(&self.gpu, sizes)
             }
             other => other,
@@ -203,7 +274,7 @@ impl Memory {
         if key.resident.contains_key(&chunk) {
             return Ok(());
         }
-        while shared && !self.has_room(chunk.bytes()) && self.evict(Some(id)) {}
+        while shared && !self.may_keep(chunk)? && self.evict(Some(id)).is_some() {}
         if self.keep(id, chunk)? {
             return Ok(());
         }
@@ -216,7 +287,9 @@ impl Memory {
 
     /// Makes a chunk resident, unless the limit or the card has no room for it.
     fn keep(&mut self, id: KeyId, chunk: Chunk) -> Result<bool> {
-        if self.key(id)?.shared && !self.has_room(chunk.bytes()) {
+        if !self.key(id)?.shared {
+            self.give_back(chunk.bytes() as u64)?;
+        } else if !self.may_keep(chunk)? {
             return Ok(false);
         }
         // The driver needs some of a card that others have filled.
@@ -229,6 +302,7 @@ impl Memory {
         };
         let key = self.keys.get_mut(&id).ok_or(NOT_LOADED)?;
         read(&self.gpu, &key.proving, chunk, &mut self.staging, &mut buffer)?;
+        key.given_back.remove(&chunk);
         key.resident.insert(chunk, buffer);
         self.peak = self.peak.max(self.used());
         Ok(true)

@@ -9,11 +9,11 @@ use precast_srs::Query;
 use super::CudaBackend;
 use crate::gpu::{Buffer, Gpu, KERNELS};
 use crate::key::Chunk;
-use crate::{Result, driver};
+use crate::{Addition, Result, driver};
 
 /// Like [`CudaBackend::open`], with the kernels of `fatbin`, which must be whole.
 pub fn open_with_kernels(ordinal: u32, memory_limit: Option<u64>, fatbin: &[u8]) -> Result<CudaBackend> {
-    CudaBackend::with_kernels(ordinal, memory_limit, fatbin)
+    CudaBackend::with_kernels(ordinal, memory_limit, Addition::Auto, fatbin)
 }
 
 /// A backend whose memory loses a bit on request.
@@ -73,6 +73,10 @@ impl Backend for Flipper {
 
     fn abort(&mut self, batch: BatchId) {
         self.backend.abort(batch);
+    }
+
+    fn make_room(&mut self) -> Result<()> {
+        self.backend.make_room()
     }
 }
 

@@ -2,16 +2,20 @@
 
 use std::sync::Arc;
 
-use blstrs::{G1Projective, G2Projective};
-use precast_groth16::KeyId;
-use precast_srs::{Query, SrsError};
+use blstrs::{G1Affine, G1Projective, G2Affine, G2Projective};
+use precast_groth16::{KeyId, ProverError};
+use precast_srs::{Point, Query, read_points_or_infinity};
 
+use super::pieces;
 use crate::Result;
 use crate::gpu::{Buffer, Feed, Gpu, Span, Uploader};
 use crate::kernels::Decode;
 use crate::key::{Chunk, Key};
 use crate::points::Curve;
 use crate::residency::{Claim, Residency};
+
+/// The points that the host decodes at a time, when it checks a chunk.
+const HOST_POINTS: usize = 1 << 18;
 
 /// A loaded key, with the means to move its data.
 pub(crate) struct Context<'a> {
@@ -34,7 +38,7 @@ impl Context<'_> {
             return Ok(Points { span: buffer.span(), _resident: Some(buffer) });
         }
         let span = feed.push(self.uploader, bytes(&self.key, chunk), &source(&self.key, chunk))?;
-        self.decode(chunk.query, span)?;
+        self.decode(chunk, span)?;
         Ok(Points { span, _resident: None })
     }
 
@@ -47,28 +51,53 @@ impl Context<'_> {
             return Ok(None);
         };
         self.uploader.send_ahead(buffer.span(), &source(&self.key, chunk))?;
-        self.decode(chunk.query, buffer.span())?;
+        self.decode(chunk, buffer.span())?;
         let buffer = Arc::new(buffer);
         self.residency.keep_chunk(self.id, chunk, buffer.clone())?;
         Ok(Some(buffer))
     }
 
-    /// Waits for the device. If it has met a point off the curve, forgets the key's points and says so.
+    /// Waits for the device. If it has met a point off the curve, forgets the key's points, and has the host
+    /// decide whether the file or the device is at fault.
     pub(crate) fn check_points(&mut self) -> Result<()> {
         let flags = self.residency.damage(self.id)?;
-        let Some(query) = self.gpu.download(flags)?.iter().position(|&flag| flag != 0) else { return Ok(()) };
+        let flagged = self.key.all_chunks().zip(self.gpu.download(flags)?).find(|&(_, flag)| flag != 0);
+        let Some((chunk, _)) = flagged else { return Ok(()) };
         self.residency.drop_chunks(self.id)?;
         self.gpu.zero(flags)?;
-        let query = Query::ALL[query];
-        let reason = format!("a point of its {query:?} query is not on the curve");
-        Err(SrsError::Damaged { name: self.key.srs().origin(query).to_owned(), reason }.into())
+        match chunk.query {
+            Query::B2 => check_on_host::<G2Affine>(&self.key, chunk)?,
+            _ => check_on_host::<G1Affine>(&self.key, chunk)?,
+        }
+        let (query, points) = (chunk.query, self.key.point_range(chunk));
+        let message = format!(
+            "the GPU finds one of the {query:?} points {points:?} off the curve, but the host finds none"
+        );
+        Err(ProverError::Device { message, fatal: false })
     }
 
-    fn decode(&self, query: Query, points: Span<u8>) -> Result<()> {
-        let kernel = if query == Query::B2 { G2Projective::DECODE } else { G1Projective::DECODE };
-        let damaged = self.residency.damage(self.id)?.skip(query as usize).ptr();
-        self.gpu.launch(kernel, points.len() / query.point_bytes(), Decode { points: points.ptr(), damaged })
+    fn decode(&self, chunk: Chunk, points: Span<u8>) -> Result<()> {
+        let kernel = if chunk.query == Query::B2 { G2Projective::DECODE } else { G1Projective::DECODE };
+        let place = self.key.all_chunks().take_while(|&other| other != chunk).count();
+        let damaged = self.residency.damage(self.id)?.skip(place).first(1).ptr();
+        let count = points.len() / chunk.query.point_bytes();
+        self.gpu.launch(kernel, count, Decode { points: points.ptr(), damaged })
     }
+}
+
+impl Key {
+    /// The chunks of every query, in the order of their damage flags.
+    pub(crate) fn all_chunks(&self) -> impl Iterator<Item = Chunk> {
+        Query::ALL.into_iter().flat_map(|query| self.chunks(query))
+    }
+}
+
+/// Reads a chunk again and decodes it on the CPU, which like the kernel accepts the point at infinity.
+fn check_on_host<P: Point>(key: &Key, chunk: Chunk) -> Result<()> {
+    for piece in pieces(key.point_range(chunk), HOST_POINTS) {
+        read_points_or_infinity::<P>(key.srs(), chunk.query, &Vec::from_iter(piece))?;
+    }
+    Ok(())
 }
 
 fn bytes(key: &Key, chunk: Chunk) -> usize {

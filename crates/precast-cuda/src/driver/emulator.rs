@@ -35,6 +35,8 @@ pub(crate) struct Record {
     pub(crate) taken: usize,
     /// Launches left before one fails.
     pub(crate) fail_after: Option<usize>,
+    /// Whether the next upload loses a bit on its way.
+    pub(crate) spoil_upload: bool,
 }
 
 #[derive(Default)]
@@ -192,8 +194,16 @@ impl Driver for Emulator {
     }
 
     fn copy_in(&self, stream: Handle, from: &[u8], to: u64) -> Result<()> {
-        self.with_record(bound(), |record| record.uploaded += from.len());
-        self.access(stream, to, from.len(), |bytes| bytes.copy_from_slice(from))
+        let is_spoiled = self.with_record(bound(), |record| {
+            record.uploaded += from.len();
+            std::mem::take(&mut record.spoil_upload)
+        });
+        self.access(stream, to, from.len(), |bytes| {
+            bytes.copy_from_slice(from);
+            if is_spoiled {
+                bytes[from.len() - 1] ^= 1;
+            }
+        })
     }
 
     fn copy_out(&self, stream: Handle, from: u64, to: &mut [u8]) -> Result<()> {

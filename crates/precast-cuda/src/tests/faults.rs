@@ -37,6 +37,21 @@ fn a_bit_flipped_in_resident_points_lasts_until_a_reload(platform: &Platform) {
 }
 
 #[test]
+fn a_point_that_goes_bad_on_its_way_is_the_devices_fault() {
+    let ((key, case), card) = (subject(), emulator(1));
+    let mut backend = Platform::emulated(&card).backend(None, SMALL);
+    let id = backend.load(&key, KeyClass::Shared).unwrap();
+    // The first step of warming uploads the tables, so the second uploads points alone.
+    assert!(backend.warm(id).unwrap());
+    card.with_record(0, |record| record.spoil_upload = true);
+    assert!(backend.warm(id).unwrap());
+    let error = run(&mut backend, id, case.assignments()).unwrap_err();
+    assert!(matches!(error, ProverError::Device { fatal: false, .. }), "{error}");
+    assert!(error.to_string().contains("the host finds none"), "{error}");
+    assert!(is_right(&mut backend, id, &case));
+}
+
+#[test]
 fn sums_do_not_depend_on_the_cards_multiprocessors() {
     let (key, case) = subject();
     for resident_threads in [1, 64, 5000] {

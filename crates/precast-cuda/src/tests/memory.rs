@@ -12,12 +12,12 @@ use crate::driver::emulator::Record;
 
 on_both!(the_size_that_a_refusal_names_is_enough, a_damaged_point_names_its_query);
 
-fn subject(family: Family, rows: usize, partitions: usize) -> (ProvingKey, Case) {
+pub(super) fn subject(family: Family, rows: usize, partitions: usize) -> (ProvingKey, Case) {
     let fixture = Fixture::new(RandomCircuit::new(family, rows, 8)).unwrap();
     (fixture.key(RowSource::Pce).unwrap(), fixture.case(partitions, RowSource::Pce).unwrap())
 }
 
-fn prove(backend: &mut CudaBackend, key: KeyId, case: &Case) {
+pub(super) fn prove(backend: &mut CudaBackend, key: KeyId, case: &Case) {
     case.compare(&run(backend, key, case.assignments()).unwrap()).unwrap();
 }
 
@@ -54,10 +54,9 @@ fn a_damaged_point_names_its_query(platform: &Platform) {
         let id = backend.load(&damaged, KeyClass::Shared).unwrap();
         for _ in 0..2 {
             let error = run(&mut backend, id, case.assignments()).unwrap_err().to_string();
-            assert!(
-                error.contains(key.srs().name()) && error.contains(&format!("{query:?} query")),
-                "{error}"
-            );
+            let cause =
+                format!("{} is damaged: {query:?} point {}", key.srs().name(), 200 / query.point_bytes());
+            assert!(error.contains(&cause), "{error}");
         }
     }
 }

@@ -27,6 +27,7 @@ mod memory;
 mod point_arithmetic;
 mod proofs;
 mod rows;
+mod sharing;
 mod sums;
 mod transforms;
 
