@@ -3,10 +3,14 @@
 #[cfg(feature = "equivalence")]
 #[doc(hidden)]
 pub mod drills;
+mod options;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
-use precast_filecoin::CircuitId;
+use precast_engine::{Config, Engine, EngineError};
+use precast_filecoin::{CircuitId, ParamsDir};
 #[cfg(not(feature = "equivalence"))]
 use precast_groth16::Backend as Opened;
 #[cfg(feature = "equivalence")]
@@ -14,6 +18,8 @@ use precast_groth16::conformance::{Primitives as Opened, equivalence::Open};
 use precast_groth16::{
     Backend, CpuBackend, CpuFixedBase, CpuPointArithmetic, FixedBase, PointArithmetic, ProverError,
 };
+
+pub use self::options::{Addition, OpenOptions};
 
 /// Why a backend cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -62,8 +68,8 @@ struct Entry {
     /// The hardware that it was compiled for.
     architectures: fn() -> &'static str,
     devices: fn() -> Fallible<Vec<Device>>,
-    /// Opens the device with this ordinal, within a limit on its memory.
-    open: fn(u32, Option<u64>) -> Fallible<Box<dyn Opened>>,
+    /// Opens the device with this ordinal for one worker.
+    open: fn(u32, OpenOptions) -> Fallible<Box<dyn Opened>>,
     fixed_base: fn(u32) -> Fallible<Arc<dyn FixedBase>>,
     point_arithmetic: fn(u32) -> Fallible<Box<dyn PointArithmetic>>,
     /// Whether it proves with a Lagrange key that it is given.
@@ -79,7 +85,16 @@ const BUILT_IN: &[Entry] = &[
         devices: || {
             Ok(precast_cuda::devices()?.iter().map(|device| (device.ordinal, device.memory)).collect())
         },
-        open: |ordinal, limit| Ok(Box::new(precast_cuda::CudaBackend::open(ordinal, limit)?)),
+        open: |ordinal, options| {
+            let addition = match options.addition {
+                Addition::Auto => precast_cuda::Addition::Auto,
+                Addition::Xyzz => precast_cuda::Addition::Xyzz,
+                Addition::Affine => precast_cuda::Addition::Affine,
+            };
+            let backend =
+                precast_cuda::CudaBackend::open_with_addition(ordinal, options.memory_limit, addition)?;
+            Ok(Box::new(backend.keeping_free(options.keep_free)))
+        },
         fixed_base: |ordinal| Ok(Arc::new(precast_cuda::CudaFixedBase::open(ordinal)?)),
         point_arithmetic: |ordinal| Ok(Box::new(precast_cuda::CudaPointArithmetic::open(ordinal)?)),
         uses_lagrange: true,
@@ -89,7 +104,10 @@ const BUILT_IN: &[Entry] = &[
         name: "cuda",
         architectures: precast_ecgpu::architectures,
         devices: || Ok((0..).zip(precast_ecgpu::device_memories()?).collect()),
-        open: |ordinal, limit| Ok(Box::new(precast_ecgpu::EcGpuBackend::open(ordinal, limit)?)),
+        open: |ordinal, options| {
+            let backend = precast_ecgpu::EcGpuBackend::open(ordinal, options.memory_limit)?;
+            Ok(Box::new(backend.keeping_free(options.keep_free)))
+        },
         fixed_base: |_| Ok(Arc::new(CpuFixedBase::new())),
         point_arithmetic: |_| Ok(Box::new(CpuPointArithmetic::new())),
         uses_lagrange: false,
@@ -116,14 +134,45 @@ pub struct Choice {
     entry: &'static Entry,
     /// One for each worker: never empty, and a device may occur twice.
     devices: Vec<Device>,
+    /// Why each device that was asked for and is not among them is missing.
+    absent: Vec<String>,
     /// Why the faster backends of this build were passed over.
     passed_over: Vec<String>,
+}
+
+/// What came of opening the devices of a [`Choice`].
+#[non_exhaustive]
+pub struct Devices {
+    /// One for each worker whose device opened; never empty.
+    pub backends: Vec<Box<dyn Backend>>,
+    /// One for each device that did not.
+    pub failures: Vec<BackendError>,
+}
+
+impl Devices {
+    /// Starts an engine on the devices that opened. Its status shows the others as problems.
+    pub fn start_engine(self, mut config: Config, params: ParamsDir) -> Result<Engine, EngineError> {
+        config.unopened_devices.extend(self.failures.iter().map(ToString::to_string));
+        Engine::start(config, params, self.backends)
+    }
 }
 
 impl Choice {
     /// The backend called `name`, or else the fastest that has a device. No `ordinals` means every device.
     pub fn new(name: Option<&str>, ordinals: &[u32]) -> Result<Self> {
+        let choice = Self::tolerating_absent(name, ordinals)?;
+        choice.absent_devices().next().map_or(Ok(()), Err)?;
+        Ok(choice)
+    }
+
+    /// Like [`new`](Self::new), but one of the `ordinals` is enough: the driver no longer lists a card that has
+    /// failed. [`open_with`](Self::open_with) reports the others.
+    pub fn tolerating_absent(name: Option<&str>, ordinals: &[u32]) -> Result<Self> {
         Self::among(BUILT_IN, name, ordinals)
+    }
+
+    fn absent_devices(&self) -> impl Iterator<Item = BackendError> {
+        self.absent.iter().cloned().map(BackendError::NoDevice)
     }
 
     fn among(entries: &'static [Entry], name: Option<&str>, ordinals: &[u32]) -> Result<Self> {
@@ -131,7 +180,11 @@ impl Choice {
         for entry in entries.iter().filter(|entry| name.is_none_or(|name| name == entry.name)) {
             match (entry.devices)() {
                 Ok(found) if !found.is_empty() => {
-                    return Ok(Self { entry, devices: select(entry, found, ordinals)?, passed_over });
+                    let (devices, absent) = select(entry, found, ordinals);
+                    if devices.is_empty() {
+                        return Err(BackendError::NoDevice(absent.join("; ")));
+                    }
+                    return Ok(Self { entry, devices, absent, passed_over });
                 }
                 Ok(_) => passed_over.push(format!("{} finds no device", entry.name)),
                 Err(error) => passed_over.push(format!("{} cannot run: {error}", entry.name)),
@@ -168,24 +221,38 @@ impl Choice {
         }
     }
 
-    /// One backend for each worker. Workers on one device share its memory, or the `cap` on it, equally.
+    /// One backend for each worker, unless any device fails to open. Workers on one device share its memory,
+    /// or the `cap` on it, equally.
     pub fn open(&self, cap: Option<u64>) -> Result<Vec<Box<dyn Backend>>> {
-        let open = |&(ordinal, memory): &Device| {
-            let limit = match self.devices.iter().filter(|device| device.0 == ordinal).count() as u64 {
-                1 => cap,
-                workers => Some(cap.unwrap_or(memory).min(memory) / workers),
+        let Devices { backends, failures } =
+            self.open_with(&OpenOptions { memory_limit: cap, ..OpenOptions::default() })?;
+        failures.into_iter().next().map_or(Ok(backends), Err)
+    }
+
+    /// Opens as many of the devices as it can. Fails only if that is none.
+    pub fn open_with(&self, options: &OpenOptions) -> Result<Devices> {
+        let mut backends = Vec::new();
+        let mut failures: Vec<_> = self.absent_devices().collect();
+        for &(ordinal, memory) in &self.devices {
+            let memory_limit = match self.devices.iter().filter(|device| device.0 == ordinal).count() as u64 {
+                1 => options.memory_limit,
+                workers => Some(options.memory_limit.unwrap_or(memory).min(memory) / workers),
             };
-            self.open_device(ordinal, limit)
-        };
-        self.devices.iter().map(open).collect()
+            match self.open_device(ordinal, OpenOptions { memory_limit, ..*options }) {
+                Ok(backend) => backends.push(backend),
+                Err(failure) => failures.push(failure),
+            }
+        }
+        failures.dedup_by_key(|failure| failure.to_string());
+        if backends.is_empty() { Err(failures.remove(0)) } else { Ok(Devices { backends, failures }) }
     }
 
     pub(crate) fn open_first(&self) -> Result<Box<dyn Backend>> {
-        self.open_device(self.devices[0].0, None)
+        self.open_device(self.devices[0].0, OpenOptions::default())
     }
 
-    fn open_device(&self, ordinal: u32, limit: Option<u64>) -> Result<Box<dyn Backend>> {
-        match (self.entry.open)(ordinal, limit) {
+    fn open_device(&self, ordinal: u32, options: OpenOptions) -> Result<Box<dyn Backend>> {
+        match (self.entry.open)(ordinal, options) {
             Ok(opened) => Ok(opened),
             Err(cause) => Err(BackendError::Open { backend: self.name(), ordinal, cause }),
         }
@@ -195,8 +262,17 @@ impl Choice {
     #[cfg(feature = "equivalence")]
     #[doc(hidden)]
     pub fn primitives(&self, cap: Option<u64>) -> Open {
+        self.primitives_with(OpenOptions { memory_limit: cap, ..OpenOptions::default() })
+    }
+
+    /// The same with every option.
+    #[cfg(feature = "equivalence")]
+    #[doc(hidden)]
+    pub fn primitives_with(&self, options: OpenOptions) -> Open {
         let (open, ordinal) = (self.entry.open, self.devices[0].0);
-        Box::new(move |limit| open(ordinal, limit.or(cap)))
+        Box::new(move |limit| {
+            open(ordinal, OpenOptions { memory_limit: limit.or(options.memory_limit), ..options })
+        })
     }
 
     /// The multiplier for development parameters, on the first device.
@@ -218,63 +294,19 @@ impl Choice {
     }
 }
 
-/// The listed devices among those found. Ordinals are for GPUs: the CPU has one worker whatever they say.
-fn select(entry: &Entry, found: Vec<Device>, ordinals: &[u32]) -> Result<Vec<Device>> {
+/// The listed devices among those found, and why each of the others is missing. Ordinals are for GPUs: the
+/// CPU has one worker whatever they say.
+fn select(entry: &Entry, found: Vec<Device>, ordinals: &[u32]) -> (Vec<Device>, Vec<String>) {
     if ordinals.is_empty() || entry.name == "cpu" {
-        return Ok(found);
+        return (found, Vec::new());
     }
     let known: Vec<u32> = found.iter().map(|device| device.0).collect();
-    let find = |&ordinal: &u32| {
-        let device = found.iter().copied().find(|device| device.0 == ordinal);
-        device.ok_or_else(|| {
-            BackendError::NoDevice(format!("{} has no device {ordinal}, only {known:?}", entry.name))
-        })
-    };
-    ordinals.iter().map(find).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const fn entry(name: &'static str, devices: fn() -> Fallible<Vec<Device>>) -> Entry {
-        Entry {
-            name,
-            architectures: || "",
-            devices,
-            open: |_, limit| Err(ProverError::Unavailable(format!("limit {limit:?}"))),
-            fixed_base: |_| Err(ProverError::Misuse("not needed")),
-            point_arithmetic: |_| Err(ProverError::Misuse("not needed")),
-            uses_lagrange: false,
+    let (mut devices, mut absent) = (Vec::new(), Vec::new());
+    for &ordinal in ordinals {
+        match found.iter().find(|device| device.0 == ordinal) {
+            Some(&device) => devices.push(device),
+            None => absent.push(format!("{} has no device {ordinal}, only {known:?}", entry.name)),
         }
     }
-    const CPU: Entry = entry("cpu", || Ok(vec![(0, 0)]));
-    const NO_DRIVER: &[Entry] = &[entry("cuda", || Err(ProverError::Unavailable("no driver".into()))), CPU];
-    const TWO_CARDS: &[Entry] = &[entry("cuda", || Ok(vec![(0, 80), (1, 24)])), CPU];
-
-    fn refusal<T>(result: Result<T>) -> String {
-        format!("{:#}", result.map(drop).unwrap_err())
-    }
-
-    #[test]
-    fn production_sizes_never_fall_back_to_the_cpu() {
-        let [small, large] = ["porep-2k", "porep-32g"].map(|name| name.parse().unwrap());
-        let fallen = Choice::among(NO_DRIVER, None, &[]).unwrap();
-        assert!(fallen.name() == "cpu" && fallen.admit(small).is_ok());
-        assert!(refusal(fallen.admit(large)).contains("no driver; pass `--backend cpu`"));
-        assert!(Choice::among(NO_DRIVER, Some("cpu"), &[]).unwrap().admit(large).is_ok());
-        assert_eq!(refusal(Choice::among(NO_DRIVER, Some("cuda"), &[])), "cuda cannot run: no driver");
-        assert!(refusal(Choice::among(&[CPU], Some("cuda"), &[])).contains("`--features cuda`"));
-        assert!(refusal(Choice::among(&[CPU], Some("gpu"), &[])).starts_with("there is no backend \"gpu\""));
-    }
-
-    #[test]
-    fn workers_on_one_card_share_its_memory() {
-        let limit =
-            |ordinals: &[u32], cap| refusal(Choice::among(TWO_CARDS, None, ordinals).unwrap().open(cap));
-        assert_eq!(limit(&[], None), "cuda device 0: limit None");
-        assert_eq!(limit(&[1, 1], None), "cuda device 1: limit Some(12)");
-        assert_eq!(limit(&[1, 1], Some(10)), "cuda device 1: limit Some(5)");
-        assert_eq!(refusal(Choice::among(TWO_CARDS, None, &[2])), "cuda has no device 2, only [0, 1]");
-    }
+    (devices, absent)
 }

@@ -9,6 +9,9 @@
 //!
 //! The calls block, and many threads may make them at once, rayon's included. A `prover_id`
 //! must be a miner's, which is its actor number in LEB128.
+//!
+//! A failure downcasts to an [`EngineError`](crate::EngineError). That of a PoSt with bad sectors also
+//! downcasts to the stock `StorageProofsError::FaultySectors`, which lists every one of them.
 
 mod engine;
 mod requests;

@@ -25,7 +25,7 @@ pub use circuit::{CompiledCircuit, default_cache_dir, witness};
 pub use error::Error;
 pub use parameters::Parameters;
 pub use precast_engine::{Config, Engine, EngineError};
-pub use precast_filecoin::{CircuitId, Kind, ParamsDir, Request, SectorSize};
+pub use precast_filecoin::{CircuitId, Kind, ParamsDir, Request, RequestError, SectorSize};
 pub use precast_groth16::{Blinding, Proof};
 pub use precast_witness::Witness;
 pub use prover::Prover;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use precast_engine::{Config, Engine};
 use precast_filecoin::{ParamsDir, parse_size};
 
-use crate::backends::{self, Choice};
+use crate::backends::{self, Addition, Choice, OpenOptions};
 use crate::environment::path_from_env;
 
 const LEVELS: [&str; 6] = ["off", "error", "warn", "info", "debug", "trace"];
@@ -33,6 +33,12 @@ pub(crate) struct Options {
     /// The most memory to use on each GPU, such as 24GiB
     #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
     pub(crate) device_memory: Option<u64>,
+    /// The memory to leave free on each GPU for other programs [default: 6GiB for `serve`, else 0]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
+    pub(crate) keep_free: Option<u64>,
+    /// How cuda-supraseal adds points: auto, xyzz or affine [default: auto]
+    #[arg(long, global = true, value_name = "METHOD")]
+    pub(crate) addition: Option<Addition>,
     /// Print results as JSON
     #[arg(long, global = true)]
     pub(crate) json: bool,
@@ -54,7 +60,15 @@ impl Options {
     }
 
     pub(crate) fn choose_backend(&self) -> Result<Choice> {
-        Ok(Choice::new(self.backend.as_deref(), &self.devices)?)
+        Ok(Choice::tolerating_absent(self.backend.as_deref(), &self.devices)?)
+    }
+
+    pub(crate) fn open_options(&self) -> OpenOptions {
+        let mut options = OpenOptions::default();
+        options.memory_limit = self.device_memory;
+        options.keep_free = self.keep_free.unwrap_or(0);
+        options.addition = self.addition.unwrap_or_default();
+        options
     }
 
     /// The engine's default settings, with these options applied.
@@ -67,6 +81,6 @@ impl Options {
     /// Starts an engine on the chosen devices. `config` comes from [`engine_config`](Self::engine_config).
     pub(crate) fn start_engine(&self, choice: &Choice, mut config: Config) -> Result<Engine> {
         config.use_lagrange &= choice.uses_lagrange();
-        Ok(Engine::start(config, self.params_dir(), choice.open(self.device_memory)?)?)
+        Ok(choice.open_with(&self.open_options())?.start_engine(config, self.params_dir())?)
     }
 }

@@ -6,8 +6,9 @@ use std::{env, thread};
 use anyhow::Result;
 use storage_proofs_core::parameter_cache::parameter_cache_dir;
 
-use crate::backends::Choice;
-use crate::{Config, Engine, ParamsDir, Request, default_cache_dir};
+use super::StorageProofsError;
+use crate::backends::{Choice, OpenOptions};
+use crate::{Config, Engine, EngineError, ParamsDir, Request, RequestError, default_cache_dir};
 
 /// The stock prover's way to ask for the CPU.
 const NO_GPU: &str = "BELLMAN_NO_GPU";
@@ -25,7 +26,8 @@ fn started() -> Result<Arc<(Choice, Engine)>> {
     let mut config = Config::default();
     config.cache_dir = default_cache_dir();
     config.use_lagrange = choice.uses_lagrange();
-    let engine = Engine::start(config, ParamsDir::new(parameter_cache_dir()), choice.open(None)?)?;
+    let devices = choice.open_with(&OpenOptions::default())?;
+    let engine = devices.start_engine(config, ParamsDir::new(parameter_cache_dir()))?;
     Ok(slot.insert(Arc::new((choice, engine))).clone())
 }
 
@@ -36,7 +38,24 @@ pub(super) fn prove(request: Request) -> Result<Vec<u8>> {
         let remedy = format!("set {NO_GPU}=1 to run {circuit} on the CPU");
         choice.refuse_fallback(circuit.size().is_production(), remedy)?;
     }
-    off_the_pool(|| Ok(engine.submit(request)?.wait().result.clone()?))
+    off_the_pool(|| {
+        let job =
+            engine.submit_detailed(request).map_err(|refusal| failure(refusal.error, refusal.bad_request))?;
+        let answer = job.wait();
+        answer.result.clone().map_err(|error| failure(error, answer.bad_request.clone()))
+    })
+}
+
+/// An error that downcasts to [`EngineError`], and to the stock `FaultySectors` if it names any sectors.
+fn failure(error: EngineError, cause: Option<RequestError>) -> anyhow::Error {
+    match cause.as_ref().map_or(&[][..], RequestError::bad_sectors) {
+        [] => error.into(),
+        sectors => {
+            let faulty =
+                StorageProofsError::FaultySectors(sectors.iter().map(|&sector| sector.into()).collect());
+            anyhow::Error::new(faulty).context(error)
+        }
+    }
 }
 
 /// Runs `work` on a plain thread. A thread of rayon's takes on other tasks while it waits for another pool,

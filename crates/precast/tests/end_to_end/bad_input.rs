@@ -172,6 +172,8 @@ fn usage_errors_exit_with_2() {
         "params generate porep-4k",
         "demo --backend opencl",
         "demo --device-memory lots",
+        "demo --keep-free some",
+        "demo --addition jacobian",
     ] {
         assert_eq!(rig.run(words).status.code(), Some(2), "{words}");
     }

@@ -6,6 +6,7 @@ use std::{env, fs, process};
 
 use precast::backends::Choice;
 use precast::bellpepper_core::{Circuit, ConstraintSystem, SynthesisError};
+use precast::filecoin::StorageProofsError;
 use precast::{Blinding, CompiledCircuit, EngineError, Error, Parameters, Prover, Request, Scalar, Witness};
 use precast_filecoin::{sample, stock};
 
@@ -141,6 +142,16 @@ fn the_stock_signatures_reach_the_engine() {
     }
     let proof = proofs.recv_timeout(Duration::from_secs(120)).expect("the calls hang").unwrap();
     assert!(stock::verify(&window, &proof).unwrap());
+
+    let repeated = Request { vanilla_proofs: vec![window.vanilla_proofs[1].clone(); 2], ..window.clone() };
+    assert!(stock::verify(&repeated, &call(&repeated).unwrap()).unwrap());
+
+    let mut damaged = window.clone();
+    damaged.vanilla_proofs.iter_mut().for_each(|proof| proof[200] ^= 1);
+    let error = call(&damaged).unwrap_err();
+    assert!(matches!(error.downcast_ref(), Some(EngineError::BadInput(_))), "{error}");
+    let Some(StorageProofsError::FaultySectors(sectors)) = error.downcast_ref() else { panic!("{error}") };
+    assert_eq!(sectors, &[1.into(), 2.into()]);
 
     // A request is checked before its parameters are looked for, and this folder has none for these kinds.
     let refusal = |request: &Request| call(request).unwrap_err().downcast::<EngineError>().unwrap();

@@ -1,0 +1,68 @@
+
+use super::*;
+
+const fn entry(name: &'static str, devices: fn() -> Fallible<Vec<Device>>) -> Entry {
+    Entry {
+        name,
+        architectures: || "",
+        devices,
+        open: |_, options| Err(ProverError::Unavailable(format!("limit {:?}", options.memory_limit))),
+        fixed_base: |_| Err(ProverError::Misuse("not needed")),
+        point_arithmetic: |_| Err(ProverError::Misuse("not needed")),
+        uses_lagrange: false,
+    }
+}
+const CPU: Entry = entry("cpu", || Ok(vec![(0, 0)]));
+const NO_DRIVER: &[Entry] = &[entry("cuda", || Err(ProverError::Unavailable("no driver".into()))), CPU];
+const TWO_CARDS: &[Entry] = &[entry("cuda", || Ok(vec![(0, 80), (1, 24)])), CPU];
+
+/// Card 1 opens, if it is given the options below. Card 0 never does.
+const ONE_BAD_CARD: &[Entry] = &[Entry {
+    open: |ordinal, options| match (ordinal, options.keep_free, options.addition) {
+        (1, 5, Addition::Xyzz) => Ok(Box::new(CpuBackend::new())),
+        _ => Err(ProverError::Unavailable("it fell off the bus".into())),
+    },
+    ..entry("cuda", || Ok(vec![(0, 80), (1, 24)]))
+}];
+
+fn refusal<T>(result: Result<T>) -> String {
+    format!("{:#}", result.map(drop).unwrap_err())
+}
+
+#[test]
+fn production_sizes_never_fall_back_to_the_cpu() {
+    let [small, large] = ["porep-2k", "porep-32g"].map(|name| name.parse().unwrap());
+    let fallen = Choice::among(NO_DRIVER, None, &[]).unwrap();
+    assert!(fallen.name() == "cpu" && fallen.admit(small).is_ok());
+    assert!(refusal(fallen.admit(large)).contains("no driver; pass `--backend cpu`"));
+    assert!(Choice::among(NO_DRIVER, Some("cpu"), &[]).unwrap().admit(large).is_ok());
+    assert_eq!(refusal(Choice::among(NO_DRIVER, Some("cuda"), &[])), "cuda cannot run: no driver");
+    assert!(refusal(Choice::among(&[CPU], Some("cuda"), &[])).contains("`--features cuda`"));
+    assert!(refusal(Choice::among(&[CPU], Some("gpu"), &[])).starts_with("there is no backend \"gpu\""));
+}
+
+#[test]
+fn workers_on_one_card_share_its_memory() {
+    let limit = |ordinals: &[u32], cap| refusal(Choice::among(TWO_CARDS, None, ordinals).unwrap().open(cap));
+    assert_eq!(limit(&[], None), "cuda device 0: limit None");
+    assert_eq!(limit(&[1, 1], None), "cuda device 1: limit Some(12)");
+    assert_eq!(limit(&[1, 1], Some(10)), "cuda device 1: limit Some(5)");
+    assert_eq!(refusal(Choice::among(TWO_CARDS, None, &[2])), "cuda has no device 2, only [0, 1]");
+}
+
+#[test]
+fn a_card_that_cannot_open_leaves_the_others() {
+    let options = OpenOptions { keep_free: 5, addition: "XYZZ".parse().unwrap(), ..OpenOptions::default() };
+    let choose = |ordinals| Choice::among(ONE_BAD_CARD, None, ordinals).unwrap();
+    for (ordinals, failure) in [
+        (&[][..], "cuda device 0: it fell off the bus"),
+        (&[0, 0, 1], "cuda device 0: it fell off the bus"),
+        (&[2, 1], "cuda has no device 2, only [0, 1]"),
+    ] {
+        let Devices { backends, failures } = choose(ordinals).open_with(&options).unwrap();
+        assert_eq!(backends.len(), 1);
+        assert_eq!(Vec::from_iter(failures.iter().map(ToString::to_string)), [failure]);
+    }
+    assert_eq!(refusal(choose(&[0]).open_with(&options)), "cuda device 0: it fell off the bus");
+    assert_eq!(refusal(choose(&[2, 1]).open(None)), "cuda has no device 2, only [0, 1]");
+}
