@@ -19,7 +19,7 @@ use crate::{Result, driver, kernels};
 pub struct CudaBackend {
     batches: BTreeMap<BatchId, Batch>,
     started: u64,
-    residency: Residency,
+    pub(crate) residency: Residency,
     pub(crate) uploader: Uploader,
     gpu: Arc<Gpu>,
     pub(crate) tuning: Tuning,

@@ -260,10 +260,11 @@ impl Memory {
         Ok((gpu, workspace.as_mut().ok_or(ProverError::Misuse("the key has no workspace"))?, resident))
     }
 
-    /// Makes the first missing chunk resident, if it fits in free memory.
+    /// Makes the first missing chunk resident, if it fits in free memory. Only given blinding reads B1.
     pub(crate) fn warm(&mut self, id: KeyId) -> Result<bool> {
         let key = self.key(id)?;
-        let missing = key.chunks().find(|chunk| !key.resident.contains_key(chunk));
+        let missing =
+            key.chunks().find(|chunk| chunk.query != Query::B1 && !key.resident.contains_key(chunk));
         missing.map_or(Ok(false), |chunk| self.keep(id, chunk))
     }
 

@@ -72,7 +72,8 @@ impl Partition {
     /// Plans the work for an assignment that the key has checked.
     pub(crate) fn new(id: KeyId, key: &Key, assignment: Assignment) -> Self {
         let mut tasks = quotient(key.sizes.domain);
-        tasks.extend(key.chunks().map(Task::Sum));
+        let wanted = key.chunks().filter(|chunk| chunk.query != Query::B1 || assignment.needs_b1());
+        tasks.extend(wanted.map(Task::Sum));
         let (g1, b2) = (G1Projective::identity(), G2Projective::identity());
         Self {
             id,

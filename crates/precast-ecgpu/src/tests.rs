@@ -86,6 +86,29 @@ fn parameters_stream_and_give_way_inside_the_limit() {
 
 #[test]
 #[ignore = "needs a GPU and the feature `kernels`"]
+fn only_a_shared_keys_parameters_are_given_back_and_they_return() {
+    let fixture = Fixture::new(RandomCircuit::new(Family::Mixed, 300, 1)).unwrap();
+    let (key, case) = (fixture.key(RowSource::Pce).unwrap(), fixture.case(1, RowSource::Pce).unwrap());
+    let mut backend = small(None);
+    let ids = [KeyClass::Shared, KeyClass::Reserved].map(|class| backend.load(&key, class).unwrap());
+    for id in ids {
+        while backend.warm(id).unwrap() {}
+    }
+    let warm = ids.map(|id| backend.resident_bytes(id));
+    // To the backend, this is a neighbour that takes all that it is given.
+    backend = backend.keeping_free(u64::MAX);
+    backend.make_room().unwrap();
+    assert_eq!(ids.map(|id| backend.resident_bytes(id)), [0, warm[1]]);
+    case.compare(&run(&mut backend, ids[0], case.assignments()).unwrap()).unwrap();
+    assert_eq!(backend.resident_bytes(ids[0]), 0);
+
+    backend = backend.keeping_free(1);
+    (0..100).for_each(|_| backend.make_room().unwrap());
+    assert_eq!(ids.map(|id| backend.resident_bytes(id)), warm);
+}
+
+#[test]
+#[ignore = "needs a GPU and the feature `kernels`"]
 fn a_damaged_point_is_named() {
     let fixture = Fixture::new(RandomCircuit::new(Family::Mixed, 300, 1)).unwrap();
     let key = fixture.key(RowSource::Ready).unwrap();

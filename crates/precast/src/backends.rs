@@ -85,16 +85,7 @@ const BUILT_IN: &[Entry] = &[
         devices: || {
             Ok(precast_cuda::devices()?.iter().map(|device| (device.ordinal, device.memory)).collect())
         },
-        open: |ordinal, options| {
-            let addition = match options.addition {
-                Addition::Auto => precast_cuda::Addition::Auto,
-                Addition::Xyzz => precast_cuda::Addition::Xyzz,
-                Addition::Affine => precast_cuda::Addition::Affine,
-            };
-            let backend =
-                precast_cuda::CudaBackend::open_with_addition(ordinal, options.memory_limit, addition)?;
-            Ok(Box::new(backend.keeping_free(options.keep_free)))
-        },
+        open: |ordinal, options| Ok(Box::new(open_supraseal(ordinal, options)?)),
         fixed_base: |ordinal| Ok(Arc::new(precast_cuda::CudaFixedBase::open(ordinal)?)),
         point_arithmetic: |ordinal| Ok(Box::new(precast_cuda::CudaPointArithmetic::open(ordinal)?)),
         uses_lagrange: true,
@@ -122,6 +113,23 @@ const BUILT_IN: &[Entry] = &[
         uses_lagrange: true,
     },
 ];
+
+#[cfg(feature = "cuda-supraseal")]
+fn open_supraseal(ordinal: u32, options: OpenOptions) -> Fallible<precast_cuda::CudaBackend> {
+    let OpenOptions { memory_limit, keep_free, addition } = options;
+    let backend =
+        precast_cuda::CudaBackend::open_with_addition(ordinal, memory_limit, supraseal_addition(addition))?;
+    Ok(backend.keeping_free(keep_free))
+}
+
+#[cfg(feature = "cuda-supraseal")]
+fn supraseal_addition(addition: Addition) -> precast_cuda::Addition {
+    match addition {
+        Addition::Auto => precast_cuda::Addition::Auto,
+        Addition::Xyzz => precast_cuda::Addition::Xyzz,
+        Addition::Affine => precast_cuda::Addition::Affine,
+    }
+}
 
 /// The backends of this build with their architectures, for `--version`.
 pub fn built_in() -> String {
@@ -224,8 +232,7 @@ impl Choice {
     /// One backend for each worker, unless any device fails to open. Workers on one device share its memory,
     /// or the `cap` on it, equally.
     pub fn open(&self, cap: Option<u64>) -> Result<Vec<Box<dyn Backend>>> {
-        let Devices { backends, failures } =
-            self.open_with(&OpenOptions { memory_limit: cap, ..OpenOptions::default() })?;
+        let Devices { backends, failures } = self.open_with(&OpenOptions::default().limited_to(cap))?;
         failures.into_iter().next().map_or(Ok(backends), Err)
     }
 
@@ -234,11 +241,11 @@ impl Choice {
         let mut backends = Vec::new();
         let mut failures: Vec<_> = self.absent_devices().collect();
         for &(ordinal, memory) in &self.devices {
-            let memory_limit = match self.devices.iter().filter(|device| device.0 == ordinal).count() as u64 {
-                1 => options.memory_limit,
+            let share = match self.devices.iter().filter(|device| device.0 == ordinal).count() as u64 {
+                1 => None,
                 workers => Some(options.memory_limit.unwrap_or(memory).min(memory) / workers),
             };
-            match self.open_device(ordinal, OpenOptions { memory_limit, ..*options }) {
+            match self.open_device(ordinal, options.limited_to(share)) {
                 Ok(backend) => backends.push(backend),
                 Err(failure) => failures.push(failure),
             }
@@ -258,21 +265,12 @@ impl Choice {
         }
     }
 
-    /// Opens the first device for the equivalence suite, within `cap` unless the suite sets a limit.
+    /// Opens the first device for the equivalence suite, whose limit on memory wins over that of `options`.
     #[cfg(feature = "equivalence")]
     #[doc(hidden)]
-    pub fn primitives(&self, cap: Option<u64>) -> Open {
-        self.primitives_with(OpenOptions { memory_limit: cap, ..OpenOptions::default() })
-    }
-
-    /// The same with every option.
-    #[cfg(feature = "equivalence")]
-    #[doc(hidden)]
-    pub fn primitives_with(&self, options: OpenOptions) -> Open {
+    pub fn primitives(&self, options: OpenOptions) -> Open {
         let (open, ordinal) = (self.entry.open, self.devices[0].0);
-        Box::new(move |limit| {
-            open(ordinal, OpenOptions { memory_limit: limit.or(options.memory_limit), ..options })
-        })
+        Box::new(move |limit| open(ordinal, options.limited_to(limit)))
     }
 
     /// The multiplier for development parameters, on the first device.

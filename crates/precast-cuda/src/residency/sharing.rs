@@ -78,6 +78,12 @@ impl Residency {
         self.entry_mut(id).map(|entry| entry.given_back.clear())
     }
 
+    /// Lets a toy circuit use working memory above its floor, as only large circuits do.
+    #[cfg(test)]
+    pub(crate) fn want_more(&mut self, id: KeyId, bytes: usize) {
+        self.entry_mut(id).unwrap().needs.most += bytes;
+    }
+
     fn shared_entries(&self) -> impl Iterator<Item = (&KeyId, &Entry)> {
         self.entries.iter().filter(|(_, entry)| entry.is_shared())
     }

@@ -12,6 +12,8 @@ use crate::driver::emulator::Emulator;
 
 const MEMORY: usize = 1 << 30;
 const KEEP_FREE: usize = 256 << 20;
+/// The working memory above its floor that the shared key would like.
+const EXTRA: usize = 48 << 20;
 const CHUNK_BYTES: usize = 96 * SMALL.chunk_points;
 
 /// A backend with a shared and a reserved key, both warm.
@@ -29,6 +31,9 @@ impl Card {
         let [reserved, shared] = [(KeyClass::Reserved, 30), (KeyClass::Shared, 400)].map(|(class, rows)| {
             let (key, case) = subject(Family::Bits, rows, 1);
             let id = backend.load(&key, class).unwrap();
+            if class == KeyClass::Shared {
+                backend.residency.want_more(id, EXTRA);
+            }
             while backend.warm(id).unwrap() {}
             (id, case)
         });
@@ -103,7 +108,7 @@ fn the_floor_and_a_reserved_key_are_never_given_back() {
     let squeezed = card.resident();
     assert_eq!(squeezed[1], warm[1]);
     let freed = used - card.backend.device().memory_used;
-    assert!(freed > warm[0] - squeezed[0], "working memory above the floor goes too");
+    assert_eq!(freed, warm[0] - squeezed[0] + EXTRA as u64, "working memory above the floor goes too");
 
     // With nothing more to give, another call changes nothing, and proofs stream their parameters.
     let free = card.free();
@@ -111,12 +116,16 @@ fn the_floor_and_a_reserved_key_are_never_given_back() {
     assert_eq!(card.free(), free);
     card.prove_both();
     assert_eq!(card.resident()[0], squeezed[0]);
+
+    card.neighbour_exits();
+    card.prove_both();
+    assert!(card.backend.device().memory_used >= used, "a proof takes it all again");
 }
 
 #[test]
 fn parameters_and_working_memory_stay_out_of_what_is_kept_free() {
     let roomy = Card::new(0);
-    let keep_free = roomy.free() + 3 * CHUNK_BYTES;
+    let keep_free = roomy.free() + EXTRA / 2;
     let mut card = Card::new(keep_free);
     card.prove_both();
     assert!(card.resident()[0] < roomy.resident()[0]);

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use precast_groth16::Backend;
 use precast_groth16::conformance::equivalence::Open;
 
-use super::{Choice, Fallible};
+use super::{Choice, Fallible, OpenOptions};
 
 /// The one backend that has them.
 pub const BACKEND: &str = "cuda-supraseal";
@@ -22,14 +22,14 @@ pub trait Card {
 }
 
 /// Like [`Choice::primitives`] for [`BACKEND`], with the kernels of `fatbin`.
-pub fn with_kernels(choice: &Choice, cap: Option<u64>, fatbin: Vec<u8>) -> Open {
+pub fn with_kernels(choice: &Choice, options: OpenOptions, fatbin: Vec<u8>) -> Open {
     let ordinal = choice.devices[0].0;
-    Box::new(move |limit| hooks::with_kernels(ordinal, limit.or(cap), &fatbin))
+    Box::new(move |limit| hooks::with_kernels(ordinal, options.limited_to(limit), &fatbin))
 }
 
 /// Opens the first device of [`BACKEND`]. Setting `wanted` flips a bit of its resident parameters.
-pub fn flipper(choice: &Choice, cap: Option<u64>, wanted: Arc<AtomicBool>) -> Fallible<Box<dyn Backend>> {
-    hooks::flipper(choice.devices[0].0, cap, wanted)
+pub fn flipper(choice: &Choice, options: OpenOptions, wanted: Arc<AtomicBool>) -> Fallible<Box<dyn Backend>> {
+    hooks::flipper(choice.devices[0].0, options, wanted)
 }
 
 /// The first device's card.
@@ -39,21 +39,27 @@ pub fn card(choice: &Choice) -> Fallible<Box<dyn Card>> {
 
 #[cfg(feature = "cuda-supraseal")]
 mod hooks {
-    use precast_cuda::{CudaBackend, Flipper, open_with_kernels};
+    use precast_cuda::{Flipper, open_with_kernels};
 
-    use super::{Arc, AtomicBool, Backend, Card, Fallible};
-    use crate::backends::Opened;
+    use super::{Arc, AtomicBool, Backend, Card, Fallible, OpenOptions};
+    use crate::backends::{Opened, open_supraseal, supraseal_addition};
 
-    pub(super) fn with_kernels(ordinal: u32, limit: Option<u64>, fatbin: &[u8]) -> Fallible<Box<dyn Opened>> {
-        Ok(Box::new(open_with_kernels(ordinal, limit, fatbin)?))
+    pub(super) fn with_kernels(
+        ordinal: u32,
+        options: OpenOptions,
+        fatbin: &[u8],
+    ) -> Fallible<Box<dyn Opened>> {
+        let backend =
+            open_with_kernels(ordinal, options.memory_limit, supraseal_addition(options.addition), fatbin)?;
+        Ok(Box::new(backend.keeping_free(options.keep_free)))
     }
 
     pub(super) fn flipper(
         ordinal: u32,
-        cap: Option<u64>,
+        options: OpenOptions,
         wanted: Arc<AtomicBool>,
     ) -> Fallible<Box<dyn Backend>> {
-        Ok(Box::new(Flipper::new(CudaBackend::open(ordinal, cap)?, wanted)))
+        Ok(Box::new(Flipper::new(open_supraseal(ordinal, options)?, wanted)))
     }
 
     pub(super) fn card(ordinal: u32) -> Fallible<Box<dyn Card>> {
@@ -79,18 +85,18 @@ mod hooks {
 mod hooks {
     use precast_groth16::ProverError;
 
-    use super::{Arc, AtomicBool, BACKEND, Backend, Card, Fallible};
+    use super::{Arc, AtomicBool, BACKEND, Backend, Card, Fallible, OpenOptions};
     use crate::backends::{BackendError, Opened};
 
     fn absent<T>() -> Fallible<T> {
         Err(ProverError::Unavailable(BackendError::NotBuiltIn(BACKEND.into()).to_string()))
     }
 
-    pub(super) fn with_kernels(_: u32, _: Option<u64>, _: &[u8]) -> Fallible<Box<dyn Opened>> {
+    pub(super) fn with_kernels(_: u32, _: OpenOptions, _: &[u8]) -> Fallible<Box<dyn Opened>> {
         absent()
     }
 
-    pub(super) fn flipper(_: u32, _: Option<u64>, _: Arc<AtomicBool>) -> Fallible<Box<dyn Backend>> {
+    pub(super) fn flipper(_: u32, _: OpenOptions, _: Arc<AtomicBool>) -> Fallible<Box<dyn Backend>> {
         absent()
     }
 

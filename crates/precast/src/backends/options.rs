@@ -15,6 +15,13 @@ pub struct OpenOptions {
     pub addition: Addition,
 }
 
+impl OpenOptions {
+    /// These options, with another memory limit if one is given.
+    pub(super) fn limited_to(self, limit: Option<u64>) -> Self {
+        Self { memory_limit: limit.or(self.memory_limit), ..self }
+    }
+}
+
 /// How an MSM adds points to its buckets. The proofs are the same either way.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

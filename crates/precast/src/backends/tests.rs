@@ -1,4 +1,3 @@
-
 use super::*;
 
 const fn entry(name: &'static str, devices: fn() -> Fallible<Vec<Device>>) -> Entry {

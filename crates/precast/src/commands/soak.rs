@@ -115,9 +115,9 @@ impl<'a> Soak<'a> {
         let (faults, flip) = (Arc::<Faults>::default(), Arc::<AtomicBool>::default());
         let backend = match choice.name() {
             backends::drills::BACKEND => {
-                backends::drills::flipper(&choice, options.device_memory, flip.clone())?
+                backends::drills::flipper(&choice, options.open_options(), flip.clone())?
             }
-            _ => choice.open(options.device_memory)?.swap_remove(0),
+            _ => choice.open_with(&options.open_options())?.backends.swap_remove(0),
         };
         let mut config = engine_config(options);
         config.preload = vec![args.winning];
