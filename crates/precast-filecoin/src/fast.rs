@@ -4,6 +4,7 @@
 //! to that. The witness contains every hash of the vanilla proof, so checking that the paths reach their
 //! roots is free: a proof that would leave a constraint unsatisfied is an error that says where.
 
+pub(crate) mod centre;
 mod dot;
 mod merkle;
 pub(crate) mod porep;

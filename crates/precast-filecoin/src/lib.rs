@@ -7,6 +7,7 @@
 mod circuit;
 mod error;
 mod fast;
+mod hints;
 mod params;
 mod record;
 mod registry;

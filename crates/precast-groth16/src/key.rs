@@ -3,12 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use precast_pce::{Matrix, Pce, Shape};
+use precast_pce::{Density, Matrix, Pce, Shape};
 use precast_srs::{Query, Srs};
 use precast_witness::{Value, Witness};
 
-use crate::lagrange::View;
-use crate::{Assignment, MAX_BATCH, ProverError};
+use crate::{Assignment, LagrangeKey, MAX_BATCH, ProverError};
 
 /// A circuit and parameters whose sizes agree. Cheap to clone.
 #[derive(Clone)]
@@ -16,7 +15,7 @@ pub struct ProvingKey {
     shape: Arc<Shape>,
     pce: Option<Arc<Pce>>,
     srs: Arc<dyn Srs>,
-    lagrange: Option<Arc<dyn Srs>>,
+    lagrange: Option<Arc<LagrangeKey>>,
 }
 
 impl ProvingKey {
@@ -40,21 +39,12 @@ impl ProvingKey {
         Ok(Self { shape, pce: None, srs, lagrange: None })
     }
 
-    /// Adds the Lagrange key of these parameters, of which only H and L are read. It needs a PCE.
+    /// Adds the Lagrange key of these parameters, of either version. It needs a PCE.
     pub fn with_lagrange(self, key: Arc<dyn Srs>) -> Result<Self, ProverError> {
         if self.pce.is_none() {
             return Err(ProverError::Misuse("a Lagrange key needs a PCE"));
         }
-        let sizes = [
-            ("H points", key.points(Query::H), self.shape.domain()),
-            ("L points", key.points(Query::L), self.shape.inputs() + self.shape.aux()),
-        ];
-        check_sizes(&*key, &sizes)?;
-        if key.verifying_key() != self.srs.verifying_key() {
-            let message = format!("{} was made from other parameters than {}", key.name(), self.srs.name());
-            return Err(ProverError::Mismatch(message));
-        }
-        Ok(Self { lagrange: Some(Arc::new(View::new(key, self.srs.clone()))), ..self })
+        Ok(Self { lagrange: Some(Arc::new(LagrangeKey::new(&self.shape, &key, &self.srs)?)), ..self })
     }
 
     /// The circuit's sizes and densities.
@@ -72,35 +62,38 @@ impl ProvingKey {
         &self.srs
     }
 
-    /// The parameters with the Lagrange key's H and L, if there is such a key. A backend may use them in place
-    /// of [`srs`](Self::srs), and then takes its rows from the PCE; `h + l` of its [`Sums`](crate::Sums) is the same.
+    /// The parameters with the Lagrange key's H and L, if there is a key of version 1. A backend may use them in
+    /// place of [`srs`](Self::srs), and then takes its rows from the PCE; `h + l` of its [`Sums`](crate::Sums) is the same.
     ///
     /// H has a point for each row of the domain, in bit-reversed order. The row's scalar is `a Db + b Da`, where
     /// `a` and `b` leave out the constant one, and `D` multiplies coefficient `k` of their polynomials by `k`.
     /// L has a point for every input and then for every auxiliary variable. Points of both may be at infinity.
     pub fn lagrange(&self) -> Option<&Arc<dyn Srs>> {
-        self.lagrange.as_ref()
+        self.lagrange_key().filter(|key| key.is_version_1).map(LagrangeKey::srs)
     }
 
-    /// Each point in a `piece` of L, A or B, with the value of its variable in a witness that fits.
+    /// The Lagrange key of either version, if there is one. A backend may use it in place of [`srs`](Self::srs).
+    pub fn lagrange_key(&self) -> Option<&LagrangeKey> {
+        self.lagrange.as_deref()
+    }
+
+    /// Each point in a `piece` of the parameters' L, A or B, with the value of its variable in a witness that fits.
     pub fn terms<'a>(
         &'a self,
         witness: &'a Witness,
         query: Query,
         piece: Range<usize>,
     ) -> impl Iterator<Item = (usize, Value<'a>)> {
-        let shape = self.shape();
-        let density = match query {
-            Query::A => Some(shape.a()),
-            Query::B1 | Query::B2 => Some(shape.b()),
+        terms(witness, self.density(query), piece)
+    }
+
+    /// The variables that have a point in the parameters' A or B.
+    pub(crate) fn density(&self, query: Query) -> Option<&Density> {
+        match query {
+            Query::A => Some(self.shape.a()),
+            Query::B1 | Query::B2 => Some(self.shape.b()),
             Query::H | Query::L => None,
-        };
-        let inputs = density.into_iter().flat_map(|density| density.inputs().bits().ones()).skip(piece.start);
-        let first_aux = density.map_or(piece.start, |density| {
-            density.aux().select(piece.start.saturating_sub(density.inputs().count()))
-        });
-        let aux = (first_aux..shape.aux()).filter(move |&i| density.is_none_or(|d| d.aux().bits().get(i)));
-        piece.zip(inputs.map(|i| Value::Wide(&witness.inputs()[i])).chain(aux.map(|i| witness.value(i))))
+        }
     }
 
     /// Checks that `batch` can be proved with this key. Every backend does so before it indexes anything.
@@ -127,8 +120,23 @@ impl ProvingKey {
     }
 }
 
+/// Each point in a `piece` of a query, with the value of its variable. Without a `density`, the points are those
+/// of all auxiliary variables.
+pub(crate) fn terms<'a>(
+    witness: &'a Witness,
+    density: Option<&'a Density>,
+    piece: Range<usize>,
+) -> impl Iterator<Item = (usize, Value<'a>)> {
+    let inputs = density.into_iter().flat_map(|density| density.inputs().bits().ones()).skip(piece.start);
+    let first_aux = density.map_or(piece.start, |density| {
+        density.aux().select(piece.start.saturating_sub(density.inputs().count()))
+    });
+    let aux = (first_aux..witness.aux_len()).filter(move |&i| density.is_none_or(|d| d.aux().bits().get(i)));
+    piece.zip(inputs.map(|i| Value::Wide(&witness.inputs()[i])).chain(aux.map(|i| witness.value(i))))
+}
+
 /// Each size is what is counted, how many `srs` has, and how many the circuit needs.
-fn check_sizes(srs: &dyn Srs, sizes: &[(&str, usize, usize)]) -> Result<(), ProverError> {
+pub(crate) fn check_sizes(srs: &dyn Srs, sizes: &[(&str, usize, usize)]) -> Result<(), ProverError> {
     match sizes.iter().find(|(_, found, needed)| found != needed) {
         Some((what, found, needed)) => Err(ProverError::Mismatch(format!(
             "{} is for another circuit: it has {found} {what} where this one needs {needed}",

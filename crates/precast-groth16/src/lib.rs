@@ -20,6 +20,8 @@ pub use backend::{
 pub use cpu::{CpuBackend, CpuFixedBase};
 pub use error::ProverError;
 pub use key::ProvingKey;
-pub use lagrange::{Butterfly, CpuPointArithmetic, Derivation, PointArithmetic};
+pub use lagrange::{
+    Butterfly, CpuPointArithmetic, Derivation, LagrangeHints, LagrangeKey, PointArithmetic, Tail,
+};
 pub use proof::{Blinding, Proof, assemble, assemble_without_b1, run};
 pub use setup::DevelopmentSrs;

@@ -1,6 +1,7 @@
 //! Parameters from a known trapdoor, for tests and benchmarks.
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use blstrs::{G1Affine, G2Affine, Scalar};
@@ -14,7 +15,7 @@ use rayon::prelude::*;
 
 use crate::cpu::root_of_unity;
 use crate::lagrange::TrapdoorKey;
-use crate::{FixedBase, ProverError};
+use crate::{FixedBase, LagrangeHints, ProverError};
 
 const NAME: &str = "the development parameters";
 pub(crate) const ONLY_A: [Scalar; 3] = [Scalar::ONE, Scalar::ZERO, Scalar::ZERO];
@@ -32,7 +33,7 @@ pub struct DevelopmentSrs {
     pub(crate) pce: Arc<Pce>,
     shape: Arc<Shape>,
     /// Each variable's three polynomials, at tau.
-    pub(crate) polynomials: Transposed<Lagrange>,
+    pub(crate) polynomials: Arc<Transposed<Lagrange>>,
     pub(crate) lagrange: Lagrange,
     /// `Z(tau) / delta`, the scalar of H's first point.
     h_first: Scalar,
@@ -63,7 +64,7 @@ impl DevelopmentSrs {
             numerator: vanishing * inverse(Scalar::from(shape.domain() as u64)),
         };
         let pce = Arc::new(pce.clone());
-        let polynomials = Transposed::new(pce.clone(), lagrange);
+        let polynomials = Arc::new(Transposed::new(pce.clone(), lagrange));
         let over = |divisor| [beta, alpha, Scalar::ONE].map(|factor| factor * inverse(divisor));
 
         let mut ic = vec![0; shape.inputs() * G1Affine::BYTES];
@@ -86,10 +87,15 @@ impl DevelopmentSrs {
         Ok(Self { pce, shape, polynomials, lagrange, h_first, l_factors, verifying_key, fixed_base })
     }
 
-    /// The key for [`with_lagrange`](crate::ProvingKey::with_lagrange), straight from the trapdoor. Its points
+    /// The version 1 key for [`with_lagrange`](crate::ProvingKey::with_lagrange), straight from the trapdoor. Its points
     /// too are computed as they are read.
     pub fn lagrange_key(&self) -> Arc<dyn Srs> {
-        Arc::new(TrapdoorKey::new(self))
+        self.lagrange_key_with(&LagrangeHints::default()).expect("every circuit can do without hints")
+    }
+
+    /// The same with `hints`, which must fit the circuit.
+    pub fn lagrange_key_with(&self, hints: &LagrangeHints) -> Result<Arc<dyn Srs>, ProverError> {
+        Ok(Arc::new(TrapdoorKey::new(self, hints)?))
     }
 
     /// The discrete logarithms of `count` points from point `first` on.
@@ -125,19 +131,30 @@ impl DevelopmentSrs {
 
     /// The polynomial of a variable that a matrix uses is not zero, and a random tau is not its root.
     fn used_scalars(&self, used: &Density, matrix: [Scalar; 3], first: usize, count: usize) -> Vec<Scalar> {
-        let mut scalars = Vec::with_capacity(count);
-        if first < used.inputs().count() {
-            let all = self.polynomials.inputs(matrix);
-            scalars.extend(used.inputs().bits().ones().skip(first).take(count).map(|input| all[input]));
-        }
-        let variable = |point: usize| used.aux().select(point.saturating_sub(used.inputs().count()));
-        let end = variable(first + count);
-        for start in (variable(first)..end).step_by(SPAN) {
-            let all = self.polynomials.aux(matrix, start, SPAN.min(end - start));
-            scalars.extend((start..).zip(all).filter(|&(i, _)| used.aux().bits().get(i)).map(|(_, s)| s));
-        }
-        scalars
+        let aux = |variables: Range<usize>| self.polynomials.aux(matrix, variables.start, variables.len());
+        point_scalars(used, first..first + count, || self.polynomials.inputs(matrix), aux)
     }
+}
+
+/// The scalars of some `points` of a query, out of those of all `inputs` and of ranges of `aux` variables.
+pub(crate) fn point_scalars(
+    used: &Density,
+    points: Range<usize>,
+    inputs: impl FnOnce() -> Vec<Scalar>,
+    aux: impl Fn(Range<usize>) -> Vec<Scalar>,
+) -> Vec<Scalar> {
+    let mut scalars = Vec::with_capacity(points.len());
+    if points.start < used.inputs().count() {
+        let all = inputs();
+        scalars.extend(used.inputs().bits().ones().skip(points.start).take(points.len()).map(|i| all[i]));
+    }
+    let variable = |point: usize| used.aux().select(point.saturating_sub(used.inputs().count()));
+    let end = variable(points.end);
+    for start in (variable(points.start)..end).step_by(SPAN) {
+        let all = aux(start..end.min(start + SPAN));
+        scalars.extend((start..).zip(all).filter(|&(i, _)| used.aux().bits().get(i)).map(|(_, s)| s));
+    }
+    scalars
 }
 
 impl Srs for DevelopmentSrs {

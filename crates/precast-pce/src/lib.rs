@@ -1,5 +1,6 @@
 //! Records a bellpepper-core circuit once; stores and evaluates it.
 
+mod bits;
 mod blocks;
 mod cache;
 mod columns;
@@ -7,6 +8,7 @@ mod direct;
 mod error;
 mod evaluate;
 mod file;
+mod linear;
 mod pce;
 mod record;
 mod shape;
@@ -19,6 +21,7 @@ mod transpose;
 pub use cache::Cache;
 pub use direct::synthesize;
 pub use error::PceError;
+pub use linear::LinearVariables;
 pub use pce::{Instance, Pce, Template, Term};
 pub use record::{record, record_repeated, record_with_progress};
 pub use shape::{Density, Matrix, Rows, Shape};

@@ -29,7 +29,8 @@ pub struct Density {
 }
 
 impl Density {
-    pub(crate) fn new(inputs: Bitmap, aux: Bitmap) -> Self {
+    /// The variables whose bits are set.
+    pub fn new(inputs: Bitmap, aux: Bitmap) -> Self {
         Self { inputs: RankedBitmap::new(inputs), aux: RankedBitmap::new(aux) }
     }
 
@@ -46,6 +47,22 @@ impl Density {
     /// The number of points in the query.
     pub fn count(&self) -> usize {
         self.inputs.count() + self.aux.count()
+    }
+
+    /// The index of a variable's point, if it has one. Variables count the inputs first.
+    pub fn point(&self, variable: usize) -> Option<usize> {
+        match variable.checked_sub(self.inputs.bits().len()) {
+            None => self.inputs.bits().get(variable).then(|| self.inputs.rank(variable)),
+            Some(aux) => self.aux.bits().get(aux).then(|| self.inputs.count() + self.aux.rank(aux)),
+        }
+    }
+
+    /// The variable that has a point, or the number of variables if there is no such point.
+    pub fn variable(&self, point: usize) -> usize {
+        match point.checked_sub(self.inputs.count()) {
+            None => self.inputs.select(point),
+            Some(aux) => self.inputs.bits().len() + self.aux.select(aux),
+        }
     }
 }
 

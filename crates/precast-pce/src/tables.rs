@@ -1,6 +1,6 @@
 //! A PCE's tables before they are sealed, and what is derived from them.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use blstrs::Scalar;
@@ -94,10 +94,10 @@ impl Template {
 }
 
 /// The columns that a template uses in some matrices.
-struct Used {
+pub(crate) struct Used {
     one: bool,
     slots: Bitmap,
-    own: Bitmap,
+    pub(crate) own: Bitmap,
 }
 
 impl Pce {
@@ -122,6 +122,12 @@ impl Pce {
 
     pub(crate) fn template_of(&self, instance: &Instance) -> &Template {
         &self.templates[instance.template as usize]
+    }
+
+    /// The auxiliary variables that an instance owns.
+    pub(crate) fn own_variables(&self, instance: &Instance) -> Range<usize> {
+        let first = instance.first_aux as usize;
+        first..first + self.template_of(instance).aux as usize
     }
 
     pub(crate) fn slots_of(&self, instance: &Instance) -> &[u32] {
@@ -154,7 +160,7 @@ impl Pce {
         Density::new(inputs, aux)
     }
 
-    fn used(&self, template: &Template, matrices: &[Matrix]) -> Used {
+    pub(crate) fn used(&self, template: &Template, matrices: &[Matrix]) -> Used {
         let (slots, own) = (Bitmap::zeros(template.slots as usize), Bitmap::zeros(template.aux as usize));
         let mut used = Used { one: false, slots, own };
         for row in 0..template.rows as usize {

@@ -1,29 +1,42 @@
 //! The file of a Lagrange key, which `docs/formats.md` describes.
 
+mod head;
+#[cfg(test)]
+mod tests;
+
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use self::head::{Head, Sizes};
 use crate::error::name_of;
 use crate::write::{PIECE_BYTES, Partial, Piece, copy_pieces};
 use crate::{Query, Srs, SrsError, VerifyingKey, file};
 
-const MAGIC: [u8; 8] = *b"precast\x02";
-/// Raise it when the layout changes, or the meaning of a point.
-const VERSION: u64 = 1;
-/// The magic, the version, two digests and two counts.
-const HEADER_BYTES: usize = 96;
-const SEAL_BYTES: usize = 16;
-const POINT_BYTES: usize = Query::H.point_bytes();
 /// The points under one checksum.
 const BLOCK_POINTS: usize = 1 << 10;
-const QUERIES: [Query; 2] = [Query::H, Query::L];
 
-/// An open Lagrange key: H and L for `ProvingKey::with_lagrange`. Its other queries are empty.
+/// What a Lagrange key of version 2 says of its points. The default describes a key of version 1.
+///
+/// A bitmap has a bit for each auxiliary variable, lowest first in each word, or else no words at all.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LagrangeLayout {
+    /// The bitmap that is subtracted from a witness before its rows are evaluated.
+    pub centre: Vec<u64>,
+    /// The bitmap of the variables that have no point in L.
+    pub folded: Vec<u64>,
+    /// Whether the key has an A of its own, in which those variables have no point either.
+    pub has_own_a: bool,
+    /// The circuit's equal blocks, if L, A and B2 end with sums over the last of them, and otherwise zero.
+    pub blocks: usize,
+}
+
+/// An open Lagrange key of either version, for `ProvingKey::with_lagrange`.
 ///
 /// A block of points is checked when it is first read, so opening is quick and no damage goes unnoticed.
 #[derive(Debug)]
@@ -31,45 +44,10 @@ pub struct LagrangeFile {
     name: String,
     file: File,
     verifying_key: VerifyingKey,
-    layout: Layout,
+    layout: Option<LagrangeLayout>,
+    sizes: Sizes,
     /// Each block's checksum, and whether the block has been found to have it.
     blocks: Vec<(u64, AtomicBool)>,
-}
-
-/// Where things lie in a file with so many points in H and in L.
-#[derive(Clone, Copy, Debug)]
-struct Layout([usize; 2]);
-
-impl Layout {
-    fn blocks(self) -> usize {
-        self.0.iter().map(|points| points.div_ceil(BLOCK_POINTS)).sum()
-    }
-
-    /// All that precedes the points.
-    fn head_bytes(self) -> usize {
-        HEADER_BYTES + 8 * self.blocks() + SEAL_BYTES
-    }
-
-    fn len(self) -> u64 {
-        self.offset(Query::L, self.0[1])
-    }
-
-    fn offset(self, query: Query, point: usize) -> u64 {
-        let before = if query == Query::H { 0 } else { self.0[0] };
-        (self.head_bytes() + (before + point) * POINT_BYTES) as u64
-    }
-
-    /// The number of the block that holds a point.
-    fn block(self, query: Query, point: usize) -> usize {
-        let before = if query == Query::H { 0 } else { self.0[0].div_ceil(BLOCK_POINTS) };
-        before + point / BLOCK_POINTS
-    }
-
-    /// The points of each block that holds some of `points`.
-    fn blocks_over(self, query: Query, points: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-        let starts = (points.start / BLOCK_POINTS * BLOCK_POINTS..points.end).step_by(BLOCK_POINTS);
-        starts.map(move |start| start..self.0[query as usize].min(start + BLOCK_POINTS))
-    }
 }
 
 fn digest(bytes: &[u8]) -> blake2b_simd::Hash {
@@ -82,35 +60,32 @@ impl LagrangeFile {
         folder.join(format!("{label}.{}.lagrange", &digest(&verifying_key.to_bytes()).to_hex()[..16]))
     }
 
-    /// Streams the H and L of `key` to `path`, as [`write_params`](crate::write_params) does parameters.
-    /// `identifier` names the circuit.
+    /// Streams `key` to `path`, as [`write_params`](crate::write_params) does parameters. `identifier` names
+    /// the circuit. A key without a [layout](Srs::lagrange_layout) gives a version 1 file of its H and L.
     pub fn write(
         key: &dyn Srs,
         path: impl AsRef<Path>,
         identifier: &str,
         progress: &(dyn Fn(u64, u64) + Sync),
     ) -> Result<(), SrsError> {
-        let (path, layout) = (path.as_ref(), Layout(QUERIES.map(|query| key.points(query))));
+        let (path, sizes) = (path.as_ref(), Sizes::of(key));
         let failed = |cause| SrsError::Write { name: name_of(path), cause };
         let partial = Partial::create(path).map_err(failed)?;
-        let pieces = QUERIES.map(|query| Piece::cut(key, query, layout.offset(query, 0), PIECE_BYTES));
-        let checksums: Vec<_> = (0..layout.blocks()).map(|_| AtomicU64::new(0)).collect();
+        let queries = Query::ALL.into_iter().filter(|&query| sizes.points(query) > 0);
+        let pieces = queries.flat_map(|query| Piece::cut(key, query, sizes.offset(query, 0), PIECE_BYTES));
+        let checksums: Vec<_> = (0..sizes.blocks()).map(|_| AtomicU64::new(0)).collect();
         let store = |piece: &Piece, bytes: &[u8]| {
-            let blocks = layout.block(piece.query, piece.first)..;
-            for (block, bytes) in blocks.zip(bytes.chunks(BLOCK_POINTS * POINT_BYTES)) {
+            let blocks = sizes.block(piece.query, piece.first)..;
+            for (block, bytes) in blocks.zip(bytes.chunks(BLOCK_POINTS * piece.query.point_bytes())) {
                 checksums[block].store(xxh3_64_with_seed(bytes, block as u64), Relaxed);
             }
             partial.file.write_all_at(bytes, piece.offset).map_err(failed)
         };
-        copy_pieces(key, pieces.into_iter().flatten().collect(), layout.len(), &store, progress)?;
+        copy_pieces(key, pieces.collect(), sizes.len(), &store, progress)?;
 
-        let mut head = [MAGIC, VERSION.to_le_bytes()].concat();
-        head.extend(digest(identifier.as_bytes()).as_bytes());
-        head.extend(digest(&key.verifying_key().to_bytes()).as_bytes());
-        head.extend(layout.0.iter().flat_map(|&points| (points as u64).to_le_bytes()));
-        head.extend(checksums.into_iter().flat_map(|checksum| checksum.into_inner().to_le_bytes()));
-        head.extend(xxh3_128(&head).to_le_bytes());
-        partial.file.write_all_at(&head, 0).map_err(failed)?;
+        let checksums = checksums.into_iter().map(AtomicU64::into_inner).collect();
+        let head = Head { sizes, layout: key.lagrange_layout().cloned(), checksums };
+        partial.file.write_all_at(&head.to_bytes(identifier, key.verifying_key()), 0).map_err(failed)?;
         partial.rename(path).map_err(failed)
     }
 
@@ -123,60 +98,32 @@ impl LagrangeFile {
     ) -> Result<Self, SrsError> {
         let name = name_of(path.as_ref());
         let (file, len) = file::open(path.as_ref(), &name)?;
-        let read = |bytes: usize| {
-            let mut head = vec![0; bytes];
-            file::read_at(&name, &file, 0, &mut head).map(|()| head)
-        };
-        let ensure = |holds: bool, reason| if holds { Ok(()) } else { Err(SrsError::damaged(&name, reason)) };
-        let stale = |reason| Err(SrsError::Stale { name: name.clone(), reason });
-        ensure(len >= HEADER_BYTES as u64, "it is truncated")?;
-        let header = read(HEADER_BYTES)?;
-        let words = header.as_chunks().0;
-        ensure(words[0] == MAGIC, "it is not a Lagrange key")?;
-        if u64::from_le_bytes(words[1]) != VERSION {
-            return stale("it has another version of the format");
-        }
-        // The length bounds the counts, and so every allocation.
-        let counts = [words[10], words[11]].map(u64::from_le_bytes);
-        let layout = Layout(counts.map(|count| count.min(len / POINT_BYTES as u64 + 1) as usize));
-        ensure(layout.len() <= len, "it is truncated")?;
-        ensure(layout.len() == len, "it is longer than its counts say")?;
-
-        let head = read(layout.head_bytes())?;
-        let (sealed, seal) = head.split_at(head.len() - SEAL_BYTES);
-        ensure(xxh3_128(sealed).to_le_bytes() == seal, "the checksum of its header is wrong")?;
-        if digest(identifier.as_bytes()) != header[16..48] {
-            return stale("it is for another circuit");
-        }
-        if digest(&verifying_key.to_bytes()) != header[48..80] {
-            return stale("it was made from other parameters");
-        }
-        let checksums = sealed[HEADER_BYTES..].as_chunks().0.iter();
-        let blocks = checksums.map(|&bytes| (u64::from_le_bytes(bytes), AtomicBool::new(false))).collect();
-        Ok(Self { name, file, verifying_key: verifying_key.clone(), layout, blocks })
+        let Head { sizes, layout, checksums } = Head::read(&name, &file, len, identifier, verifying_key)?;
+        let blocks = checksums.into_iter().map(|checksum| (checksum, AtomicBool::new(false))).collect();
+        Ok(Self { name, file, verifying_key: verifying_key.clone(), layout, sizes, blocks })
     }
 
     /// Reads and checks every block, even those that were sound before. `progress` is told the bytes read
     /// and the bytes in all.
     pub fn verify(&self, progress: &(dyn Fn(u64, u64) + Sync)) -> Result<(), SrsError> {
         let mut bytes = Vec::new();
-        for query in QUERIES {
-            for block in self.layout.blocks_over(query, 0..self.points(query)) {
-                bytes.resize(block.len() * POINT_BYTES, 0);
+        for query in Query::ALL {
+            for block in self.sizes.blocks_over(query, 0..self.points(query)) {
+                bytes.resize(block.len() * query.point_bytes(), 0);
                 self.read_unchecked(query, block.start, &mut bytes)?;
                 self.check(query, &block, &bytes)?;
-                progress(self.layout.offset(query, block.end), self.layout.len());
+                progress(self.sizes.offset(query, block.end), self.sizes.len());
             }
         }
         Ok(())
     }
 
     fn read_unchecked(&self, query: Query, first: usize, out: &mut [u8]) -> Result<(), SrsError> {
-        file::read_at(&self.name, &self.file, self.layout.offset(query, first), out)
+        file::read_at(&self.name, &self.file, self.sizes.offset(query, first), out)
     }
 
     fn check(&self, query: Query, block: &Range<usize>, bytes: &[u8]) -> Result<(), SrsError> {
-        let number = self.layout.block(query, block.start);
+        let number = self.sizes.block(query, block.start);
         let (checksum, checked) = &self.blocks[number];
         let is_sound = xxh3_64_with_seed(bytes, number as u64) == *checksum;
         checked.store(is_sound, Relaxed);
@@ -199,8 +146,12 @@ impl Srs for LagrangeFile {
         &self.verifying_key
     }
 
+    fn lagrange_layout(&self) -> Option<&LagrangeLayout> {
+        self.layout.as_ref()
+    }
+
     fn points(&self, query: Query) -> usize {
-        self.layout.0.get(query as usize).copied().unwrap_or(0)
+        self.sizes.points(query)
     }
 
     fn read(&self, query: Query, first: usize, out: &mut [u8]) -> Result<(), SrsError> {
@@ -209,13 +160,13 @@ impl Srs for LagrangeFile {
             return Ok(());
         }
         self.read_unchecked(query, first, out)?;
-        for block in self.layout.blocks_over(query, first..end) {
-            if self.blocks[self.layout.block(query, block.start)].1.load(Relaxed) {
+        for block in self.sizes.blocks_over(query, first..end) {
+            if self.blocks[self.sizes.block(query, block.start)].1.load(Relaxed) {
                 continue;
             }
-            let bytes = block.len() * POINT_BYTES;
+            let bytes = block.len() * query.point_bytes();
             if first <= block.start && block.end <= end {
-                self.check(query, &block, &out[(block.start - first) * POINT_BYTES..][..bytes])?;
+                self.check(query, &block, &out[(block.start - first) * query.point_bytes()..][..bytes])?;
             } else {
                 let mut whole = vec![0; bytes];
                 self.read_unchecked(query, block.start, &mut whole)?;
@@ -225,6 +176,3 @@ impl Srs for LagrangeFile {
         Ok(())
     }
 }
-
-#[cfg(test)]
-mod tests;

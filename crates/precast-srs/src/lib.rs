@@ -15,7 +15,7 @@ mod write;
 pub use digest::digest;
 pub use error::SrsError;
 pub use file::ParamsFile;
-pub use lagrange::LagrangeFile;
+pub use lagrange::{LagrangeFile, LagrangeLayout};
 pub use memory::MemorySrs;
 pub use point::{Point, read_points, read_points_or_infinity};
 pub use source::{Query, Srs};

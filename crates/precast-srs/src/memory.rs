@@ -1,6 +1,6 @@
 //! Parameters held in memory.
 
-use crate::{Query, Srs, SrsError, VerifyingKey};
+use crate::{LagrangeLayout, Query, Srs, SrsError, VerifyingKey};
 
 /// Parameters in host memory, for circuits small enough: tests, mostly.
 #[derive(Clone)]
@@ -8,12 +8,13 @@ pub struct MemorySrs {
     name: String,
     verifying_key: VerifyingKey,
     queries: [Vec<u8>; 5],
+    lagrange_layout: Option<LagrangeLayout>,
 }
 
 impl MemorySrs {
     /// Takes the encoded points of each query, in the order of [`Query::ALL`].
     pub fn new(name: impl Into<String>, verifying_key: VerifyingKey, queries: [Vec<u8>; 5]) -> Self {
-        Self { name: name.into(), verifying_key, queries }
+        Self { name: name.into(), verifying_key, queries, lagrange_layout: None }
     }
 
     /// Reads all of `source`, once.
@@ -22,7 +23,8 @@ impl MemorySrs {
         for (query, bytes) in Query::ALL.into_iter().zip(&mut queries) {
             source.read(query, 0, bytes)?;
         }
-        Ok(Self::new(source.name(), source.verifying_key().clone(), queries))
+        let copy = Self::new(source.name(), source.verifying_key().clone(), queries);
+        Ok(Self { lagrange_layout: source.lagrange_layout().cloned(), ..copy })
     }
 
     /// The encoded points of `query`, for a test to damage.
@@ -38,6 +40,10 @@ impl Srs for MemorySrs {
 
     fn verifying_key(&self) -> &VerifyingKey {
         &self.verifying_key
+    }
+
+    fn lagrange_layout(&self) -> Option<&LagrangeLayout> {
+        self.lagrange_layout.as_ref()
     }
 
     fn points(&self, query: Query) -> usize {

@@ -1,6 +1,6 @@
 //! The seam between provers and wherever their points come from.
 
-use crate::{SrsError, VerifyingKey};
+use crate::{LagrangeLayout, SrsError, VerifyingKey};
 
 /// One of the five lists of points in a proving key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -42,6 +42,11 @@ pub trait Srs: Send + Sync {
 
     /// The verifying key.
     fn verifying_key(&self) -> &VerifyingKey;
+
+    /// What the points mean, if they are a Lagrange key of version 2. A wrapper must pass this on.
+    fn lagrange_layout(&self) -> Option<&LagrangeLayout> {
+        None
+    }
 
     /// The number of points in `query`.
     fn points(&self, query: Query) -> usize;

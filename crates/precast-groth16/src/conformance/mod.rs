@@ -2,15 +2,18 @@
 //!
 //! Its circuits have a few thousand rows at most. [`check_circuit`] takes one of any size.
 
+pub(crate) mod blocks;
 mod circuit;
 pub mod equivalence;
 mod fixture;
+pub(crate) mod layouts;
 mod primitives;
 
 use std::fmt;
 
 pub use circuit::{Family, RandomCircuit};
 pub use fixture::{Case, Fixture, RowSource};
+pub use layouts::check_lagrange_layouts;
 pub use primitives::{Primitives, Transform};
 
 use crate::{Backend, BatchId, KeyClass, KeyId, MAX_BATCH, ProverError, Step, run};

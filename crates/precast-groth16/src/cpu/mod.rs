@@ -11,6 +11,7 @@ mod ntt;
 mod partition;
 #[cfg(any(test, feature = "conformance"))]
 mod primitives;
+mod segment;
 
 pub use backend::CpuBackend;
 pub use fixed_base::CpuFixedBase;

@@ -8,15 +8,16 @@ use blstrs::{G1Affine, G1Projective, G2Affine, G2Projective, Scalar};
 use ff::{Field, PrimeField};
 use group::Group;
 use precast_pce::Matrix;
-use precast_srs::{Query, Srs, read_points, read_points_or_infinity};
+use precast_srs::Query;
 use precast_witness::Value;
-use rayon::iter::Either;
 use rayon::prelude::*;
 
 use super::field::Affine;
 use super::msm::{self, Digits, Msm};
 use super::ntt::{Direction, Ntt, ReversedPowers, bit_reverse};
-use crate::{Assignment, ProverError, ProvingKey, Stage, Sums};
+use super::segment::Segment;
+use crate::key::terms;
+use crate::{Assignment, LagrangeKey, ProverError, ProvingKey, Stage, Sums};
 
 // What one thread does in about 20 ms.
 const ROWS: usize = 1 << 16;
@@ -37,39 +38,10 @@ struct Work {
 }
 
 impl Work {
-    fn srs(&self) -> &dyn Srs {
-        &**self.key.lagrange().unwrap_or(self.key.srs())
-    }
-
-    /// Whether the query's points are the Lagrange key's.
-    fn is_folded(&self, query: Query) -> bool {
-        self.key.lagrange().is_some() && matches!(query, Query::H | Query::L)
-    }
-
     /// Each point in a piece of L, A or B, with the value of its variable.
     fn terms(&self, query: Query, piece: Range<usize>) -> impl Iterator<Item = (usize, Value<'_>)> {
-        let witness = self.assignment.witness();
-        if !self.is_folded(query) {
-            return Either::Left(self.key.terms(witness, query, piece));
-        }
-        Either::Right(piece.map(|point| match witness.inputs().get(point) {
-            Some(input) => (point, Value::Wide(input)),
-            None => (point, witness.value(point - witness.inputs().len())),
-        }))
-    }
-
-    /// The finite points among those at `indices`, each with what `with` has for it.
-    fn points<P: Affine, T>(
-        &self,
-        query: Query,
-        indices: &[usize],
-        with: Vec<T>,
-    ) -> Result<(Vec<P>, Vec<T>), ProverError> {
-        if !self.is_folded(query) {
-            return Ok((read_points(self.srs(), query, indices)?, with));
-        }
-        let points = read_points_or_infinity::<P>(self.srs(), query, indices)?;
-        Ok(points.into_iter().zip(with).filter(|(point, _)| !bool::from(point.is_identity())).unzip())
+        let density = self.key.lagrange_key().map(|key| key.variables(query)).or(self.key.density(query));
+        terms(self.assignment.witness(), density, piece)
     }
 
     /// A piece of a matrix's product with the witness, over the domain.
@@ -79,8 +51,16 @@ impl Work {
         let mut values: Vec<_> = rayon::iter::repeat_n(Scalar::ZERO, piece.len()).collect();
         let out = &mut values[..rows.len()];
         match (self.assignment.rows(), self.key.pce()) {
-            (_, Some(pce)) if self.key.lagrange().is_some() => {
+            (_, Some(pce)) if self.key.lagrange_key().is_some() => {
                 pce.evaluate_without_constant(witness, matrix, rows.start, out);
+                if let Some(centre) = self.key.lagrange_key().and_then(LagrangeKey::centre) {
+                    let mut fixed = vec![Scalar::ZERO; out.len()];
+                    pce.add_bits(centre, matrix, rows.start, &mut fixed);
+                    out.par_iter_mut()
+                        .zip(fixed)
+                        .with_min_len(1 << 10)
+                        .for_each(|(row, fixed)| *row -= fixed);
+                }
             }
             (Some(ready), _) => out.copy_from_slice(&ready.of(matrix)[rows]),
             (None, Some(pce)) => pce.evaluate(witness, matrix, rows.start, out),
@@ -97,6 +77,8 @@ type Advance = Box<dyn FnMut(&mut Work) -> Result<bool, ProverError> + Send>;
 pub(crate) struct Partition {
     work: Work,
     passes: VecDeque<(Stage, Advance)>,
+    /// The block from which on the key's tail sums stand in for the points.
+    tail_start: Option<usize>,
 }
 
 impl Partition {
@@ -105,8 +87,11 @@ impl Partition {
         let (g1, b2) = (G1Projective::identity(), G2Projective::identity());
         let sums = Sums { h: g1, l: g1, a: g1, b1: g1, b2 };
         let vectors = [X, Y].map(|_| Vec::with_capacity(key.shape().domain()));
-        let mut partition = Self { work: Work { key, assignment, vectors, sums }, passes: VecDeque::new() };
-        if partition.work.key.lagrange().is_some() {
+        let tail = key.lagrange_key().and_then(LagrangeKey::tail);
+        let tail_start = tail.and_then(|tail| tail.start(assignment.witness()));
+        let work = Work { key, assignment, vectors, sums };
+        let mut partition = Self { work, passes: VecDeque::new(), tail_start };
+        if partition.work.key.lagrange_key().is_some() {
             partition.plan_derivative();
         } else {
             partition.plan_quotient();
@@ -114,7 +99,9 @@ impl Partition {
         partition.plan_h_sum();
         partition.plan_witness_sum::<G1Affine>(Query::L, |sums| &mut sums.l);
         partition.plan_witness_sum::<G1Affine>(Query::A, |sums| &mut sums.a);
-        partition.plan_witness_sum::<G1Affine>(Query::B1, |sums| &mut sums.b1);
+        if partition.work.assignment.needs_b1() {
+            partition.plan_witness_sum::<G1Affine>(Query::B1, |sums| &mut sums.b1);
+        }
         partition.plan_witness_sum::<G2Affine>(Query::B2, |sums| &mut sums.b2);
         partition
     }
@@ -163,7 +150,7 @@ impl Partition {
         self.plan_combine(move |i, x, y| *x = (*x * unshift.get(i) - y) * factor);
     }
 
-    /// Leaves the [Lagrange key](ProvingKey::lagrange)'s scalars in X, in the rows' order, after four transforms.
+    /// Leaves the [Lagrange key](LagrangeKey::srs)'s scalars in X, in the rows' order, after four transforms.
     ///
     /// `a` is evaluated a second time, which saves a third vector.
     fn plan_derivative(&mut self) {
@@ -240,14 +227,17 @@ impl Partition {
 
     /// A point whose variable is a set bit costs one addition; a clear bit's is not even decoded.
     fn plan_witness_sum<P: Affine>(&mut self, query: Query, sum: fn(&mut Sums) -> &mut P::Curve) {
-        let points = self.work.srs().points(query);
-        self.plan(Stage::MsmBits, points, BIT_POINTS, move |work, piece| {
-            let set = work.terms(query, piece).filter(|(_, value)| matches!(value, Value::Bit(true)));
-            let indices: Vec<_> = set.map(|(point, _)| point).collect();
-            let (points, _) = work.points::<P, _>(query, &indices, vec![(); indices.len()])?;
-            *sum(&mut work.sums) += msm::sum(&points);
-            Ok(())
-        });
+        let mut pieces = self.segments(query, BIT_POINTS).into_iter();
+        let points: usize = pieces.as_slice().iter().map(|piece| piece.points.len()).sum();
+        let add_bits = move |work: &mut Work| {
+            let Some(piece) = pieces.next() else { return Ok(true) };
+            let terms = work.terms(query, piece.points.clone());
+            let set = terms.filter(|(_, value)| matches!(value, Value::Bit(true)));
+            let (indices, nothing) = set.map(|(point, _)| (point, ())).unzip();
+            *sum(&mut work.sums) += msm::sum(&piece.read::<P, ()>(indices, nothing)?.0);
+            Ok(pieces.len() == 0)
+        };
+        self.passes.push_back((Stage::MsmBits, Box::new(add_bits)));
         let witness = self.work.assignment.witness();
         let wide = points.min(witness.inputs().len() + witness.wide().count());
         self.plan_msm::<P>(Stage::MsmWide, query, wide, sum, move |work, piece| {
@@ -268,19 +258,28 @@ impl Partition {
         sum: fn(&mut Sums) -> &mut P::Curve,
         terms: impl Fn(&Work, Range<usize>) -> (Vec<usize>, Vec<Digits>) + Send + 'static,
     ) {
-        let mut pieces = pieces(self.work.srs().points(query), WIDE_POINTS);
+        let mut pieces = self.segments(query, WIDE_POINTS).into_iter();
         let mut started = None;
         let advance = move |work: &mut Work| {
             let msm = started.get_or_insert_with(|| Msm::<P>::new(expected_terms));
             let Some(piece) = pieces.next() else {
                 return Ok(msm.reduce().map(|total| *sum(&mut work.sums) += total).is_some());
             };
-            let (indices, scalars) = terms(work, piece);
-            let (points, scalars) = work.points(query, &indices, scalars)?;
+            let (indices, scalars) = terms(work, piece.points.clone());
+            let (points, scalars) = piece.read(indices, scalars)?;
             msm.add(&points, &scalars);
             Ok(false)
         };
         self.passes.push_back((stage, Box::new(advance)));
+    }
+
+    /// The points that the sum over `query` reads, in pieces.
+    fn segments(&self, query: Query, per_thread: usize) -> Vec<Segment> {
+        let whole = Segment::all(&self.work.key, query, self.tail_start);
+        whole
+            .iter()
+            .flat_map(|segment| pieces(segment.points.len(), per_thread).map(|range| segment.part(range)))
+            .collect()
     }
 
     /// Queues a pass that calls `run` on consecutive pieces of `0..len`.

@@ -4,44 +4,64 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
-use blstrs::G1Affine;
-use precast_pce::Pce;
-use precast_srs::{Point, Query, Srs, SrsError, VerifyingKey};
-use rayon::prelude::*;
-use xxhash_rust::xxh3::xxh3_64;
+use precast_srs::{LagrangeLayout, Srs};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
+use super::layout::Plan;
 use super::passes::{Pass, Worker};
+use super::sources::{Derived, Sources};
 use super::workspace::{Journal, Vector, Workspace};
-use crate::{PointArithmetic, ProverError, ProvingKey};
+use crate::{LagrangeHints, PointArithmetic, ProverError, ProvingKey};
 
-/// Raise it when the passes, their pieces or the journal change.
+/// Raise it when the passes of a version 1 key, their pieces or the journal change.
 const VERSION: usize = 1;
+/// Raise it when the passes that a layout adds change, or the way that linear variables are found.
+const LAYOUT_VERSION: usize = 1;
 /// The pieces under way at once: enough to keep a GPU busy while the others are read and written.
 const THREADS: usize = 3;
-/// The points of the result that one thread checks at a time.
-const CHUNK: usize = 1 << 12;
 
 /// The work of deriving one Lagrange key.
 ///
 /// Its folder takes 480 bytes for each point of the domain. In memory it keeps 32 for each, and a few pieces.
 pub struct Derivation {
-    pce: Arc<Pce>,
-    srs: Arc<dyn Srs>,
-    workspace: Workspace,
-    /// Ties the journal to this version, circuit and parameters.
+    sources: Sources,
+    /// Ties the journal to this version, circuit, parameters and layout.
     fingerprint: u64,
     journal: Journal,
 }
 
 impl Derivation {
-    /// Locks `folder`, which is made if need be, and takes up the work that it holds for this key.
+    /// Locks `folder`, which is made if need be, and takes up the work that it holds for this key's version 1
+    /// Lagrange key.
     pub fn open(key: &ProvingKey, folder: impl AsRef<Path>) -> Result<Self, ProverError> {
-        let pce = key.pce().ok_or(ProverError::Misuse("a Lagrange key needs a PCE"))?.clone();
-        let (shape, mut identity) = (pce.shape(), key.srs().verifying_key().to_bytes());
-        identity.extend([VERSION, shape.rows(), shape.aux()].iter().flat_map(|&n| (n as u64).to_le_bytes()));
-        let (workspace, fingerprint) = (Workspace::lock(folder.as_ref())?, xxh3_64(&identity));
-        let journal = workspace.resume(fingerprint)?;
-        Ok(Self { pce, srs: key.srs().clone(), workspace, fingerprint, journal })
+        Self::open_with(key, &LagrangeHints::default(), folder)
+    }
+
+    /// The same for a Lagrange key with `hints`, which must fit the circuit.
+    ///
+    /// It takes over what it can of an unfinished version 1 key. If `key` has a finished one, and the hints have
+    /// no centre, it starts from that and needs no transform.
+    pub fn open_with(
+        key: &ProvingKey,
+        hints: &LagrangeHints,
+        folder: impl AsRef<Path>,
+    ) -> Result<Self, ProverError> {
+        let pce = key.pce().ok_or(ProverError::Misuse("a Lagrange key needs a PCE"))?;
+        let plan = Plan::new(pce, hints)?;
+        let earlier =
+            key.lagrange().filter(|_| plan.layout.is_some() && plan.contents.centre.is_none()).cloned();
+        let without_hints = version_1_fingerprint(key);
+        let fingerprint = match &plan.layout {
+            Some(layout) => layout_fingerprint(without_hints, layout, earlier.is_some()),
+            None => without_hints,
+        };
+        let workspace = Workspace::lock(folder.as_ref())?;
+        let sources = Sources { plan, parameters: key.srs().clone(), earlier, workspace };
+        let journal = match sources.workspace.journal(fingerprint)? {
+            Some(journal) => journal,
+            None => take_over(&sources, without_hints, fingerprint)?,
+        };
+        Ok(Self { sources, fingerprint, journal })
     }
 
     /// Removes a derivation's files and its folder, if there is one. Fails while it is open.
@@ -66,17 +86,21 @@ impl Derivation {
         progress: &(dyn Fn(u64, u64) + Sync),
     ) -> Result<Arc<dyn Srs>, ProverError> {
         while let Some(&pass) = Pass::ALL.get(self.journal.pass) {
-            self.run(pass, arithmetic, progress)?;
+            if pass.pieces(&self.sources) > 0 {
+                self.run(pass, arithmetic, progress)?;
+            }
+            if let Pass::Fold = pass {
+                // Their room goes to the later passes, and to the key's own file.
+                Pass::WEIGHTS.into_iter().try_for_each(|vector| self.sources.workspace.remove(vector))?;
+            }
             self.journal = Journal { pass: self.journal.pass + 1, ..Journal::default() };
         }
-        // Their room goes to the key's own file.
-        Pass::WEIGHTS.into_iter().try_for_each(|vector| self.workspace.remove(vector))?;
-        Ok(Arc::new(Derived(self)))
+        Ok(Arc::new(Derived::new(self.sources)?))
     }
 
     fn progress_at(&self, journal: &Journal) -> (u64, u64) {
         let pieces =
-            |passes| Pass::ALL.iter().take(passes).map(|pass| pass.pieces(&self.pce) as u64).sum::<u64>();
+            |passes| Pass::ALL.iter().take(passes).map(|pass| pass.pieces(&self.sources) as u64).sum::<u64>();
         (pieces(journal.pass) + journal.pieces.len() as u64, pieces(Pass::ALL.len()))
     }
 
@@ -86,8 +110,8 @@ impl Derivation {
         arithmetic: &dyn PointArithmetic,
         progress: &(dyn Fn(u64, u64) + Sync),
     ) -> Result<(), ProverError> {
-        let worker = Worker::new(pass, &self.pce, &*self.srs, &self.workspace, arithmetic);
-        let left = (0..pass.pieces(&self.pce)).filter(|piece| !self.journal.pieces.contains(piece));
+        let worker = Worker::new(pass, &self.sources, arithmetic);
+        let left = (0..pass.pieces(&self.sources)).filter(|piece| !self.journal.pieces.contains(piece));
         let state = Mutex::new(Ok((left, self.journal.clone())));
         let lock = || state.lock().unwrap_or_else(PoisonError::into_inner);
         let next = || lock().as_mut().ok().and_then(|(left, _)| left.next());
@@ -97,7 +121,7 @@ impl Derivation {
                 let mut state = lock();
                 let Ok((_, journal)) = &mut *state else { return };
                 journal.pieces.insert(piece);
-                match result.and_then(|()| Ok(self.workspace.record(self.fingerprint, journal)?)) {
+                match result.and_then(|()| Ok(self.sources.workspace.record(self.fingerprint, journal)?)) {
                     Ok(()) => {
                         let (done, all) = self.progress_at(journal);
                         progress(done, all);
@@ -116,35 +140,32 @@ impl Derivation {
     }
 }
 
-/// The key in a finished derivation's folder.
-struct Derived(Derivation);
+fn version_1_fingerprint(key: &ProvingKey) -> u64 {
+    let mut identity = key.srs().verifying_key().to_bytes();
+    let numbers = [VERSION, key.shape().rows(), key.shape().aux()];
+    identity.extend(numbers.iter().flat_map(|&number| (number as u64).to_le_bytes()));
+    xxh3_64(&identity)
+}
 
-impl Srs for Derived {
-    fn name(&self) -> &str {
-        "the derived Lagrange key"
+/// The blocks are left out, since no pass depends on them.
+fn layout_fingerprint(version_1: u64, layout: &LagrangeLayout, is_upgrade: bool) -> u64 {
+    let numbers = [LAYOUT_VERSION, is_upgrade.into(), layout.has_own_a.into(), layout.centre.len()];
+    let mut hash = Xxh3::with_seed(version_1);
+    for word in numbers.map(|number| number as u64).iter().chain(&layout.centre).chain(&layout.folded) {
+        hash.update(&word.to_le_bytes());
     }
+    hash.digest()
+}
 
-    fn verifying_key(&self) -> &VerifyingKey {
-        self.0.srs.verifying_key()
-    }
-
-    fn points(&self, query: Query) -> usize {
-        let shape = self.0.pce.shape();
-        match query {
-            Query::H => shape.domain(),
-            Query::L => shape.inputs() + shape.aux(),
-            Query::A | Query::B1 | Query::B2 => 0,
-        }
-    }
-
-    fn read(&self, query: Query, first: usize, out: &mut [u8]) -> Result<(), SrsError> {
-        self.check_range(query, first, out.len())?;
-        let vector = if query == Query::H { Vector::P } else { Vector::Y };
-        out.par_chunks_mut(CHUNK * G1Affine::BYTES).enumerate().try_for_each(|(chunk, out)| {
-            let places: Vec<_> = (first + chunk * CHUNK..).take(out.len() / G1Affine::BYTES).collect();
-            let points = self.0.workspace.read(vector, &places)?;
-            points.iter().zip(out.chunks_mut(G1Affine::BYTES)).for_each(|(point, out)| point.encode(out));
-            Ok(())
-        })
-    }
+/// Continues the journal of a version 1 key, as far as its passes are the same, under `fingerprint`.
+fn take_over(sources: &Sources, version_1: u64, fingerprint: u64) -> Result<Journal, ProverError> {
+    let Sources { plan, workspace, earlier, .. } = sources;
+    let journal = match workspace.journal(version_1)?.filter(|_| earlier.is_none()) {
+        Some(journal) if plan.contents.centre.is_none() || journal.pass < Pass::FIRST_CENTRED => journal,
+        // A derivation that has finished its passes no longer has `W_C`.
+        Some(_) if workspace.has(Vector::C) => Journal { pass: Pass::FIRST_CENTRED, ..Journal::default() },
+        _ => return Ok(workspace.start_again()?),
+    };
+    workspace.record(fingerprint, &journal)?;
+    Ok(journal)
 }

@@ -1,8 +1,9 @@
 //! The Lagrange key: H in the Lagrange basis of the circuit's domain, and L with all that is linear folded in.
 //!
 //! Let `D` be `x d/dx`, acting on values over the domain of `n` points with root `w`. Differentiating
-//! `AB - C = h (x^n - 1)` gives `n h = a Db + b Da - Dc` there. Split `a` into the constant variable's column
-//! `A0` and the rest `a~`, and `b` likewise. Row `i` then has the scalar `a~ Db~ + b~ Da~` and the point
+//! `AB - C = h (x^n - 1)` gives `n h = a Db + b Da - Dc` there. Split `a` into `A0`, the part of the constant
+//! one and of the key's centre, and the rest `a~`, and `b` likewise.
+//! Row `i` then has the scalar `a~ Db~ + b~ Da~` and the point
 //! `P_i = sum_k w^(-ik) H_k / n^2`. All else is linear in the witness, with these weights for the rows:
 //!
 //! ```text
@@ -10,19 +11,28 @@
 //! ```
 //!
 //! A variable's point in the new L is its old one, if it has one, plus its coefficients times those weights.
-//! The constant leaves out `W_B`, which would count the product of `A0` and `B0` a second time.
+//! That counts the product of `A0` and `B0` twice, so `B0` times `W_B` is subtracted from the constant's point.
+//!
+//! Two more steps need no transform: the points of linear variables are folded into those of their sources, and
+//! the points of a circuit's last blocks are summed.
 
 mod arithmetic;
 mod derivation;
+mod fold;
+mod key;
+mod layout;
 mod passes;
 mod pieces;
+mod sources;
+mod tail;
 #[cfg(test)]
 mod tests;
 mod trapdoor;
-mod view;
 mod workspace;
 
 pub use arithmetic::{Butterfly, CpuPointArithmetic, PointArithmetic};
 pub use derivation::Derivation;
+pub use key::LagrangeKey;
+pub use layout::LagrangeHints;
+pub use tail::Tail;
 pub(crate) use trapdoor::TrapdoorKey;
-pub(crate) use view::View;

@@ -7,20 +7,18 @@
 
 use blstrs::{G1Affine, G1Projective, Scalar};
 use ff::Field;
-use group::Group;
-use precast_pce::{Matrix, Pce};
-use precast_srs::{Query, Srs, read_points};
+use precast_pce::Matrix;
+use precast_srs::{Query, read_points};
 use rayon::prelude::*;
 
 use super::arithmetic::{normalize, scale};
+use super::fold::Folder;
 use super::pieces::{Cut, Pieces};
-use super::workspace::{Vector, Workspace, gather};
+use super::sources::Sources;
+use super::workspace::{Vector, gather};
 use crate::cpu::{differentiate, root_of_unity};
 use crate::setup::inverse;
 use crate::{Butterfly, PointArithmetic, ProverError};
-
-/// The sums that one thread adds to at a time.
-const CHUNK: usize = 1 << 8;
 
 type Result<T> = std::result::Result<T, ProverError>;
 
@@ -34,16 +32,18 @@ pub(super) enum Pass {
     /// X to Y, then Y to `W_C`.
     StartC,
     FinishC,
-    /// P to X, X to Y, then Y to a weight, for the constant column of this matrix: `W_A` takes B's.
+    /// P to X, X to Y, then Y to a weight, for the fixed part of this matrix's rows: `W_A` takes B's.
     Weigh(Matrix),
     Differentiate,
     FinishWeight(Matrix, Vector),
     /// L and the weights to Y.
     Fold,
+    /// Y to the folded L, or the parameters' A to the folded A.
+    FoldLinear(Query),
 }
 
 impl Pass {
-    pub(super) const ALL: [Self; 12] = [
+    pub(super) const ALL: [Self; 14] = [
         Self::Reverse,
         Self::StartBasis,
         Self::FinishBasis,
@@ -56,13 +56,22 @@ impl Pass {
         Self::Differentiate,
         Self::FinishWeight(Matrix::A, Vector::X),
         Self::Fold,
+        Self::FoldLinear(Query::L),
+        Self::FoldLinear(Query::A),
     ];
+    /// The number of the first pass that depends on the centre.
+    pub(super) const FIRST_CENTRED: usize = 5;
     /// Where [`Fold`](Self::Fold) finds each matrix's weights.
     pub(super) const WEIGHTS: [Vector; 3] = [Vector::A, Vector::X, Vector::C];
 
-    pub(super) fn pieces(self, pce: &Pce) -> usize {
-        let (shape, pieces) = (pce.shape(), Pieces::new(pce.shape().domain()));
+    /// None, for a pass that this derivation does not need.
+    pub(super) fn pieces(self, sources: &Sources) -> usize {
+        let shape = sources.plan.pce.shape();
+        let pieces = Pieces::new(shape.domain());
         match self {
+            Self::FoldLinear(query) if sources.folded_vector(query).is_none() => 0,
+            Self::FoldLinear(query) => sources.plan.contents.own_points(query).div_ceil(pieces.size()),
+            _ if sources.earlier.is_some() => 0,
             Self::Fold => (shape.inputs() + shape.aux()).div_ceil(pieces.size()),
             _ => pieces.count(),
         }
@@ -72,46 +81,43 @@ impl Pass {
 /// A pass with all that its pieces need.
 pub(super) struct Worker<'a> {
     pass: Pass,
-    pce: &'a Pce,
-    srs: &'a dyn Srs,
-    workspace: &'a Workspace,
+    sources: &'a Sources,
     arithmetic: &'a dyn PointArithmetic,
     pieces: Pieces,
     root: Scalar,
     over_n: Scalar,
-    /// `D` of the constant column, for the pass that finishes a weight.
+    /// `D` of `A0` or `B0`, for the pass that finishes a weight.
     derivative: Vec<Scalar>,
 }
 
 impl<'a> Worker<'a> {
-    pub(super) fn new(
-        pass: Pass,
-        pce: &'a Pce,
-        srs: &'a dyn Srs,
-        workspace: &'a Workspace,
-        arithmetic: &'a dyn PointArithmetic,
-    ) -> Self {
-        let (n, mut derivative) = (pce.shape().domain(), Vec::new());
+    pub(super) fn new(pass: Pass, sources: &'a Sources, arithmetic: &'a dyn PointArithmetic) -> Self {
+        let shape = sources.plan.pce.shape();
+        let n = shape.domain();
+        let mut derivative = Vec::new();
         if let Pass::FinishWeight(matrix, _) = pass {
             derivative.resize(n, Scalar::ZERO);
-            pce.constants(matrix, 0, &mut derivative[..pce.shape().rows()]);
+            sources.plan.fixed_rows(matrix, 0, &mut derivative[..shape.rows()]);
             differentiate(&mut derivative);
         }
         let (root, over_n) = (root_of_unity(n), inverse(Scalar::from(n as u64)));
-        Self { pass, pce, srs, workspace, arithmetic, pieces: Pieces::new(n), root, over_n, derivative }
+        Self { pass, sources, arithmetic, pieces: Pieces::new(n), root, over_n, derivative }
     }
 
     /// Computes a piece and stores it.
     pub(super) fn run(&self, piece: usize) -> Result<()> {
+        let workspace = &self.sources.workspace;
+        let folder = Folder { sources: self.sources, arithmetic: self.arithmetic, size: self.pieces.size() };
         let cut = match self.pass {
-            Pass::Fold => return self.fold(piece),
+            Pass::Fold => return folder.fold_weights(piece),
+            Pass::FoldLinear(query) => return folder.fold_linear(query, piece),
             Pass::StartBasis | Pass::StartC | Pass::Differentiate => Cut::Tiles,
             _ => Cut::Columns,
         };
         let places = self.pieces.places(cut, piece);
         let reversed = self.pieces.reversed(&places);
-        let read = |vector| self.workspace.read(vector, &places);
-        let basis = || self.workspace.read(Vector::P, &reversed);
+        let read = |vector| workspace.read(vector, &places);
+        let basis = || workspace.read(Vector::P, &reversed);
         let times_k = |factor: Scalar| {
             Vec::from_par_iter(reversed.par_iter().map(|&k| factor * Scalar::from(k as u64)))
         };
@@ -123,14 +129,14 @@ impl<'a> Worker<'a> {
                 (Vector::Y, back(self.scaled(read(Vector::X)?, vec![self.over_n.square(); places.len()])?)?)
             }
             Pass::FinishBasis => {
-                return Ok(self.workspace.write(Vector::P, &reversed, &back(read(Vector::Y)?)?)?);
+                return Ok(workspace.write(Vector::P, &reversed, &back(read(Vector::Y)?)?)?);
             }
             Pass::StartC => {
                 (Vector::Y, back(self.scaled(read(Vector::X)?, times_k(-self.over_n.square()))?)?)
             }
             Pass::FinishC => (Vector::C, back(read(Vector::Y)?)?),
             Pass::Weigh(matrix) => {
-                (Vector::X, forward(self.scaled(basis()?, self.constants(matrix, &places))?)?)
+                (Vector::X, forward(self.scaled(basis()?, self.fixed_rows(matrix, &places))?)?)
             }
             Pass::Differentiate => {
                 (Vector::Y, back(self.scaled(forward(read(Vector::X)?)?, times_k(self.over_n))?)?)
@@ -140,25 +146,26 @@ impl<'a> Worker<'a> {
                     self.scaled(basis()?, places.par_iter().map(|&row| self.derivative[row]).collect())?;
                 (vector, sum(back(read(Vector::Y)?)?, direct))
             }
-            Pass::Fold => unreachable!("it has returned"),
+            Pass::Fold | Pass::FoldLinear(_) => unreachable!("it has returned"),
         };
-        Ok(self.workspace.write(vector, &places, &points)?)
+        Ok(workspace.write(vector, &places, &points)?)
     }
 
     /// H at `places`. The quotient has no coefficient `n - 1`, so that place is at infinity.
     fn h(&self, places: &[usize]) -> Result<Vec<G1Affine>> {
-        let known = self.srs.points(Query::H);
+        let parameters = &*self.sources.parameters;
+        let known = parameters.points(Query::H);
         Ok(gather(places, |run| {
-            read_points(self.srs, Query::H, &run[..run.partition_point(|&k| k < known)])
+            read_points(parameters, Query::H, &run[..run.partition_point(|&k| k < known)])
         })?)
     }
 
-    /// A constant column's entries for a piece of columns.
-    fn constants(&self, matrix: Matrix, places: &[usize]) -> Vec<Scalar> {
+    /// `A0` or `B0` for a piece of columns.
+    fn fixed_rows(&self, matrix: Matrix, places: &[usize]) -> Vec<Scalar> {
         let (mut values, run) = (vec![Scalar::ZERO; places.len()], self.pieces.run());
         values.par_chunks_mut(run).zip(places.par_chunks(run)).for_each(|(values, places)| {
-            if let Some(rows) = self.pce.shape().rows().checked_sub(places[0]) {
-                self.pce.constants(matrix, places[0], &mut values[..rows.min(run)]);
+            if let Some(rows) = self.sources.plan.pce.shape().rows().checked_sub(places[0]) {
+                self.sources.plan.fixed_rows(matrix, places[0], &mut values[..rows.min(run)]);
             }
         });
         values
@@ -183,52 +190,6 @@ impl<'a> Worker<'a> {
             }
         };
         self.arithmetic.transform(&mut points, butterfly, &levels).map(|()| points)
-    }
-
-    /// A piece of the new L, from as many of its entries at a time as a piece has points.
-    fn fold(&self, piece: usize) -> Result<()> {
-        let (shape, size) = (self.pce.shape(), self.pieces.size());
-        let variables = piece * size..(shape.inputs() + shape.aux()).min((piece + 1) * size);
-        let aux: Vec<_> =
-            variables.clone().filter_map(|variable| variable.checked_sub(shape.inputs())).collect();
-        let mut sums = vec![G1Projective::identity(); variables.len() - aux.len()];
-        sums.extend(read_points::<G1Affine>(self.srs, Query::L, &aux)?.iter().map(G1Projective::from));
-
-        let mut batches = [const { Vec::new() }; 3];
-        self.pce.columns(variables.clone()).try_for_each(|(variable, matrix, row, coefficient)| {
-            let batch = &mut batches[matrix as usize];
-            if (variable, matrix) != (0, Matrix::B) {
-                batch.push((variable - variables.start, row, coefficient));
-            }
-            if batch.len() == size { self.add_entries(matrix, batch, &mut sums) } else { Ok(()) }
-        })?;
-        for (matrix, batch) in Matrix::ALL.into_iter().zip(&mut batches) {
-            self.add_entries(matrix, batch, &mut sums)?;
-        }
-        let mut points = vec![G1Affine::default(); sums.len()];
-        normalize(&sums, &mut points);
-        Ok(self.workspace.write(Vector::Y, &variables.collect::<Vec<_>>(), &points)?)
-    }
-
-    /// Empties `entries`, each of which is an index into `sums`, a row and a coefficient.
-    fn add_entries(
-        &self,
-        matrix: Matrix,
-        entries: &mut Vec<(usize, usize, &Scalar)>,
-        sums: &mut [G1Projective],
-    ) -> Result<()> {
-        entries.par_sort_unstable_by_key(|&(sum, ..)| sum);
-        let (rows, coefficients): (Vec<_>, _) =
-            entries.par_iter().map(|&(_, row, factor)| (row, *factor)).unzip();
-        let products =
-            self.scaled(self.workspace.read(Pass::WEIGHTS[matrix as usize], &rows)?, coefficients)?;
-        sums.par_chunks_mut(CHUNK).enumerate().for_each(|(chunk, sums)| {
-            let [from, to] =
-                [chunk, chunk + 1].map(|chunk| entries.partition_point(|&(sum, ..)| sum < chunk * CHUNK));
-            (from..to).for_each(|i| sums[entries[i].0 % CHUNK] += &products[i]);
-        });
-        entries.clear();
-        Ok(())
     }
 }
 

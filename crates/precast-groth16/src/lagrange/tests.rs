@@ -1,5 +1,7 @@
 //! The derivation, against the closed form that the trapdoor gives, and under every kind of interruption.
 
+mod layouts;
+
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::FileExt;

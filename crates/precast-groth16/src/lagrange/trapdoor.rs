@@ -1,4 +1,4 @@
-//! The Lagrange key of development parameters, in closed form: no transform, and nothing of the circuit's size.
+//! The Lagrange key of development parameters, in closed form: no transform, and no vector of the domain's size.
 //!
 //! Write `x` for `tau / w^i`, `u` for `1 / (x - 1)`, `t` for `tau^n` and `Z` for `t - 1`. The sums over H are
 //! geometric series without their last term, and `L_i = Z u / n` is the Lagrange basis at tau:
@@ -9,18 +9,22 @@
 //! W_A,i =  L_i (B0(tau) - B0_i) / delta - B0_i W_C,i
 //! ```
 
-use std::io;
-use std::sync::Arc;
+use std::convert::Infallible;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+use std::{io, thread};
 
 use blstrs::Scalar;
 use ff::{BatchInvert, Field};
-use precast_pce::{Matrix, MatrixWeights, Pce, Transposed};
-use precast_srs::{Query, Srs, SrsError, VerifyingKey};
+use precast_pce::{Matrix, MatrixWeights, RowWeights, Transposed};
+use precast_srs::{LagrangeLayout, Query, Srs, SrsError, VerifyingKey};
+use rayon::ThreadPoolBuilder;
 use rayon::prelude::*;
 
+use super::layout::Plan;
 use crate::cpu::{ReversedPowers, root_of_unity};
-use crate::setup::{ONLY_A, ONLY_B, inverse};
-use crate::{DevelopmentSrs, FixedBase};
+use crate::setup::{Lagrange, ONLY_A, ONLY_B, inverse, point_scalars};
+use crate::{DevelopmentSrs, FixedBase, LagrangeHints, ProverError};
 
 const NAME: &str = "the development Lagrange key";
 /// The points of H that share an inversion.
@@ -28,7 +32,7 @@ const CHUNK: usize = 1 << 12;
 
 /// A Lagrange key whose points are computed as they are read.
 pub(crate) struct TrapdoorKey {
-    pce: Arc<Pce>,
+    plan: Arc<Plan>,
     /// `x` and the last term of `P_i`, for each place in H.
     ratios: ReversedPowers,
     last_terms: ReversedPowers,
@@ -37,28 +41,38 @@ pub(crate) struct TrapdoorKey {
     /// The logarithms of the inputs' points in L.
     inputs: Vec<Scalar>,
     columns: Transposed<Weights>,
+    /// The parameters' own, for A and B.
+    polynomials: Arc<Transposed<Lagrange>>,
+    tail_scalars: [OnceLock<Result<Vec<Scalar>, String>>; 5],
     verifying_key: VerifyingKey,
     fixed_base: Arc<dyn FixedBase>,
 }
 
 impl TrapdoorKey {
-    pub(crate) fn new(srs: &DevelopmentSrs) -> Self {
-        let (pce, tau, size) = (srs.pce.clone(), srs.lagrange.tau, srs.pce.shape().domain());
+    pub(crate) fn new(srs: &DevelopmentSrs, hints: &LagrangeHints) -> Result<Self, ProverError> {
+        let plan = Arc::new(Plan::new(&srs.pce, hints)?);
+        let (tau, size) = (srs.lagrange.tau, srs.pce.shape().domain());
         let (n, t, root) = (Scalar::from(size as u64), tau.pow_vartime([size as u64]), root_of_unity(size));
         let (z, [beta, alpha, over_delta]) = (t - Scalar::ONE, srs.l_factors);
         let (basis, scale) = (z * inverse(n), z * over_delta * inverse(n.square()));
-        let constant = |matrix| srs.polynomials.inputs(matrix)[0] * over_delta;
+        let basis_at = |rows: Range<usize>| srs.lagrange.weights(rows.start, rows.len());
+        let centre_a = weigh_centre(&plan, Matrix::A, basis_at);
+        let centre_b = weigh_centre(&plan, Matrix::B, basis_at);
+        let constant = |matrix| srs.polynomials.inputs(matrix)[0];
         let weights = Weights {
-            pce: pce.clone(),
+            plan: plan.clone(),
             tau,
             root,
             inverse_root: inverse(root),
-            a: basis * (beta + constant(ONLY_B)),
-            b: basis * (alpha + constant(ONLY_A)),
+            a: basis * (beta + (constant(ONLY_B) + centre_b) * over_delta),
+            b: basis * (alpha + (constant(ONLY_A) + centre_a) * over_delta),
             c: [basis * over_delta - scale * (n * t - z), scale * z],
             c_last: scale * (n - Scalar::ONE) * t * inverse(tau),
         };
-        let columns = Transposed::new(pce.clone(), weights);
+        let in_b =
+            |rows: Range<usize>| weights.by_matrix(rows.start, rows.len()).iter().map(|w| w[1]).collect();
+        let centre_times_w_b = weigh_centre(&plan, Matrix::B, in_b) - alpha * centre_b;
+        let columns = Transposed::new(srs.pce.clone(), weights);
 
         // Inputs have no point in the old L, which the weights include.
         let folded = |factors: [Scalar; 3]| {
@@ -66,17 +80,19 @@ impl TrapdoorKey {
             columns.inputs(factors).into_iter().zip(old).map(|(new, old)| new - old).collect::<Vec<_>>()
         };
         let mut inputs = folded([Scalar::ONE; 3]);
-        inputs[0] -= folded(ONLY_B)[0];
-        Self {
+        inputs[0] -= folded(ONLY_B)[0] + centre_times_w_b;
+        Ok(Self {
             ratios: ReversedPowers::new(tau, inverse(root), size.ilog2()),
             last_terms: ReversedPowers::new(scale * t * inverse(tau), root, size.ilog2()),
             series: scale * z,
             verifying_key: srs.verifying_key().clone(),
             fixed_base: srs.fixed_base.clone(),
-            pce,
+            polynomials: srs.polynomials.clone(),
+            tail_scalars: Default::default(),
+            plan,
             inputs,
             columns,
-        }
+        })
     }
 
     fn h_scalars(&self, first: usize, count: usize) -> Vec<Scalar> {
@@ -93,13 +109,63 @@ impl TrapdoorKey {
         scalars
     }
 
-    fn l_scalars(&self, first: usize, count: usize) -> Vec<Scalar> {
-        let inputs = self.inputs.iter().skip(first).take(count);
-        let first_aux = first.saturating_sub(self.inputs.len());
-        let mut scalars = self.columns.aux([Scalar::ONE; 3], first_aux, count - inputs.len());
-        scalars.splice(..0, inputs.copied());
-        scalars
+    /// The logarithms of some points of L, A or B, as a backend uses them.
+    fn variable_scalars(&self, query: Query, points: Range<usize>) -> Vec<Scalar> {
+        let matrix = if query == Query::A { ONLY_A } else { ONLY_B };
+        let inputs = || if query == Query::L { self.inputs.clone() } else { self.polynomials.inputs(matrix) };
+        let unfolded = |variables: Range<usize>| match query {
+            Query::L => self.columns.aux([Scalar::ONE; 3], variables.start, variables.len()),
+            _ => self.polynomials.aux(matrix, variables.start, variables.len()),
+        };
+        let aux = |variables| match &self.plan.linear {
+            Some(linear) if self.plan.contents.own_points(query) > 0 => linear.fold(variables, unfolded),
+            _ => unfolded(variables),
+        };
+        point_scalars(self.plan.contents.variables(query), points, inputs, aux)
     }
+
+    /// The logarithms of all tail sums of a query, which take a pass over the circuit when first asked for.
+    fn tail_scalars(&self, query: Query) -> Result<&[Scalar], String> {
+        let sum_rows = || {
+            let blocks = self.plan.contents.blocks.expect("only a key with blocks stores sums");
+            let read = |points| Ok::<_, Infallible>(self.variable_scalars(query, points));
+            let Ok(rows) = blocks.sum_rows(query, Scalar::ZERO, read);
+            rows
+        };
+        // Readers that wait here may be all the threads of their pool, and one that stole work meanwhile could
+        // come to wait for itself. So the pass has a pool of its own, and a plain thread waits for that.
+        let apart = || {
+            let pool = ThreadPoolBuilder::new().num_threads(rayon::current_num_threads()).build();
+            let pool = pool.map_err(|error| error.to_string())?;
+            let rows = thread::scope(|scope| scope.spawn(|| pool.install(sum_rows)).join());
+            Ok(rows.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        };
+        self.tail_scalars[query as usize].get_or_init(apart).as_deref().map_err(String::clone)
+    }
+
+    /// Writes the points with these logarithms.
+    fn multiply(&self, query: Query, scalars: &[Scalar], out: &mut [u8]) -> Result<(), SrsError> {
+        match query {
+            Query::B2 => self.fixed_base.g2(scalars, out),
+            _ => self.fixed_base.g1(scalars, out),
+        }
+        .map_err(cannot_read)
+    }
+}
+
+fn cannot_read(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> SrsError {
+    SrsError::Read { name: NAME.to_owned(), cause: io::Error::other(cause) }
+}
+
+/// The inner product of some `weights` with the centre's part of a matrix's rows.
+fn weigh_centre(plan: &Plan, matrix: Matrix, weights: impl Fn(Range<usize>) -> Vec<Scalar> + Sync) -> Scalar {
+    let Some(centre) = &plan.contents.centre else { return Scalar::ZERO };
+    let weigh = |rows: Range<usize>| {
+        let mut values = vec![Scalar::ZERO; rows.len()];
+        plan.add_centre(matrix, rows.start, &mut values);
+        values.iter().zip(weights(rows)).map(|(value, weight)| value * weight).sum::<Scalar>()
+    };
+    plan.pce.rows_reading(centre).into_par_iter().map(weigh).sum()
 }
 
 impl Srs for TrapdoorKey {
@@ -111,23 +177,30 @@ impl Srs for TrapdoorKey {
         &self.verifying_key
     }
 
+    fn lagrange_layout(&self) -> Option<&LagrangeLayout> {
+        self.plan.layout.as_ref()
+    }
+
     fn points(&self, query: Query) -> usize {
-        let shape = self.pce.shape();
-        match query {
-            Query::H => shape.domain(),
-            Query::L => shape.inputs() + shape.aux(),
-            Query::A | Query::B1 | Query::B2 => 0,
-        }
+        self.plan.contents.stored_points(query)
     }
 
     fn read(&self, query: Query, first: usize, out: &mut [u8]) -> Result<(), SrsError> {
-        let scalars = match (query, self.check_range(query, first, out.len())?) {
-            (_, 0) => return Ok(()),
-            (Query::H, count) => self.h_scalars(first, count),
-            (_, count) => self.l_scalars(first, count),
-        };
-        let result = self.fixed_base.g1(&scalars, out);
-        result.map_err(|cause| SrsError::Read { name: NAME.to_owned(), cause: io::Error::other(cause) })
+        self.check_range(query, first, out.len())?;
+        let (own, first_sum, sums) = self.plan.contents.split(query, first, out);
+        if !own.is_empty() {
+            let count = own.len() / query.point_bytes();
+            let scalars = match query {
+                Query::H => self.h_scalars(first, count),
+                _ => self.variable_scalars(query, first..first + count),
+            };
+            self.multiply(query, &scalars, own)?;
+        }
+        if !sums.is_empty() {
+            let all = self.tail_scalars(query).map_err(cannot_read)?;
+            self.multiply(query, &all[first_sum..][..sums.len() / query.point_bytes()], sums)?;
+        }
+        Ok(())
     }
 }
 
@@ -137,7 +210,7 @@ impl Srs for TrapdoorKey {
 /// c = u (c[0] + c[1] u) + c_last w^i      first = a u - B0_i c      second = b u - A0_i c
 /// ```
 struct Weights {
-    pce: Arc<Pce>,
+    plan: Arc<Plan>,
     tau: Scalar,
     root: Scalar,
     inverse_root: Scalar,
@@ -157,7 +230,7 @@ impl MatrixWeights for Weights {
         us.iter_mut().batch_invert();
         let [a0, b0] = [Matrix::A, Matrix::B].map(|matrix| {
             let mut column = vec![Scalar::ZERO; count];
-            self.pce.constants(matrix, first, &mut column);
+            self.plan.fixed_rows(matrix, first, &mut column);
             column
         });
         let weights = |((u, last), (a0, b0)): ((Scalar, Scalar), (Scalar, Scalar))| {

@@ -26,16 +26,20 @@ pub(super) enum Vector {
     /// `W_A` and `W_C`.
     A,
     C,
-    /// Work in progress. In the end X holds `W_B`, and Y the key's L.
+    /// Work in progress. In the end X holds `W_B`, and Y a point of L for every variable.
     X,
     Y,
+    /// L and A without the linear variables.
+    FoldedL,
+    FoldedA,
 }
 
 impl Vector {
-    const ALL: [Self; 5] = [Self::P, Self::A, Self::C, Self::X, Self::Y];
+    const ALL: [Self; 7] = [Self::P, Self::A, Self::C, Self::X, Self::Y, Self::FoldedL, Self::FoldedA];
 
     fn name(self) -> &'static str {
-        ["p.points", "a.points", "c.points", "x.points", "y.points"][self as usize]
+        ["p.points", "a.points", "c.points", "x.points", "y.points", "folded-l.points", "folded-a.points"]
+            [self as usize]
     }
 }
 
@@ -78,12 +82,11 @@ impl Workspace {
         })
     }
 
-    /// The journal that the derivation with this fingerprint left. Any other is removed, before the
-    /// vectors that it speaks of are overwritten.
-    pub(super) fn resume(&self, fingerprint: u64) -> Result<Journal, SrsError> {
+    /// The journal, if the derivation with this fingerprint left one.
+    pub(super) fn journal(&self, fingerprint: u64) -> Result<Option<Journal>, SrsError> {
         let path = self.path.join(JOURNAL);
         let bytes = match fs::read(&path) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Journal::default()),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
             bytes => bytes.map_err(|cause| SrsError::Read { name: format!("{path:?}"), cause })?,
         };
         let sealed = bytes.split_last_chunk();
@@ -91,10 +94,23 @@ impl Workspace {
             sealed.filter(|(body, seal)| xxh3_64_with_seed(body, fingerprint).to_le_bytes() == **seal);
         if let Some([pass, pieces @ ..]) = sound.map(|(body, _)| body.as_chunks().0) {
             let number = |bytes: &[u8; 8]| u64::from_le_bytes(*bytes) as usize;
-            return Ok(Journal { pass: number(pass), pieces: pieces.iter().map(number).collect() });
+            return Ok(Some(Journal { pass: number(pass), pieces: pieces.iter().map(number).collect() }));
         }
-        tracing::warn!("{path:?} is damaged, or from another derivation; starting again");
-        self.forget().map(|()| Journal::default())
+        Ok(None)
+    }
+
+    /// Removes a journal that is of no use, before the vectors that it speaks of are overwritten.
+    pub(super) fn start_again(&self) -> Result<Journal, SrsError> {
+        let path = self.path.join(JOURNAL);
+        if path.exists() {
+            tracing::warn!("{path:?} is damaged, or from another derivation; starting again");
+            self.forget()?;
+        }
+        Ok(Journal::default())
+    }
+
+    pub(super) fn has(&self, vector: Vector) -> bool {
+        self.path.join(vector.name()).exists()
     }
 
     /// Replaces the journal. It is on the disk when this returns, so the next pass may overwrite what
@@ -211,7 +227,7 @@ fn in_order(places: &[usize]) -> Vec<(usize, usize)> {
     order
 }
 
-/// The points at `places`, from calls of `read` for places that are sorted and close together.
+/// The points at `places`, from calls of `read` for places that are distinct, sorted and close together.
 pub(super) fn gather(
     places: &[usize],
     read: impl Fn(&[usize]) -> Result<Vec<G1Affine>, SrsError> + Sync,
@@ -221,8 +237,11 @@ pub(super) fn gather(
     order.par_sort_unstable_by_key(|&(place, _)| place);
     order.par_chunks_mut(RUN).try_for_each(|order| {
         order.chunk_by_mut(|a, b| b.0 - a.0 <= GAP).try_for_each(|run| {
-            let found = read(&run.iter().map(|&(place, _)| place).collect::<Vec<_>>())?;
-            run.iter_mut().zip(found).for_each(|((_, point), found)| **point = found);
+            let mut distinct: Vec<_> = run.iter().map(|&(place, _)| place).collect();
+            distinct.dedup();
+            for (equal, found) in run.chunk_by_mut(|a, b| a.0 == b.0).zip(read(&distinct)?) {
+                equal.iter_mut().for_each(|(_, point)| **point = found);
+            }
             Ok::<_, SrsError>(())
         })
     })?;

@@ -1,0 +1,65 @@
+//! What a Lagrange key can gain from in each circuit.
+
+use filecoin_proofs::SectorShapeBase;
+use precast_groth16::LagrangeHints;
+use precast_pce::Shape;
+
+use crate::fast::centre;
+use crate::registry::SEAL;
+use crate::statement::{porep, post};
+use crate::{CircuitId, Kind};
+
+impl CircuitId {
+    /// The hints for this circuit's Lagrange key. `shape` is the circuit's.
+    ///
+    /// Every circuit folds the linear variables of its Poseidon hashes. A PoRep is centred on the empty sector,
+    /// and a WindowPoSt has a block for each sector, since a short partition repeats its last.
+    pub fn lagrange_hints(self, shape: &Shape) -> LagrangeHints {
+        let mut hints = LagrangeHints::default();
+        hints.fold_linear = true;
+        match self.kind() {
+            Kind::PoRep => {
+                let params = porep::public_params::<SectorShapeBase>(SEAL[self.registered_proof() as usize]);
+                let challenges = params.challenges.num_challenges_per_partition();
+                hints.centre = Some(centre::empty_sector(self.size(), challenges, shape.aux()));
+            }
+            Kind::WindowPost => {
+                hints.blocks = Some(post::public_params(self.registered_proof()).sector_count)
+            }
+            Kind::Snap | Kind::WinningPost => {}
+        }
+        hints
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use precast_pce::LinearVariables;
+
+    use super::*;
+    use crate::{Contents, Statement, sample_with};
+
+    #[test]
+    fn an_empty_sector_has_every_bit_of_the_centre_and_one_with_data_has_not() {
+        let circuit: CircuitId = "porep-2k".parse().unwrap();
+        let witness = |contents| {
+            Statement::new(&sample_with(circuit, 3, contents).unwrap()).unwrap().witness(0).unwrap()
+        };
+        let (empty, full) = (witness(Contents::EmptySector), witness(Contents::Full));
+        let centre = centre::empty_sector(circuit.size(), 2, empty.aux_len());
+        assert!(centre.ones().all(|variable| empty.bits().get(variable)));
+        assert!(centre.ones().any(|variable| !full.bits().get(variable)));
+        // Two paths have six hashes of about 45,000 bits each, of which over a third are set.
+        assert!(centre.ones().count() > 2 * 6 * 15_000, "{}", centre.ones().count());
+    }
+
+    #[test]
+    fn the_inputs_of_poseidons_s_boxes_are_linear() {
+        let pce = Arc::new("wpost-32g".parse::<CircuitId>().unwrap().record().unwrap());
+        let linear = LinearVariables::new(pce).variables().ones().count();
+        // A hash of eight has 120 such inputs, and a sector has 100 such hashes.
+        assert!(linear > 2349 * 100 * 119, "{linear}");
+    }
+}

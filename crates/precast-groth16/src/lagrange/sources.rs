@@ -1,0 +1,125 @@
+//! Where a derivation finds each list of points, and the finished key that is read from there.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use blstrs::{G1Affine, G1Projective, G2Affine, G2Projective};
+use group::{Curve, Group};
+use precast_srs::{
+    LagrangeLayout, Point, Query, Srs, SrsError, VerifyingKey, read_points, read_points_or_infinity,
+};
+use rayon::prelude::*;
+
+use super::layout::Plan;
+use super::workspace::{Vector, Workspace, gather};
+
+/// The points of the result that one thread checks at a time.
+const CHUNK: usize = 1 << 12;
+
+/// All that a derivation reads.
+pub(super) struct Sources {
+    pub(super) plan: Plan,
+    pub(super) parameters: Arc<dyn Srs>,
+    /// A version 1 key whose H and L stand in for the passes that would make them.
+    pub(super) earlier: Option<Arc<dyn Srs>>,
+    pub(super) workspace: Workspace,
+}
+
+impl Sources {
+    /// Points of H, L or A, before linear variables are folded.
+    pub(super) fn unfolded(&self, query: Query, places: &[usize]) -> Result<Vec<G1Affine>, SrsError> {
+        match (query, &self.earlier) {
+            (Query::H | Query::L, Some(key)) => {
+                gather(places, |run| read_points_or_infinity(&**key, query, run))
+            }
+            (Query::H, None) => self.workspace.read(Vector::P, places),
+            (Query::L, None) => self.workspace.read(Vector::Y, places),
+            _ => gather(places, |run| read_points(&*self.parameters, query, run)),
+        }
+    }
+
+    /// The vector that holds a query once linear variables are folded, if any of its are.
+    pub(super) fn folded_vector(&self, query: Query) -> Option<Vector> {
+        self.plan.linear.as_ref()?;
+        match query {
+            Query::L => Some(Vector::FoldedL),
+            Query::A if self.plan.contents.own_points(query) > 0 => Some(Vector::FoldedA),
+            _ => None,
+        }
+    }
+
+    /// Points of H, L or A as a backend will use them.
+    fn finished(&self, query: Query, points: Range<usize>) -> Result<Vec<G1Affine>, SrsError> {
+        let places: Vec<_> = points.collect();
+        match self.folded_vector(query) {
+            Some(vector) => self.workspace.read(vector, &places),
+            None => self.unfolded(query, &places),
+        }
+    }
+
+    /// The encoded rows of a query's tail sums.
+    fn tail_sums(&self, query: Query) -> Result<Vec<u8>, SrsError> {
+        let in_g2 =
+            |points: Range<usize>| read_points::<G2Affine>(&*self.parameters, query, &Vec::from_iter(points));
+        let in_g1 = |points| self.finished(query, points);
+        Ok(match (query, &self.plan.contents.blocks) {
+            (Query::H | Query::B1, _) | (_, None) => Vec::new(),
+            (Query::B2, Some(blocks)) => encode(&blocks.sum_rows(query, G2Projective::identity(), in_g2)?),
+            (_, Some(blocks)) => encode(&blocks.sum_rows(query, G1Projective::identity(), in_g1)?),
+        })
+    }
+}
+
+fn encode<C: Curve<AffineRepr: Point>>(points: &[C]) -> Vec<u8> {
+    let size = <C::AffineRepr as Point>::BYTES;
+    let mut bytes = vec![0; points.len() * size];
+    bytes.par_chunks_mut(size).zip(points).for_each(|(out, point)| point.to_affine().encode(out));
+    bytes
+}
+
+/// The key in a finished derivation's folder.
+pub(super) struct Derived {
+    sources: Sources,
+    /// For each query. They take only additions, and are made anew by a run that resumes.
+    tail_sums: Vec<Vec<u8>>,
+}
+
+impl Derived {
+    pub(super) fn new(sources: Sources) -> Result<Self, SrsError> {
+        let tail_sums =
+            Query::ALL.into_iter().map(|query| sources.tail_sums(query)).collect::<Result<_, _>>()?;
+        Ok(Self { sources, tail_sums })
+    }
+}
+
+impl Srs for Derived {
+    fn name(&self) -> &str {
+        "the derived Lagrange key"
+    }
+
+    fn verifying_key(&self) -> &VerifyingKey {
+        self.sources.parameters.verifying_key()
+    }
+
+    fn lagrange_layout(&self) -> Option<&LagrangeLayout> {
+        self.sources.plan.layout.as_ref()
+    }
+
+    fn points(&self, query: Query) -> usize {
+        self.sources.plan.contents.stored_points(query)
+    }
+
+    fn read(&self, query: Query, first: usize, out: &mut [u8]) -> Result<(), SrsError> {
+        self.check_range(query, first, out.len())?;
+        let (own, first_sum, sums) = self.sources.plan.contents.split(query, first, out);
+        sums.copy_from_slice(
+            &self.tail_sums[query as usize][first_sum * query.point_bytes()..][..sums.len()],
+        );
+        own.par_chunks_mut(CHUNK * G1Affine::BYTES).enumerate().try_for_each(|(chunk, out)| {
+            let start = first + chunk * CHUNK;
+            let points = self.sources.finished(query, start..start + out.len() / G1Affine::BYTES)?;
+            points.iter().zip(out.chunks_mut(G1Affine::BYTES)).for_each(|(point, out)| point.encode(out));
+            Ok(())
+        })
+    }
+}
