@@ -43,6 +43,12 @@ pub struct Config {
     pub preload: Vec<CircuitId>,
     /// Whether to add to them every WinningPoSt circuit whose parameters are present.
     pub preload_winning: bool,
+    /// For a daemon: whether to watch the parameter folder. Health then covers the circuits that are not
+    /// loaded, changed files are loaded again, failing circuits are retried with samples, and each problem is
+    /// logged when it begins and ends.
+    pub watch_params: bool,
+    /// A device that does not respond for this long is taken out of service.
+    pub device_timeout: Duration,
     /// Why each card that has no backend could not be opened. Health lists them as problems.
     pub unopened_devices: Vec<String>,
     /// Derives the blinding from this seed, so that equal requests give equal bytes. For tests only: the
@@ -50,6 +56,28 @@ pub struct Config {
     pub blinding_seed: Option<u64>,
     /// Hears of answers and faults.
     pub observer: Option<Arc<dyn Observer>>,
+    pub(crate) pace: Pace,
+}
+
+/// The intervals that only tests change.
+#[derive(Clone, Copy)]
+pub(crate) struct Pace {
+    /// A device that does not respond for this long is passed over until it does.
+    pub(crate) stall: Duration,
+    /// Between two looks at the parameter folder.
+    pub(crate) look: Duration,
+    /// Before a failing circuit is first tried again.
+    pub(crate) first_retry: Duration,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self {
+            stall: Duration::from_secs(5),
+            look: Duration::from_secs(1),
+            first_retry: Duration::from_secs(10),
+        }
+    }
 }
 
 impl Default for Config {
@@ -70,9 +98,12 @@ impl Default for Config {
             keep_results: 4096,
             preload: Vec::new(),
             preload_winning: false,
+            watch_params: false,
+            device_timeout: Duration::from_secs(120),
             unopened_devices: Vec::new(),
             blinding_seed: None,
             observer: None,
+            pace: Pace::default(),
         }
     }
 }

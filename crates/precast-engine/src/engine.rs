@@ -1,23 +1,22 @@
 //! The engine as its callers see it.
 
 use std::sync::{Arc, Mutex};
-use std::thread::JoinHandle;
 use std::time::Duration;
 
 use precast_filecoin::{CircuitId, Kind, ParamsDir, Request};
 use precast_groth16::{Backend, FixedBase};
 
 use crate::filecoin::Filecoin;
-use crate::runtime::{Core, Intake, lock};
+use crate::runtime::{Core, Intake, Thread, lock};
 use crate::source::Source;
-use crate::{Config, EngineError, Health, Job, Preloaded, Readiness, Refusal, Span, Status};
+use crate::{Config, EngineError, Health, Job, Preloaded, Refusal, Span, Status};
 
 /// A queue of Filecoin proofs with the threads that work on it. Share it by reference or in an `Arc`.
 ///
 /// Dropping it [shuts it down](Self::shutdown).
 pub struct Engine {
-    core: Arc<Core>,
-    threads: Mutex<Vec<JoinHandle<()>>>,
+    pub(crate) core: Arc<Core>,
+    threads: Mutex<Vec<Thread>>,
 }
 
 impl Engine {
@@ -54,7 +53,8 @@ impl Engine {
         Ok(engine)
     }
 
-    /// Checks a request and queues it. This blocks while it is parsed: tenths of a second for a large one.
+    /// Checks a request and queues it. This blocks while it is parsed and checked: tenths of a second for a
+    /// large one. Work on a sealing job may begin meanwhile.
     ///
     /// A request whose contents equal an unanswered job's shares that job, whatever its id and priority.
     pub fn submit(&self, request: Request) -> Result<Job, EngineError> {
@@ -108,7 +108,7 @@ impl Engine {
 
     /// Blocks until preloading has ended, and returns the health then.
     pub fn wait_ready(&self) -> Health {
-        self.core.wait_until(Duration::MAX, |state| state.readiness() != Readiness::Starting);
+        self.core.wait_until(Duration::MAX, |state| state.has_started());
         self.health()
     }
 
@@ -127,7 +127,7 @@ impl Engine {
         self.core.drain(Intake::Nothing);
     }
 
-    /// Refuses new PoRep and SnapDeals jobs from now on, and reports [`Readiness::Draining`]. Both PoSts are
+    /// Refuses new PoRep and SnapDeals jobs from now on, and reports [draining](crate::Readiness::Draining). Both PoSts are
     /// still admitted, until [`drain`](Self::drain).
     pub fn drain_sealing(&self) {
         self.core.drain(Intake::PostOnly);
@@ -143,15 +143,11 @@ impl Engine {
         self.core.wait_until(timeout, |state| state.is_idle())
     }
 
-    /// Fails every unanswered job, stops the device workers and drops their backends.
+    /// Fails every unanswered job, stops the device workers and drops their backends. A device that hangs is
+    /// waited for only until its [timeout](Config::device_timeout).
     pub fn shutdown(&self) {
-        self.core.stop();
         let threads = std::mem::take(&mut *lock(&self.threads));
-        // A callback may drop the last reference to the engine, on one of these very threads.
-        let here = std::thread::current().id();
-        for thread in threads.into_iter().filter(|thread| thread.thread().id() != here) {
-            let _ = thread.join();
-        }
+        self.core.stop(threads);
     }
 }
 

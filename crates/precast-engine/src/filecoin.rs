@@ -1,5 +1,6 @@
 //! Filecoin's requests, circuits and parameter folder as the engine's [`Source`].
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -14,7 +15,8 @@ use storage_proofs_core::parameter_cache::get_parameter_data;
 
 use crate::lagrange::LagrangeKeys;
 use crate::scheduler::Footprint;
-use crate::source::{Key, ProofBytes, Source, Task};
+use crate::source::{Key, ProofBytes, Source, Stored, Task};
+use crate::stamp::Stamp;
 use crate::{Config, EngineError, PceLoad, Refusal};
 
 pub(crate) struct Filecoin {
@@ -27,8 +29,22 @@ pub(crate) struct Filecoin {
     generator: Option<Arc<dyn FixedBase>>,
 }
 
-fn bad_input(error: impl ToString) -> EngineError {
-    EngineError::BadInput(error.to_string())
+/// The PoSt circuits that are not among `present` although another circuit of their sector size is, each with
+/// a sentence for the operator.
+pub fn missing_posts(present: &[CircuitId]) -> Vec<(CircuitId, String)> {
+    let is_missing = |circuit: &CircuitId| {
+        !present.contains(circuit) && present.iter().any(|other| other.size() == circuit.size())
+    };
+    let problem = |circuit: CircuitId| {
+        let cost = match circuit.kind() {
+            Kind::WindowPost => "deadline",
+            Kind::WinningPost => "block",
+            _ => return None,
+        };
+        let remedy = format!("run `precast params fetch {circuit}`");
+        Some((circuit, format!("there are no {circuit} parameters, which would cost a {cost}; {remedy}")))
+    };
+    CircuitId::all().filter(is_missing).filter_map(problem).collect()
 }
 
 fn bad_parameters(error: impl ToString) -> EngineError {
@@ -78,8 +94,12 @@ impl Filecoin {
         let pce = self.pce(circuit)?;
         let srs = Arc::new(development_setup(circuit, &pce.0, fixed_base).map_err(bad_parameters)?);
         self.params.write_vk(circuit, srs.verifying_key()).map_err(bad_parameters)?;
-        let mut key =
-            self.key(circuit, Some(pce), (srs.clone(), Verifier::new(srs.verifying_key().clone())))?;
+        let mut key = self.key(
+            circuit,
+            Some(pce),
+            (srs.clone(), Verifier::new(srs.verifying_key().clone())),
+            Provenance::Development,
+        )?;
         if self.use_lagrange {
             key.proving = key.proving.with_lagrange(srs.lagrange_key()).map_err(internal)?;
         }
@@ -91,6 +111,7 @@ impl Filecoin {
         circuit: CircuitId,
         pce: Option<(Arc<Pce>, PceLoad)>,
         (srs, verifier): (Arc<dyn Srs>, Verifier),
+        provenance: Provenance,
     ) -> Result<Key, EngineError> {
         let (pce, load) = pce.filter(|_| self.use_pce).unzip();
         let proving = match pce {
@@ -98,13 +119,19 @@ impl Filecoin {
             None => ProvingKey::without_pce(self.shape(circuit)?, srs),
         };
         let verify = Box::new(move |inputs: &[Scalar], proof: &ProofBytes| verifier.verify(inputs, proof));
-        Ok(Key { proving: proving.map_err(bad_parameters)?, verify, pce: load })
+        Ok(Key {
+            proving: proving.map_err(bad_parameters)?,
+            verify,
+            pce: load,
+            provenance,
+            lagrange_fault: None,
+        })
     }
 }
 
 impl Source for Filecoin {
     fn parse(&self, request: &Request) -> Result<Arc<dyn Task>, Refusal> {
-        let statement = Statement::new(request)?;
+        let statement = Statement::parse(request)?;
         statement.check_finish(&self.params).map_err(bad_parameters)?;
         Ok(Arc::new(Claim { statement, params: self.params.clone(), use_pce: self.use_pce }))
     }
@@ -115,6 +142,41 @@ impl Source for Filecoin {
             None => self.params.check(circuit).map(drop),
         }
         .map_err(bad_parameters)
+    }
+
+    fn folder(&self) -> &Path {
+        self.params.path()
+    }
+
+    fn stamp(&self, circuit: CircuitId) -> Stamp {
+        if self.generator.is_some() {
+            return Stamp::default();
+        }
+        let lagrange_keys = self.lagrange_keys.iter().flat_map(|keys| keys.files(circuit));
+        Stamp::of(
+            [self.params.params_path(circuit), self.params.vk_path(circuit)].into_iter().chain(lagrange_keys),
+        )
+    }
+
+    fn inspect(&self, circuit: CircuitId) -> Result<Option<Stored>, EngineError> {
+        if self.generator.is_some() {
+            return Ok(Some(Stored {
+                provenance: Provenance::Development,
+                has_lagrange_key: self.use_lagrange,
+            }));
+        }
+        // A `.vk` alone is no fault: Lotus fetches those of every size.
+        if self.params.params_path(circuit).symlink_metadata().is_err() {
+            return Ok(None);
+        }
+        let (_, verifier) = self.params.open(circuit).map_err(bad_parameters)?;
+        Ok(Some(Stored {
+            provenance: self.params.check(circuit).map_err(bad_parameters)?,
+            has_lagrange_key: self
+                .lagrange_keys
+                .as_ref()
+                .is_some_and(|keys| keys.opens(circuit, verifier.key())),
+        }))
     }
 
     fn footprint(&self, circuit: CircuitId) -> Footprint {
@@ -134,14 +196,21 @@ impl Source for Filecoin {
         }
         // Bad parameters are found before minutes go into recording.
         let (file, verifier) = self.params.open(circuit).map_err(bad_parameters)?;
-        match self.params.check(circuit).map_err(bad_parameters)? {
-            Provenance::Official => {}
-            other => tracing::warn!(%circuit, "using {other} parameters: the network rejects their proofs"),
+        let provenance = self.params.check(circuit).map_err(bad_parameters)?;
+        if provenance != Provenance::Official {
+            tracing::warn!(%circuit, "using {provenance} parameters: the network rejects their proofs");
         }
         let pce = self.use_pce.then(|| self.pce(circuit)).transpose()?;
-        let mut key = self.key(circuit, pce, (Arc::new(file), verifier))?;
+        let mut key = self.key(circuit, pce, (Arc::new(file), verifier), provenance)?;
         if let Some(keys) = &self.lagrange_keys {
-            key.proving = keys.attach(circuit, key.proving);
+            match keys.attach(circuit, &key.proving) {
+                Ok(Some(with_lagrange)) => key.proving = with_lagrange,
+                Ok(None) => {}
+                Err(fault) => {
+                    tracing::warn!(%circuit, "proving without the Lagrange key: {fault}");
+                    key.lagrange_fault = Some(fault);
+                }
+            }
         }
         Ok(key)
     }
@@ -184,7 +253,7 @@ impl Task for Claim {
         self.statement.partitions()
     }
 
-    fn assignment(&self, partition: usize) -> Result<Assignment, EngineError> {
+    fn assignment(&self, partition: usize) -> Result<Assignment, String> {
         let assignment = if self.use_pce {
             self.statement.witness(partition).map(Assignment::new)
         } else {
@@ -192,15 +261,20 @@ impl Task for Claim {
                 .synthesize(partition)
                 .map(|(_, witness, rows)| Assignment::with_rows(witness, rows))
         };
-        assignment.map_err(|error| bad_input(format_args!("partition {partition}: {error}")))
+        assignment.map_err(|error| error.to_string())
     }
 
     fn public_inputs(&self, partition: usize) -> Vec<Scalar> {
         self.statement.public_inputs(partition)
     }
 
-    fn diagnose(&self) -> Option<String> {
-        self.statement.diagnose().err().map(|error| error.to_string())
+    /// What parsing leaves out of a PoSt costs as much as its witness, which finds the same faults.
+    fn needs_check(&self) -> bool {
+        matches!(self.circuit().kind(), Kind::PoRep | Kind::Snap)
+    }
+
+    fn diagnose(&self) -> Result<(), Refusal> {
+        Ok(self.statement.diagnose()?)
     }
 
     fn finish(&self, proofs: &[ProofBytes]) -> Result<Vec<u8>, EngineError> {

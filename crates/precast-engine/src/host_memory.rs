@@ -16,16 +16,19 @@ fn limit_under(root: &Path) -> Option<u64> {
     limits.iter_mut().for_each(|kib| *kib *= 1024);
 
     for line in read(Path::new("proc/self/cgroup")).lines() {
-        let (mount, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-            [_, "", group] => ("sys/fs/cgroup", "memory.max", group),
+        let (mount, files, group): (_, &[&str], _) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            // Above `memory.high` a process is not killed, but throttled until it misses its deadlines.
+            [_, "", group] => ("sys/fs/cgroup", &["memory.max", "memory.high"], group),
             [_, controllers, group] if controllers.split(',').any(|name| name == "memory") => {
-                ("sys/fs/cgroup/memory", "memory.limit_in_bytes", group)
+                ("sys/fs/cgroup/memory", &["memory.limit_in_bytes"], group)
             }
             _ => continue,
         };
         // A parent's limit binds too, and inside a container only the root of the path is mounted.
         for ancestor in Path::new(group.trim_start_matches('/')).ancestors() {
-            limits.extend(read(&Path::new(mount).join(ancestor).join(file)).trim().parse::<u64>());
+            for file in files {
+                limits.extend(read(&Path::new(mount).join(ancestor).join(file)).trim().parse::<u64>());
+            }
         }
     }
     limits.into_iter().min()
@@ -54,6 +57,7 @@ mod tests {
             ("sys/fs/cgroup/a/memory.max", "5000\n"),
         ];
         assert_eq!(limit(&v2), Some(5000));
+        assert_eq!(limit(&[&v2[..], &[("sys/fs/cgroup/a/b/memory.high", "4000\n")]].concat()), Some(4000));
         let v1 = |bytes| {
             let file = "sys/fs/cgroup/memory/memory.limit_in_bytes";
             limit(&[("proc/self/cgroup", "5:cpu:/x\n4:memory:/docker/x\n"), (file, bytes)])

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
 use precast_filecoin::CircuitId;
 use precast_groth16::ProvingKey;
 use precast_srs::{LagrangeFile, Query, Srs, SrsError, VerifyingKey};
+
+use crate::stamp::Stamp;
 
 /// Why a file that opened well is not to be used again.
 type Doubt = Arc<OnceLock<String>>;
@@ -22,7 +23,7 @@ pub(crate) struct LagrangeKeys {
 #[derive(Clone)]
 struct Opened {
     /// It changes when the file is replaced or repaired.
-    stamp: (u64, i64, i64),
+    stamp: Stamp,
     key: Weak<Watched>,
     doubt: Doubt,
 }
@@ -32,18 +33,40 @@ impl LagrangeKeys {
         Self { folder, opened: Mutex::default() }
     }
 
-    /// Adds the circuit's key to `plain`, if there is one and nothing speaks against it.
-    pub(crate) fn attach(&self, circuit: CircuitId, plain: ProvingKey) -> ProvingKey {
-        let path = LagrangeFile::path(&self.folder, &circuit.to_string(), plain.srs().verifying_key());
-        match self.open(circuit, &path, &plain) {
-            Ok(Some(key)) => {
-                tracing::info!(%circuit, "using the Lagrange key {path:?}");
-                return key;
-            }
-            Ok(None) => self.name_others(circuit),
-            Err(reason) => tracing::warn!(%circuit, "proving without the Lagrange key: {reason}"),
+    fn path(&self, circuit: CircuitId, verifying_key: &VerifyingKey) -> PathBuf {
+        LagrangeFile::path(&self.folder, &circuit.to_string(), verifying_key)
+    }
+
+    /// The circuit's keys for any parameters, in a fixed order.
+    pub(crate) fn files(&self, circuit: CircuitId) -> Vec<PathBuf> {
+        let prefix = format!("{circuit}.");
+        let is_key = |name: &str| name.starts_with(&prefix) && name.ends_with(".lagrange");
+        let entries = self.folder.read_dir().into_iter().flatten().flatten();
+        let keys = entries.filter(|entry| is_key(&entry.file_name().to_string_lossy()));
+        let mut paths: Vec<_> = keys.map(|entry| entry.path()).collect();
+        paths.sort_unstable();
+        paths
+    }
+
+    /// Whether there is a key for these parameters, and it opens.
+    pub(crate) fn opens(&self, circuit: CircuitId, verifying_key: &VerifyingKey) -> bool {
+        LagrangeFile::open(self.path(circuit, verifying_key), &circuit.identifier(), verifying_key).is_ok()
+    }
+
+    /// `plain` with the circuit's key, or `None` if it has none. Whoever made a key expects it to be used, so
+    /// one that cannot be is an error.
+    pub(crate) fn attach(
+        &self,
+        circuit: CircuitId,
+        plain: &ProvingKey,
+    ) -> Result<Option<ProvingKey>, String> {
+        let path = self.path(circuit, plain.srs().verifying_key());
+        if let Some(key) = self.open(circuit, &path, plain)? {
+            tracing::info!(%circuit, "using the Lagrange key {path:?}");
+            return Ok(Some(key));
         }
-        plain
+        let Some(other) = self.files(circuit).pop() else { return Ok(None) };
+        Err(format!("{other:?} was made from other parameters; run `precast params optimize {circuit}`"))
     }
 
     /// Checks all of the key after invalid proofs. Even a key with the right checksums may be wrong, so the
@@ -71,7 +94,7 @@ impl LagrangeKeys {
         plain: &ProvingKey,
     ) -> Result<Option<ProvingKey>, String> {
         let stamp = match path.metadata() {
-            Ok(metadata) => (metadata.ino(), metadata.ctime(), metadata.ctime_nsec()),
+            Ok(_) => Stamp::of([path]),
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
                 return Ok(None);
             }
@@ -88,21 +111,6 @@ impl LagrangeKeys {
         let opened = Opened { stamp, key: Arc::downgrade(&key), doubt: key.doubt.clone() };
         self.opened.lock().unwrap_or_else(PoisonError::into_inner).insert(circuit, opened);
         plain.clone().with_lagrange(key).map(Some).map_err(|error| remedy(&error))
-    }
-
-    /// Whoever made a key for this circuit expects it to be used.
-    fn name_others(&self, circuit: CircuitId) {
-        for entry in self.folder.read_dir().into_iter().flatten().flatten() {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            if name.starts_with(&format!("{circuit}.")) && name.ends_with(".lagrange") {
-                tracing::warn!(
-                    %circuit,
-                    "proving without the Lagrange key: {:?} was made from other parameters; run \
-                     `precast params optimize {circuit}`",
-                    entry.path()
-                );
-            }
-        }
     }
 }
 

@@ -27,6 +27,7 @@ mod runtime;
 mod scheduler;
 mod self_test;
 mod source;
+mod stamp;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -36,10 +37,11 @@ pub use answer::{Answer, Fault, Observer, PceLoad, Preloaded, Timings};
 pub use config::Config;
 pub use engine::Engine;
 pub use error::{EngineError, Refusal};
+pub use filecoin::missing_posts;
 pub use host_memory::host_memory;
 pub use job::Job;
 pub use status::{
-    CircuitStatus, DeviceStatus, DeviceWork, Health, JobStatus, KindStatus, PartitionState, PartitionStatus,
-    Phase, Readiness, Status,
+    CircuitStatus, DeviceStatus, DeviceWork, Health, JobStatus, KindStatus, ParameterStatus, PartitionState,
+    PartitionStatus, Phase, Readiness, Status,
 };
 pub use timeline::{Span, chrome_trace};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use precast_filecoin::{CircuitId, Kind};
+use precast_filecoin::{CircuitId, Kind, Provenance};
 use precast_groth16::{Device, Stage};
 
 use crate::PceLoad;
@@ -25,6 +25,8 @@ pub struct Status {
     pub devices: Vec<DeviceStatus>,
     /// The loaded circuits.
     pub circuits: Vec<CircuitStatus>,
+    /// The circuits that are loaded or in a [watched](crate::Config::watch_params) folder.
+    pub parameters: Vec<ParameterStatus>,
     /// The queue and the counters of each kind, in the order of [`Kind::ALL`].
     pub kinds: Vec<KindStatus>,
     /// The jobs that failed and the requests that were refused, other than as busy, of any kind or none.
@@ -41,7 +43,7 @@ pub struct Status {
 pub struct Health {
     /// Whether it takes work.
     pub readiness: Readiness,
-    /// Devices out of service or out of memory, preloads that failed at the start, and the latest panics.
+    /// What is wrong with its devices and circuits now, and its own defects of the last hour.
     pub problems: Vec<String>,
 }
 
@@ -86,6 +88,8 @@ pub struct DeviceStatus {
     pub busy: Duration,
     /// Its errors and invalid proofs.
     pub faults: u64,
+    /// Whether it is in service and has not stalled in a step.
+    pub responsive: bool,
     /// Why it gets no work, if so.
     pub out_of_service: Option<String>,
 }
@@ -126,6 +130,22 @@ pub struct CircuitStatus {
     pub users: usize,
     /// The time since it was last used.
     pub idle: Duration,
+}
+
+/// A circuit's parameters: those of its key if it is loaded, and else those in the folder.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct ParameterStatus {
+    /// The circuit.
+    pub circuit: CircuitId,
+    /// Whether it is loaded.
+    pub loaded: bool,
+    /// Whether a request for it can be expected to give a proof.
+    pub provable: bool,
+    /// Where they come from; `None` if they cannot be used.
+    pub provenance: Option<Provenance>,
+    /// Whether it proves with a Lagrange key.
+    pub has_lagrange_key: bool,
 }
 
 /// The jobs of one kind.

@@ -14,7 +14,7 @@ const CAPACITY: usize = 16_384;
 pub struct Span {
     /// The thread, such as `device-0` or `witness-3`.
     pub track: String,
-    /// On the host `parse`, `load`, `witness`, `verify`, `diagnose` or `finish`; on a device `load`, `warm`
+    /// On the host `parse`, `check`, `load`, `witness`, `verify`, `diagnose` or `finish`; on a device `load`, `warm`
     /// or the name of a [`Stage`](precast_groth16::Stage).
     pub name: &'static str,
     /// The job's id, or the circuit for work that serves no one job.

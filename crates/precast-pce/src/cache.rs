@@ -1,15 +1,18 @@
 //! A folder of compiled circuits.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{Pce, file};
 
 const PARTIAL: &str = "pce.partial";
+/// How long a writer waits for another. A proof is waiting too, and needs nothing stored.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Keeps compiled circuits from one run to the next. Any number of processes may share the folder.
 #[derive(Clone, Debug)]
@@ -52,11 +55,23 @@ impl Cache {
         Ok(pce)
     }
 
+    /// Writers take turns at one name, so killed ones leave one file between them. Where a folder cannot be
+    /// locked, the checksum still guards against a race.
+    fn take_turn(&self) -> io::Result<Option<File>> {
+        let Ok(folder) = File::open(&self.dir) else { return Ok(None) };
+        let start = Instant::now();
+        while let Err(TryLockError::WouldBlock) = folder.try_lock() {
+            if start.elapsed() >= LOCK_TIMEOUT {
+                return Err(io::Error::other("another writer holds the lock on its folder"));
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        Ok(Some(folder))
+    }
+
     fn store(&self, path: &Path, identifier: &str, pce: &Pce) -> io::Result<()> {
         fs::create_dir_all(&self.dir)?;
-        // Writers take turns at one name, so killed ones leave one file between them. Where a folder cannot
-        // be locked, the checksum still guards against a race.
-        let _turn = File::open(&self.dir).and_then(|folder| folder.lock().map(|()| folder));
+        let _turn = self.take_turn()?;
         let _ = fs::remove_file(self.dir.join(PARTIAL));
         // The umask decides who else may read it, as for any other file.
         let mode = Permissions::from_mode(0o666);

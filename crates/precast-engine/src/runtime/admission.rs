@@ -26,13 +26,22 @@ struct Arrival {
     fingerprint: Fingerprint,
 }
 
+/// A request that has been parsed and checked.
+enum Examined {
+    /// It is valid, and has no job yet.
+    Valid(Arc<dyn Task>),
+    /// Its job was started beside the check, which gave this verdict.
+    Started(Arc<Ticket>, Result<(), Refusal>),
+}
+
 impl Core {
     pub(crate) fn submit(self: &Arc<Self>, mut request: Request) -> Result<Job, Refusal> {
         let id = std::mem::take(&mut request.request_id);
         let kind = request.proof_kind;
-        self.admit(&id, request).inspect_err(|Refusal { error, .. }| {
+        let admitted = self.supervise("admitting a request", || self.admit(&id, request));
+        admitted.unwrap_or_else(|failure| Err(failure.into())).inspect_err(|Refusal { error, .. }| {
             if let EngineError::Internal(_) = error {
-                lock(&self.state).note_defect(error);
+                lock(&self.state).problems.note_defect(error, self.now());
             }
             self.report_refusal(&id, kind, error);
         })
@@ -49,26 +58,33 @@ impl Core {
         let arrival = self.identify(id, &mut request)?;
         {
             let mut state = self.lock_in_turn(arrival.lane);
-            if let Some(job) = self.share(&mut state, &arrival) {
-                return Ok(job);
+            // A twin whose check is still running does not vouch for this request.
+            if let Some(twin) = state.twin(&arrival).filter(|twin| !state.jobs[&twin.no].unchecked) {
+                return Ok(self.share(&mut state, twin, arrival.level));
             }
             state.check_open(arrival.lane)?;
             state.scheduler.budget().reserve(arrival.lane, arrival.bytes)?;
         }
-        let parsed = self
-            .pools
-            .for_checks(arrival.lane)
-            .install(|| self.timed("parse", &arrival.id, || guarded("parsing", || self.parse(request))).0);
+        let examined = self.pools.for_checks(arrival.lane).install(|| self.examine(&arrival, request));
 
         let mut state = self.lock_in_turn(arrival.lane);
-        // An equal request may have come in meanwhile.
-        let twin = self.share(&mut state, &arrival);
-        let shared = twin.is_some();
-        let job = twin.map_or_else(|| Ok(self.enqueue_request(&mut state, &arrival, parsed?)?), Ok);
-        if shared || job.is_err() {
-            state.scheduler.budget().release(arrival.lane, arrival.bytes);
-        }
-        job
+        let release = |state: &mut State| state.scheduler.budget().release(arrival.lane, arrival.bytes);
+        let ticket = match examined.inspect_err(|_| release(&mut state))? {
+            Examined::Started(ticket, verdict) => {
+                self.settle(&mut state, &ticket, verdict)?;
+                ticket
+            }
+            Examined::Valid(task) => {
+                // An equal request may have come in meanwhile.
+                if let Some(twin) = state.twin(&arrival) {
+                    release(&mut state);
+                    return Ok(self.share(&mut state, twin, arrival.level));
+                }
+                self.enqueue_request(&mut state, &arrival, task, false)
+                    .inspect_err(|_| release(&mut state))?
+            }
+        };
+        Ok(self.handle(&state, ticket))
     }
 
     fn identify(&self, id: &str, request: &mut Request) -> Result<Arrival, EngineError> {
@@ -88,22 +104,73 @@ impl Core {
         Ok(Arrival { id: id.to_owned(), level: priority as u32, lane, bytes, submitted, fingerprint })
     }
 
-    fn parse(&self, request: Request) -> Result<Arc<dyn Task>, Refusal> {
-        let task = self.source.parse(&request)?;
-        if !lock(&self.state).keys.contains_key(&task.circuit()) {
-            self.source.check(task.circuit())?;
+    fn examine(self: &Arc<Self>, arrival: &Arrival, request: Request) -> Result<Examined, Refusal> {
+        let parse = move || guarded("parsing", || self.source.parse(&request));
+        let task = self.timed("parse", &arrival.id, parse).0?;
+        if task.needs_check() {
+            let started = self.start_unchecked(arrival, &task);
+            let (verdict, _) = self.timed("check", &arrival.id, || guarded("checking", || task.diagnose()));
+            if let Some(ticket) = started {
+                return Ok(Examined::Started(ticket, verdict));
+            }
+            verdict?;
         }
-        Ok(task)
+        if !lock(&self.state).keys.contains_key(&task.circuit()) {
+            guarded("looking for parameters", || self.source.check(task.circuit()))?;
+        }
+        Ok(Examined::Valid(task))
     }
 
-    /// Joins the unanswered job that has the same contents, if there is one.
-    fn share(self: &Arc<Self>, state: &mut State, arrival: &Arrival) -> Option<Job> {
-        let no = state.registry.twin(&arrival.fingerprint)?;
-        let live = state.jobs.get_mut(&no)?;
-        live.callers += 1;
-        let ticket = live.ticket.clone();
-        self.apply(state, Event::Promote(no, arrival.level));
-        Some(Job::of_caller(self, ticket, state.scheduler.position(no)))
+    /// Starts a job before its request is checked, if its circuit is loaded: a load takes too long, and
+    /// evicts too much, to risk on bad input. Whatever refuses the job now does so again after the check.
+    fn start_unchecked(self: &Arc<Self>, arrival: &Arrival, task: &Arc<dyn Task>) -> Option<Arc<Ticket>> {
+        let mut state = self.lock_in_turn(arrival.lane);
+        if !state.keys.contains_key(&task.circuit()) || state.twin(arrival).is_some() {
+            return None;
+        }
+        self.enqueue_request(&mut state, arrival, task.clone(), true).ok()
+    }
+
+    /// Gives a job that was started unchecked its verdict. A bad one ends as if it had never been a job.
+    fn settle(
+        self: &Arc<Self>,
+        state: &mut State,
+        ticket: &Ticket,
+        verdict: Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
+        if verdict.is_err() {
+            self.apply(state, Event::Cancel(ticket.no));
+        }
+        // A shutdown answers it without waiting for the verdict.
+        let Some(live) = state.jobs.get_mut(&ticket.no) else { return verdict };
+        live.unchecked = false;
+        live.record(Activity::Parse, [live.submitted, self.now()]);
+        let mut answer = live.held_answer.take();
+        if let Err(refusal) = &verdict {
+            answer = Some(Err(refusal.error.clone()));
+            live.bad_request = refusal.bad_request.clone();
+            if let Some(fingerprint) = live.fingerprint.take() {
+                state.registry.forget(&fingerprint, &ticket.id);
+            }
+        }
+        if let Some(answer) = answer {
+            self.conclude(state, ticket.no, answer);
+            self.changed.notify_all();
+        }
+        verdict
+    }
+
+    /// Adds a caller to an unanswered job.
+    fn share(self: &Arc<Self>, state: &mut State, ticket: Arc<Ticket>, level: u32) -> Job {
+        state.jobs.entry(ticket.no).and_modify(|live| live.callers += 1);
+        self.apply(state, Event::Promote(ticket.no, level));
+        self.handle(state, ticket)
+    }
+
+    /// A caller's handle. Dropping it takes the state's lock, so it is the last thing made under that lock.
+    fn handle(self: &Arc<Self>, state: &State, ticket: Arc<Ticket>) -> Job {
+        let position = state.scheduler.position(ticket.no);
+        Job::of_caller(self, ticket, position)
     }
 
     fn enqueue_request(
@@ -111,29 +178,37 @@ impl Core {
         state: &mut State,
         arrival: &Arrival,
         task: Arc<dyn Task>,
-    ) -> Result<Job, EngineError> {
+        unchecked: bool,
+    ) -> Result<Arc<Ticket>, EngineError> {
         let circuit = task.circuit();
         let ticket = state.registry.ticket(state.next_job, &arrival.id, circuit, self.now());
         let mut live = Live::new(ticket, Some(task), arrival.submitted);
         live.fingerprint = Some(arrival.fingerprint.clone());
+        live.unchecked = unchecked;
         live.record(Activity::Parse, [arrival.submitted, self.now()]);
         let spec = Spec { level: arrival.level, request_bytes: arrival.bytes, ..self.spec(&live) };
         self.enqueue(state, live, spec)
+            .inspect_err(|error| state.problems.note_job(circuit, &Err(error.clone())))
     }
 
-    /// Queues work of the engine's own: a preload, or with a task a proof on one device.
+    /// Queues work of the engine's own: a preload, or with a task a proof, perhaps on one device only.
     pub(super) fn submit_own(
         self: &Arc<Self>,
         circuit: CircuitId,
-        proof: Option<(Arc<dyn Task>, usize)>,
+        task: Option<Arc<dyn Task>>,
+        only_on: Option<usize>,
     ) -> Result<Job, EngineError> {
-        let ((task, only_on), lane) = (proof.unzip(), Lane::of(circuit.kind()));
-        let mut state = lock(&self.state);
-        state.scheduler.budget().reserve(lane, 0)?;
-        let live =
-            Live::new(Ticket::new(state.next_job, format!("preload {circuit}"), circuit), task, self.now());
-        let spec = Spec { only_on, ..self.spec(&live) };
-        self.enqueue(&mut state, live, spec).inspect_err(|_| state.scheduler.budget().release(lane, 0))
+        let lane = Lane::of(circuit.kind());
+        self.supervise("queueing a preload", || {
+            let mut state = lock(&self.state);
+            state.scheduler.budget().reserve(lane, 0)?;
+            let ticket = Ticket::new(state.next_job, format!("preload {circuit}"), circuit);
+            let live = Live::new(ticket, task, self.now());
+            let spec = Spec { only_on, ..self.spec(&live) };
+            let queued = self.enqueue(&mut state, live, spec);
+            let ticket = queued.inspect_err(|_| state.scheduler.budget().release(lane, 0))?;
+            Ok(self.handle(&state, ticket))
+        })?
     }
 
     fn spec(&self, live: &Live) -> Spec {
@@ -148,7 +223,12 @@ impl Core {
         }
     }
 
-    fn enqueue(self: &Arc<Self>, state: &mut State, live: Live, spec: Spec) -> Result<Job, EngineError> {
+    fn enqueue(
+        self: &Arc<Self>,
+        state: &mut State,
+        live: Live,
+        spec: Spec,
+    ) -> Result<Arc<Ticket>, EngineError> {
         state.check_open(Lane::of(spec.circuit.kind()))?;
         let ticket = live.ticket.clone();
         let actions = state.scheduler.submit(self.now(), ticket.no, spec)?;
@@ -158,8 +238,7 @@ impl Core {
         }
         state.jobs.insert(ticket.no, live);
         self.perform(state, actions);
-        let position = state.scheduler.position(ticket.no);
-        Ok(Job::of_caller(self, ticket, position))
+        Ok(ticket)
     }
 
     pub(crate) fn find(self: &Arc<Self>, id: &str) -> Option<Job> {
@@ -170,28 +249,37 @@ impl Core {
     }
 
     pub(crate) fn cancel(self: &Arc<Self>, id: &str) -> Option<bool> {
-        let mut state = lock(&self.state);
-        let ticket = state.registry.find(id, self.now())?;
-        let begun = state.scheduler.parts(ticket.no).any(|part| part != PartitionState::Pending);
-        let running = begun && !ticket.has_ended();
-        self.apply(&mut state, Event::Cancel(ticket.no));
-        Some(running)
+        let cancel = || {
+            let mut state = lock(&self.state);
+            let ticket = state.registry.find(id, self.now())?;
+            let begun = state.scheduler.parts(ticket.no).any(|part| part != PartitionState::Pending);
+            let running = begun && !ticket.has_ended();
+            self.apply(&mut state, Event::Cancel(ticket.no));
+            Some(running)
+        };
+        self.supervise("cancelling a job", cancel).unwrap_or(Some(false))
     }
 
     pub(crate) fn withdraw(self: &Arc<Self>, ticket: &Ticket) {
-        let no = ticket.no;
-        let mut state = self.lock_in_turn(Lane::of(ticket.circuit.kind()));
-        let Some(live) = state.jobs.get_mut(&no) else { return };
-        live.callers -= 1;
-        if live.callers == 0 {
-            self.apply(&mut state, Event::Cancel(no));
-        }
+        let _ = self.supervise("withdrawing a job", || {
+            let mut state = self.lock_in_turn(Lane::of(ticket.circuit.kind()));
+            let Some(live) = state.jobs.get_mut(&ticket.no) else { return };
+            live.callers -= 1;
+            if live.callers == 0 {
+                self.apply(&mut state, Event::Cancel(ticket.no));
+            }
+        });
     }
 }
 
 impl State {
+    /// The unanswered job that has the same contents.
+    fn twin(&self, arrival: &Arrival) -> Option<Arc<Ticket>> {
+        Some(self.jobs.get(&self.registry.twin(&arrival.fingerprint)?)?.ticket.clone())
+    }
+
     fn check_open(&self, lane: Lane) -> Result<(), EngineError> {
-        if let Some(reason) = self.scheduler.halted() {
+        if let Some(reason) = self.halted() {
             return Err(reason.clone());
         }
         let refused = match self.intake {

@@ -2,19 +2,19 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::ControlFlow;
-use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use precast_filecoin::CircuitId;
-use precast_groth16::{
-    Assignment, Backend, BatchId, Device, KeyClass, KeyId, Outcome, ProverError, Stage, Step,
-};
+use precast_groth16::{Assignment, Backend, BatchId, KeyClass, KeyId, Outcome, ProverError, Stage, Step};
 
 use super::keys::Loaded;
+use super::link::View;
 use super::live::Activity;
+use super::monitor::TICK;
+use super::supervision::restart_needed;
 use super::{Core, State, lock};
-use crate::error::catch_panic;
 use crate::scheduler::{BatchError, BatchNo, Contender, Event, Lane, PartId, next_turn};
 use crate::self_test::SelfTest;
 use crate::{DeviceWork, EngineError};
@@ -71,38 +71,16 @@ impl Batch {
         }
     }
 
+    fn reset_progress(&mut self) {
+        self.id = None;
+        self.switchable = true;
+        self.stage = None;
+        self.passed = 0;
+    }
+
     /// The place in the batch of the partition that it has reached.
     fn current(&self) -> usize {
         self.passed.min(self.parts.len() - 1)
-    }
-}
-
-/// The way to a device's thread, and what it shows of itself.
-pub(super) struct Link {
-    commands: Sender<Command>,
-    pub(super) view: Mutex<View>,
-}
-
-pub(super) struct View {
-    pub(super) device: Device,
-    pub(super) resident: BTreeMap<CircuitId, u64>,
-    pub(super) work: Option<DeviceWork>,
-    /// The partitions of its batches that are nearly done.
-    pub(super) passed: Vec<PartId>,
-    pub(super) busy: Duration,
-}
-
-impl Link {
-    pub(super) fn new(device: Device) -> (Self, Receiver<Command>) {
-        let (commands, inbox) = channel();
-        let view =
-            View { device, resident: BTreeMap::new(), work: None, passed: Vec::new(), busy: Duration::ZERO };
-        (Self { commands, view: Mutex::new(view) }, inbox)
-    }
-
-    pub(super) fn send(&self, command: Command) {
-        // A device's thread ends only after the engine has halted, when no command matters.
-        let _ = self.commands.send(command);
     }
 }
 
@@ -113,21 +91,24 @@ pub(super) fn serve(
     test: &SelfTest,
     inbox: &Receiver<Command>,
 ) {
-    let served = catch_panic(&format!("the backend of device {index}"), || {
+    // The jobs are answered before the backend is dropped, which may hang after a panic.
+    let _ = core.supervise(&format!("the backend of device {index}"), || {
         if let Err(reason) = test.run(&mut *backend) {
             core.send(Event::Broken { device: index, reason });
         }
-        let (keys, batches, chores) = Default::default();
-        Worker { core, index, backend: &mut *backend, keys, batches, chores, open_span: None }.run(inbox);
+        let mut worker = Worker {
+            core,
+            index,
+            backend: &mut *backend,
+            keys: BTreeMap::new(),
+            batches: BTreeMap::new(),
+            chores: VecDeque::new(),
+            open_span: None,
+            room_due: Duration::ZERO,
+            room_failed: false,
+        };
+        worker.run(inbox);
     });
-    if let Err(panic) = served {
-        halt(core, &panic.to_string());
-    }
-}
-
-fn halt(core: &Arc<Core>, reason: &str) {
-    tracing::error!("the prover has failed: {reason}");
-    core.send(Event::Halt(EngineError::Unavailable(format!("the prover must be restarted: {reason}"))));
 }
 
 struct Worker<'a> {
@@ -139,6 +120,10 @@ struct Worker<'a> {
     chores: VecDeque<Chore>,
     /// The name, subject, start and end of the latest steps, which make one span while they are alike.
     open_span: Option<(&'static str, String, Duration, Duration)>,
+    /// When the backend is next asked to make room for other programs.
+    room_due: Duration,
+    /// Whether that failed the last time.
+    room_failed: bool,
 }
 
 impl Worker<'_> {
@@ -169,10 +154,15 @@ impl Worker<'_> {
     /// Takes in every waiting command, and sleeps while there is no work.
     fn take_commands(&mut self, inbox: &Receiver<Command>) -> ControlFlow<()> {
         loop {
+            self.core.devices[self.index].count_turn();
+            self.make_room();
             let command = if self.batches.is_empty() && self.chores.is_empty() {
                 self.close_span();
                 self.publish(None);
-                inbox.recv().unwrap_or(Command::Stop)
+                match inbox.recv_timeout(self.room_due.saturating_sub(self.core.now())) {
+                    Err(RecvTimeoutError::Timeout) => continue,
+                    command => command.unwrap_or(Command::Stop),
+                }
             } else {
                 let Ok(command) = inbox.try_recv() else { return ControlFlow::Continue(()) };
                 command
@@ -197,11 +187,50 @@ impl Worker<'_> {
         }
     }
 
+    /// Lets the backend give memory back to other programs, if that is due.
+    fn make_room(&mut self) {
+        let now = self.core.now();
+        if now < self.room_due {
+            return;
+        }
+        self.room_due = now + TICK;
+        let result = self.backend.make_room();
+        let work = lock(&self.core.devices[self.index].view).work.clone();
+        self.publish(work);
+        let failed_before = std::mem::replace(&mut self.room_failed, result.is_err());
+        match result {
+            Err(error @ ProverError::Device { fatal: true, .. }) => {
+                if self.is_in_service() {
+                    self.halt(&error.to_string());
+                }
+            }
+            Err(error) if !failed_before => {
+                tracing::warn!(device = self.index, "cannot give device memory back: {error}");
+            }
+            _ => {}
+        }
+    }
+
+    fn is_in_service(&self) -> bool {
+        let state = lock(&self.core.state);
+        state.halted().is_none() && state.scheduler.out_of_service(self.index).is_none()
+    }
+
+    /// Stops the engine after an error that only a restart cures.
+    fn halt(&self, reason: &str) {
+        let reason = format!("device {}: {reason}", self.index);
+        tracing::error!("the prover has failed: {reason}");
+        self.core.send(Event::Halt(restart_needed(reason)));
+    }
+
     fn unload(&mut self, circuit: CircuitId) {
-        self.keys.remove(&circuit).into_iter().for_each(|key| self.backend.unload(key));
+        if let Some(key) = self.keys.remove(&circuit) {
+            self.backend.unload(key);
+            self.core.send(Event::MemoryFreed(self.index));
+        }
         self.chores.retain(|chore| chore.key.circuit != circuit || chore.warmed.is_some());
         for batch in self.batches.values_mut().filter(|batch| batch.key.circuit == circuit) {
-            (batch.id, batch.switchable, batch.stage, batch.passed) = (None, true, None, 0);
+            batch.reset_progress();
         }
         self.publish(None);
     }
@@ -306,7 +335,7 @@ impl Worker<'_> {
                 BatchError::Returned
             }
             ProverError::Device { fatal: true, .. } => {
-                halt(self.core, &format!("device {device}: {reason}"));
+                self.halt(&reason);
                 BatchError::Device(reason)
             }
             _ => BatchError::Device(reason),
@@ -321,6 +350,10 @@ impl Worker<'_> {
         batch.assignments.clear();
         let count = batch.parts.len() as u32;
         let mut state = lock(&self.core.state);
+        // The scheduler may have taken it back while the device did not respond.
+        if !state.scheduler.is_running(batch.no) {
+            return;
+        }
         for (place, part) in batch.parts.iter().enumerate() {
             let Some(live) = state.jobs.get_mut(&part.job) else { continue };
             live.record(Activity::Device, [batch.first_step.unwrap_or(batch.last_step), batch.last_step]);
@@ -340,7 +373,12 @@ impl Worker<'_> {
         let resident = resident.collect();
         let passed = self.batches.values().flat_map(|batch| batch.parts.iter().take(batch.passed).copied());
         let mut view = lock(&self.core.devices[self.index].view);
+        let limit_rose = device.memory_limit > view.device.memory_limit;
         *view = View { device, resident, work, passed: passed.collect(), busy: view.busy };
+        drop(view);
+        if limit_rose {
+            self.core.send(Event::MemoryFreed(self.index));
+        }
     }
 
     /// Adds the time from `start` until now to the timeline, and returns now.

@@ -9,78 +9,18 @@ use precast_groth16::{Assignment, Blinding, Sums};
 use precast_pce::Matrix;
 use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::keys::Loaded;
 use super::live::Activity;
-use super::{Core, State, lock, spawn};
-use crate::EngineError;
+use super::{Core, State, lock};
 use crate::error::guarded;
 use crate::job::Ticket;
 use crate::scheduler::{Event, JobNo, Lane, PartId, Verdict};
 use crate::source::{ProofBytes, Task};
-
-/// As much as a main thread has: a pool's thread stacks the tasks that it takes on while it waits.
-pub(super) const STACK_BYTES: usize = 8 << 20;
-
-/// The host's thread pools. None is rayon's global one, whose threads may be waiting for jobs. No task in them
-/// waits for another, so one thread each is enough to make progress.
-pub(super) struct Pools {
-    /// All of WinningPoSt's host work.
-    winning: ThreadPool,
-    /// The other kinds' long work: witnesses and diagnosis.
-    witnesses: ThreadPool,
-    /// WindowPoSt's short work: parsing, verification and joining proofs.
-    window_checks: ThreadPool,
-    /// The same for sealing, whose requests may arrive by the thousand.
-    sealing_checks: ThreadPool,
-}
-
-pub(super) fn pool(name: &'static str, threads: usize) -> Result<ThreadPool, EngineError> {
-    build(
-        name,
-        ThreadPoolBuilder::new().num_threads(threads).thread_name(move |index| format!("{name}-{index}")),
-    )
-}
-
-/// The pool in which a device's backend runs, as large as the one that it would otherwise use. Any of its
-/// threads may be the one that drives the backend, so all have the name of the device's track.
-pub(super) fn device_pool(device: usize) -> Result<ThreadPool, EngineError> {
-    let builder = ThreadPoolBuilder::new().num_threads(rayon::current_num_threads());
-    build("device", builder.thread_name(move |_| format!("device-{device}")))
-}
-
-fn build(name: &str, builder: ThreadPoolBuilder) -> Result<ThreadPool, EngineError> {
-    let pool = builder.stack_size(STACK_BYTES).build();
-    pool.map_err(|error| EngineError::Internal(format!("cannot start the {name} threads: {error}")))
-}
-
-impl Pools {
-    pub(super) fn new(threads: usize) -> Result<Self, EngineError> {
-        Ok(Self {
-            winning: pool("winning", threads.min(16))?,
-            witnesses: pool("witness", threads)?,
-            // Parsing takes memory beyond the request's own, so few run at once.
-            window_checks: pool("window-check", threads.min(8))?,
-            sealing_checks: pool("check", threads.min(8))?,
-        })
-    }
-
-    fn for_witnesses(&self, lane: Lane) -> &ThreadPool {
-        if lane == Lane::Winning { &self.winning } else { &self.witnesses }
-    }
-
-    pub(super) fn for_checks(&self, lane: Lane) -> &ThreadPool {
-        match lane {
-            Lane::Winning => &self.winning,
-            Lane::Window => &self.window_checks,
-            Lane::Sealing => &self.sealing_checks,
-        }
-    }
-}
+use crate::{EngineError, Refusal};
 
 /// What a host thread needs to work on one partition.
-struct Errand {
+struct PartitionTask {
     core: Arc<Core>,
     part: PartId,
     ticket: Arc<Ticket>,
@@ -88,24 +28,38 @@ struct Errand {
     loaded: Arc<Loaded>,
 }
 
+/// Why a stage of a partition gave no result.
+enum Setback {
+    /// The job fails.
+    Failed(Refusal),
+    /// The request is valid, and yet its witness has this fault.
+    BadWitness(String),
+}
+
+impl From<EngineError> for Setback {
+    fn from(error: EngineError) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
 impl Core {
-    fn errand(self: &Arc<Self>, state: &State, part: PartId) -> Errand {
+    fn partition_task(self: &Arc<Self>, state: &State, part: PartId) -> PartitionTask {
         let live = &state.jobs[&part.job];
         let loaded = state.keys[&live.ticket.circuit].clone();
-        Errand { core: self.clone(), part, ticket: live.ticket.clone(), task: live.task(), loaded }
+        PartitionTask { core: self.clone(), part, ticket: live.ticket.clone(), task: live.task(), loaded }
     }
 
     pub(super) fn spawn_witness(self: &Arc<Self>, state: &State, part: PartId) {
-        let errand = self.errand(state, part);
-        self.pools.for_witnesses(errand.lane()).spawn(move || errand.witness());
+        let task = self.partition_task(state, part);
+        self.spawn_in(self.pools.for_witnesses(task.lane()), move || task.witness());
     }
 
     pub(super) fn spawn_check(self: &Arc<Self>, state: &mut State, part: PartId, audit: bool) {
-        let errand = self.errand(state, part);
+        let task = self.partition_task(state, part);
         let data = state.jobs.get_mut(&part.job).map(|live| &mut live.parts[part.index]);
         let (assignment, sums) = (data.and_then(|data| data.assignment.take().zip(data.sums.take())))
             .expect("a partition is checked after its batch");
-        self.pools.for_checks(errand.lane()).spawn(move || errand.check(assignment, &sums, audit));
+        self.spawn_in(self.pools.for_checks(task.lane()), move || task.check(assignment, &sums, audit));
     }
 
     /// If no thread can start, returns the event that says so.
@@ -114,11 +68,11 @@ impl Core {
         let ticket = live.ticket.clone();
         let Some(task) = live.task.clone() else {
             let key = state.keys[&ticket.circuit].clone();
-            let thread = spawn("warm", move || core.warm(no, &key));
+            let thread = self.spawn("warm", move |core| core.warm(no, &key));
             return thread.map(drop).map_err(|error| Event::Finished(no, Err(error)));
         };
         let proofs: Vec<_> = live.parts.iter().filter_map(|part| part.proof).collect();
-        self.pools.for_checks(Lane::of(ticket.circuit.kind())).spawn(move || {
+        self.spawn_in(self.pools.for_checks(Lane::of(ticket.circuit.kind())), move || {
             let finish = || guarded("joining proofs", || task.finish(&proofs));
             let (output, span) = core.timed("finish", &ticket.id, finish);
             let mut state = lock(&core.state);
@@ -134,7 +88,7 @@ impl Core {
     }
 }
 
-impl Errand {
+impl PartitionTask {
     fn lane(&self) -> Lane {
         Lane::of(self.ticket.circuit.kind())
     }
@@ -143,32 +97,79 @@ impl Errand {
     fn stage<T>(
         &self,
         name: &'static str,
-        work: impl FnOnce() -> Result<T, EngineError>,
-    ) -> (Result<T, EngineError>, [Duration; 2]) {
+        work: impl FnOnce() -> Result<T, Setback>,
+    ) -> (Result<T, Setback>, [Duration; 2]) {
         if self.ticket.has_ended() {
-            return (Err(EngineError::Cancelled), [Duration::ZERO; 2]);
+            return (Err(EngineError::Cancelled.into()), [Duration::ZERO; 2]);
         }
         self.core.timed(name, &self.ticket.id, || guarded(&format!("the {name} stage"), work))
     }
 
     fn witness(self) {
-        let (mut made, span) = self.stage("witness", || {
-            let assignment = self.task.assignment(self.part.index)?;
-            // A backend would refuse the whole batch for one witness of the wrong size.
-            let fits = self.loaded.key.proving.check(std::slice::from_ref(&assignment));
-            fits.map_err(|error| EngineError::BadInput(format!("partition {}: {error}", self.part.index)))?;
-            let is_seeded = self.core.config.blinding_seed.is_some();
-            Ok(Some(if is_seeded { assignment } else { assignment.without_b1() }))
+        let (made, span) = self.stage("witness", || match self.make_witness() {
+            Ok(assignment) => Ok(assignment),
+            Err(fault) => {
+                self.task.diagnose().map_err(Setback::Failed)?;
+                Err(Setback::BadWitness(fault))
+            }
         });
-        let bytes =
-            made.as_ref().map(|made| made.as_ref().map_or(0, size_of_assignment)).map_err(Clone::clone);
         let mut state = lock(&self.core.state);
-        if let (Some(live), Ok(assignment)) = (state.jobs.get_mut(&self.part.job), &mut made) {
-            live.record(Activity::Witness, span);
-            let data = &mut live.parts[self.part.index];
-            (data.assignment, data.witness_time) = (assignment.take(), span[1] - span[0]);
+        // The witness of a job that has ended is freed after the lock is.
+        let mut unwanted = None;
+        let event = match made {
+            Ok(assignment) => {
+                let bytes = size_of_assignment(&assignment);
+                unwanted = Some(assignment);
+                if let Some(live) = state.jobs.get_mut(&self.part.job) {
+                    live.record(Activity::Witness, span);
+                    let data = &mut live.parts[self.part.index];
+                    data.assignment = unwanted.take();
+                    data.witness_time = span[1] - span[0];
+                }
+                Event::Witnessed(self.part, Ok(bytes))
+            }
+            Err(setback) => {
+                self.event_of(&mut state, setback, |error| Event::Witnessed(self.part, Err(error)))
+            }
+        };
+        self.core.apply(&mut state, event);
+        drop(state);
+        drop(unwanted);
+    }
+
+    fn make_witness(&self) -> Result<Assignment, String> {
+        let assignment = self.task.assignment(self.part.index)?;
+        // A backend would refuse the whole batch for one witness of the wrong size.
+        let fits = self.loaded.key.proving.check(std::slice::from_ref(&assignment));
+        fits.map_err(|error| error.to_string())?;
+        let is_seeded = self.core.config.blinding_seed.is_some();
+        Ok(if is_seeded { assignment } else { assignment.without_b1() })
+    }
+
+    /// Records a setback, and returns the event that tells the scheduler of it.
+    fn event_of(
+        &self,
+        state: &mut State,
+        setback: Setback,
+        failed: impl FnOnce(EngineError) -> Event,
+    ) -> Event {
+        match setback {
+            Setback::Failed(Refusal { error, bad_request }) => {
+                if let Some(live) = state.jobs.get_mut(&self.part.job) {
+                    live.bad_request = live.bad_request.take().or(bad_request);
+                }
+                failed(error)
+            }
+            Setback::BadWitness(fault) => {
+                let error = EngineError::Internal(format!(
+                    "a valid {} request got a bad witness for partition {}: {fault}; precast or this host's \
+                     memory is at fault",
+                    self.ticket.circuit, self.part.index
+                ));
+                state.problems.note_defect(&error, self.core.now());
+                Event::BadWitness(self.part, error)
+            }
         }
-        self.core.apply(&mut state, Event::Witnessed(self.part, bytes));
     }
 
     fn check(self, assignment: Assignment, sums: &Sums, audit: bool) {
@@ -179,12 +180,11 @@ impl Errand {
         if let Some(proof) = proof.transpose() {
             // The scheduler takes the witness's memory as free once it hears of this.
             drop(assignment);
-            let verdict = proof.as_ref().map(|_| Verdict::Valid).map_err(Clone::clone);
-            return self.report(proof.ok(), verdict, span);
+            return self.report(proof.as_ref().ok().copied(), proof.map(|_| Verdict::Valid), span);
         }
         // A digest of the parameters blocks for a minute, which no pool's thread may.
         let (core, part) = (self.core.clone(), self.part);
-        let thread = spawn("diagnose", move || {
+        let thread = core.spawn("diagnose", move |_| {
             let (verdict, span) = self.stage("diagnose", || self.diagnose(assignment, audit));
             self.report(None, verdict, span);
         });
@@ -193,13 +193,17 @@ impl Errand {
         }
     }
 
-    fn report(&self, proof: Option<ProofBytes>, verdict: Result<Verdict, EngineError>, span: [Duration; 2]) {
+    fn report(&self, proof: Option<ProofBytes>, verdict: Result<Verdict, Setback>, span: [Duration; 2]) {
         let mut state = lock(&self.core.state);
         if let Some(live) = state.jobs.get_mut(&self.part.job) {
             live.record(Activity::Verify, span);
             live.parts[self.part.index].proof = proof;
         }
-        self.core.apply(&mut state, Event::Checked(self.part, verdict));
+        let event = match verdict {
+            Ok(verdict) => Event::Checked(self.part, Ok(verdict)),
+            Err(setback) => self.event_of(&mut state, setback, |error| Event::Checked(self.part, Err(error))),
+        };
+        self.core.apply(&mut state, event);
     }
 
     /// Freshly drawn blinding needs no sum over B1. A seed's gives the bytes that bellperson would.
@@ -214,13 +218,16 @@ impl Errand {
         Some(precast_groth16::assemble(key, sums, &blinding).to_bytes())
     }
 
-    /// Finds whom to blame for an invalid proof: the input or the parameters (an error), or else the device.
-    fn diagnose(&self, assignment: Assignment, audit: bool) -> Result<Verdict, EngineError> {
+    /// Finds what to blame for an invalid proof: the request, the witness, the parameters, or else the device.
+    fn diagnose(&self, assignment: Assignment, audit: bool) -> Result<Verdict, Setback> {
         let pool = self.core.pools.for_witnesses(self.lane());
-        if let Some(fault) = pool.install(move || self.input_fault(&assignment)) {
-            return Err(EngineError::BadInput(fault));
+        pool.install(|| self.task.diagnose()).map_err(Setback::Failed)?;
+        if let Some(fault) = pool.install(move || self.witness_fault(&assignment)) {
+            return Err(Setback::BadWitness(fault));
         }
-        let Loaded { circuit, key, audit: result } = &*self.loaded;
+        let Loaded { circuit, key, stamp, audit: result } = &*self.loaded;
+        // The digest of a file that has changed since says nothing about the loaded key.
+        let audit = audit && self.core.source.stamp(*circuit) == *stamp;
         let sound = audit && result.get_or_init(|| self.core.source.audit(*circuit)).clone()?;
         // No published digest vouches for a Lagrange key.
         let all = key.proving.lagrange().unwrap_or(key.proving.srs()).name();
@@ -228,7 +235,7 @@ impl Errand {
         Ok(Verdict::Invalid { suspect_parameters: suspect.map(str::to_owned) })
     }
 
-    fn input_fault(&self, assignment: &Assignment) -> Option<String> {
+    fn witness_fault(&self, assignment: &Assignment) -> Option<String> {
         let (index, witness) = (self.part.index, assignment.witness());
         let unsatisfied = || match assignment.rows() {
             Some(rows) => {
@@ -237,12 +244,10 @@ impl Errand {
             }
             None => self.loaded.key.proving.pce()?.first_unsatisfied(witness),
         };
-        let symptom = if witness.inputs()[1..] != self.task.public_inputs(index) {
-            "its vanilla proof is for other public inputs than the request implies".to_owned()
-        } else {
-            format!("its vanilla proof does not satisfy constraint {}", unsatisfied()?)
-        };
-        Some(self.task.diagnose().unwrap_or_else(|| format!("partition {index}: {symptom}")))
+        if witness.inputs()[1..] != self.task.public_inputs(index) {
+            return Some("it has other public inputs than the request implies".into());
+        }
+        Some(format!("it does not satisfy constraint {}", unsatisfied()?))
     }
 }
 

@@ -1,6 +1,5 @@
 //! Loading, preloading and evicting circuits.
 
-use std::sync::mpsc::channel;
 use std::sync::{Arc, OnceLock};
 
 use precast_filecoin::{CircuitId, Kind};
@@ -8,16 +7,19 @@ use precast_srs::Query;
 
 use super::device::{Chore, Command};
 use super::live::Activity;
-use super::{Core, host, lock, spawn};
+use super::{Core, State, lock, pools};
 use crate::error::guarded;
 use crate::scheduler::{Event, JobNo};
 use crate::source::Key;
-use crate::{EngineError, Preloaded, Readiness};
+use crate::stamp::Stamp;
+use crate::{EngineError, Preloaded};
 
 /// A key on the host.
 pub(super) struct Loaded {
     pub(super) circuit: CircuitId,
     pub(super) key: Key,
+    /// Its files just before they were opened.
+    pub(super) stamp: Stamp,
     /// What digesting its parameters showed, for all the partitions that come to ask.
     pub(super) audit: OnceLock<Result<bool, EngineError>>,
 }
@@ -41,14 +43,14 @@ impl Core {
     /// Loads a key on threads of its own, so that minutes of recording hold up no other circuit. If they
     /// cannot start, returns the event that says so.
     pub(super) fn spawn_load(self: &Arc<Self>, circuit: CircuitId) -> Result<(), Event> {
-        let core = self.clone();
-        let thread = spawn(&format!("load-{circuit}"), move || core.load(circuit));
+        let thread = self.spawn(&format!("load-{circuit}"), move |core| core.load(circuit));
         thread.map(drop).map_err(|error| Event::Loaded(circuit, Err(error)))
     }
 
     fn load(self: &Arc<Self>, circuit: CircuitId) {
+        let stamp = self.source.stamp(circuit);
         let (key, span) = self.timed("load", &circuit.to_string(), || {
-            let pool = host::pool("load", self.config.thread_count())?;
+            let pool = pools::pool("load", self.config.thread_count())?;
             guarded("loading a circuit", || pool.install(|| self.source.load(circuit)))
         });
         let mut state = lock(&self.state);
@@ -56,12 +58,14 @@ impl Core {
             live.record(Activity::KeyLoad, span);
         }
         let bytes = key.map(|key| {
-            let loaded = Arc::new(Loaded { circuit, key, audit: OnceLock::new() });
+            let setup = key.proving.srs().verifying_key().delta_g1;
+            if state.setups.insert(circuit, setup).is_some_and(|previous| previous != setup) {
+                self.apply(&mut state, Event::SetupChanged(circuit));
+            }
+            let loaded = Arc::new(Loaded { circuit, key, stamp, audit: OnceLock::new() });
             // The devices take the key, or say that they are too small, while its witnesses are made.
-            for (index, device) in self.devices.iter().enumerate() {
-                if state.scheduler.out_of_service(index).is_none() {
-                    device.send(Command::Prepare(Chore { key: loaded.clone(), warmed: None }));
-                }
+            for device in self.devices_in_service(&state) {
+                self.devices[device].send(Command::Prepare(Chore { key: loaded.clone(), warmed: None }));
             }
             state.keys.insert(circuit, loaded.clone());
             loaded.pce_bytes()
@@ -69,18 +73,17 @@ impl Core {
         self.apply(&mut state, Event::Loaded(circuit, bytes));
     }
 
+    fn devices_in_service(&self, state: &State) -> Vec<usize> {
+        (0..self.devices.len()).filter(|&device| state.scheduler.out_of_service(device).is_none()).collect()
+    }
+
     /// Ends a preload's job once the devices in service have warmed its key.
     pub(super) fn warm(self: &Arc<Self>, job: JobNo, key: &Arc<Loaded>) {
-        let (reply, replies) = channel();
         let start = self.now();
-        for (index, device) in self.devices.iter().enumerate() {
-            if lock(&self.state).scheduler.out_of_service(index).is_none() {
-                device.send(Command::Prepare(Chore { key: key.clone(), warmed: Some(reply.clone()) }));
-            }
-        }
-        drop(reply);
+        let devices = self.devices_in_service(&lock(&self.state));
         // Every device must be done with the key before it may be evicted, so an error cuts nothing short.
-        let results: Vec<_> = replies.into_iter().collect();
+        let results = self
+            .ask_devices(devices, |reply| Command::Prepare(Chore { key: key.clone(), warmed: Some(reply) }));
         let mut state = lock(&self.state);
         state.jobs.entry(job).and_modify(|live| live.record(Activity::Device, [start, self.now()]));
         self.apply(&mut state, Event::Finished(job, results.into_iter().collect()));
@@ -92,60 +95,76 @@ impl Core {
         if !already_loaded {
             self.source.check(circuit)?;
         }
-        let answer = self.submit_own(circuit, None)?.wait();
+        let answer = self.submit_own(circuit, None, None)?.wait();
         answer.result.clone()?;
         let pce = lock(&self.state).keys.get(&circuit).and_then(|loaded| loaded.key.pce);
         if circuit.kind() == Kind::WinningPost {
-            self.rehearse(circuit)?;
+            // A proof on each device leaves nothing cold for the first real request.
+            self.prove_sample(circuit, &(0..self.devices.len()).map(Some).collect::<Vec<_>>())?;
         }
+        lock(&self.state).problems.note_preload(circuit, &Ok(()));
         let timings = &answer.timings;
         let warming = timings.total.saturating_sub(timings.key_load + timings.queue_wait);
         Ok(Preloaded { already_loaded, elapsed: self.now() - start, warming, pce })
     }
 
-    /// Proves a sample on each device, so that the first real request finds nothing cold.
-    fn rehearse(self: &Arc<Self>, circuit: CircuitId) -> Result<(), EngineError> {
+    /// Proves a sample on each of `devices`, where `None` stands for any one.
+    pub(super) fn prove_sample(
+        self: &Arc<Self>,
+        circuit: CircuitId,
+        devices: &[Option<usize>],
+    ) -> Result<(), EngineError> {
         let task = guarded("making a sample", || self.source.parse(&self.source.sample(circuit)?));
         let task = task.map_err(|refusal| refusal.error)?;
-        let jobs =
-            (0..self.devices.len()).map(|device| self.submit_own(circuit, Some((task.clone(), device))));
-        let jobs: Vec<_> = jobs.collect();
+        let jobs: Vec<_> =
+            devices.iter().map(|&device| self.submit_own(circuit, Some(task.clone()), device)).collect();
         // A device that is too small or out of service refuses, and one that proves is enough.
         let results = jobs.into_iter().map(|job| job?.wait().result.clone().map(drop));
         results.reduce(Result::or).unwrap_or(Ok(()))
     }
 
-    pub(super) fn preload_at_start(self: &Arc<Self>) {
-        let present = CircuitId::all().filter(|&circuit| {
-            self.config.preload_winning
-                && circuit.kind() == Kind::WinningPost
-                && self.source.check(circuit).is_ok()
-        });
-        // WinningPoSt comes first: its memory is set aside before other parameters fill the devices.
-        let mut circuits: Vec<_> = present.chain(self.config.preload.iter().copied()).collect();
-        circuits.sort_by_key(|&circuit| (circuit.kind() != Kind::WinningPost, circuit));
-        circuits.dedup();
-        for circuit in circuits {
-            match guarded("preloading", || self.preload(circuit)) {
-                Ok(done) => tracing::info!(%circuit, ms = done.elapsed.as_millis() as u64, "preloaded"),
-                Err(_) if self.health().readiness != Readiness::Starting => break,
-                Err(error) => {
-                    tracing::error!(%circuit, %error, "cannot preload");
-                    lock(&self.state).add_problem(format!("cannot preload {circuit}: {error}"));
-                }
-            }
+    /// Whether the settings ask for the circuit to be preloaded, if its parameters are there.
+    pub(super) fn is_preloaded_at_start(&self, circuit: CircuitId) -> bool {
+        self.config.preload.contains(&circuit)
+            || self.config.preload_winning && circuit.kind() == Kind::WinningPost
+    }
+
+    /// Preloads a circuit for which nobody waits, so that a failure shows as a problem.
+    pub(super) fn preload_unattended(self: &Arc<Self>, circuit: CircuitId) {
+        let result = guarded("preloading", || self.preload(circuit));
+        match &result {
+            Ok(done) => tracing::info!(%circuit, ms = done.elapsed.as_millis() as u64, "preloaded"),
+            Err(EngineError::Unavailable(_)) => {}
+            Err(error) => tracing::error!(%circuit, %error, "cannot preload"),
         }
+        lock(&self.state).problems.note_preload(circuit, &result.map(drop));
+    }
+
+    pub(super) fn preload_at_start(self: &Arc<Self>) {
+        let mut circuits: Vec<_> = CircuitId::all()
+            .filter(|&circuit| self.is_preloaded_at_start(circuit))
+            .filter(|&circuit| self.config.preload.contains(&circuit) || self.source.check(circuit).is_ok())
+            .collect();
+        // WinningPoSt comes first: its memory is set aside before other parameters fill the devices.
+        circuits.sort_by_key(|&circuit| (circuit.kind() != Kind::WinningPost, circuit));
+        circuits.into_iter().for_each(|circuit| self.preload_unattended(circuit));
         lock(&self.state).preloading = false;
         self.changed.notify_all();
     }
 
     pub(crate) fn evict(self: &Arc<Self>, circuit: CircuitId) -> Result<Option<u64>, EngineError> {
         let resident = self.resident_bytes(circuit);
-        let mut state = lock(&self.state);
-        let Some((on_host, actions)) = state.scheduler.evict(circuit)? else { return Ok(None) };
-        self.perform(&mut state, actions);
-        drop(state);
-        self.sync_devices();
-        Ok(Some(on_host + resident))
+        let evict = || {
+            let mut state = lock(&self.state);
+            if let Some(failure) = &state.failure {
+                return Err(failure.clone());
+            }
+            let Some((on_host, actions)) = state.scheduler.evict(circuit)? else { return Ok(None) };
+            self.perform(&mut state, actions);
+            drop(state);
+            self.sync_devices();
+            Ok(Some(on_host + resident))
+        };
+        self.supervise("evicting a circuit", evict)?
     }
 }

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use precast_filecoin::RequestError;
 use precast_groth16::{Assignment, Stage, Sums};
 
 use super::registry::Fingerprint;
-use crate::Timings;
 use crate::job::Ticket;
 use crate::source::{ProofBytes, Task};
+use crate::{EngineError, Timings};
 
 pub(super) struct Live {
     pub(super) ticket: Arc<Ticket>,
@@ -19,6 +20,12 @@ pub(super) struct Live {
     pub(super) fingerprint: Option<Fingerprint>,
     /// The callers that still want it.
     pub(super) callers: usize,
+    /// Whether its request is still being checked.
+    pub(super) unchecked: bool,
+    /// The scheduler's answer, if that came before the check's verdict.
+    pub(super) held_answer: Option<Result<(), EngineError>>,
+    /// What its witness or proof showed to be wrong with its request.
+    pub(super) bad_request: Option<RequestError>,
     pub(super) submitted: Duration,
     pub(super) parts: Vec<PartData>,
     pub(super) output: Vec<u8>,
@@ -52,6 +59,9 @@ impl Live {
             task,
             fingerprint: None,
             callers: 1,
+            unchecked: false,
+            held_answer: None,
+            bad_request: None,
             submitted,
             output: Vec::new(),
             device_stages: BTreeMap::new(),

@@ -5,41 +5,49 @@
 //! that lock blocks, computes or calls a caller's code.
 
 mod admission;
+mod answers;
 mod device;
 mod host;
 mod keys;
+mod link;
 mod live;
 mod monitor;
 mod notifier;
+mod pools;
+mod problems;
 mod refusals;
 mod registry;
 mod report;
+mod supervision;
+mod watcher;
 
-use std::collections::{BTreeMap, VecDeque};
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::collections::BTreeMap;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use blstrs::G1Affine;
 use precast_filecoin::{CircuitId, Kind};
 use precast_groth16::Backend;
 
-use self::device::{Command, Link};
-use self::host::Pools;
+use self::answers::Counters;
+use self::device::Command;
 use self::keys::Loaded;
+use self::link::Link;
 use self::live::Live;
-use self::monitor::Heartbeat;
+use self::monitor::{Heartbeat, Monitor, TICK};
 use self::notifier::Note;
+use self::pools::Pools;
+use self::problems::Problems;
 use self::refusals::Refusals;
 use self::registry::Registry;
+use self::watcher::Watcher;
 use crate::scheduler::{Action, Event, JobNo, Lane, Scheduler};
 use crate::self_test::SelfTest;
 use crate::source::Source;
 use crate::timeline::Timeline;
-use crate::{Answer, Config, EngineError, Fault, Readiness, host_memory};
-
-/// The most problems that health remembers.
-const MAX_PROBLEMS: usize = 16;
+use crate::{Config, EngineError, Fault, host_memory};
 
 pub(crate) struct Core {
     config: Config,
@@ -65,9 +73,13 @@ pub(crate) struct State {
     next_job: JobNo,
     registry: Registry,
     keys: BTreeMap<CircuitId, Arc<Loaded>>,
+    /// The delta of each circuit's latest key, which tells one setup from another.
+    setups: BTreeMap<CircuitId, G1Affine>,
     counters: BTreeMap<Kind, Counters>,
     faults: Vec<u64>,
-    problems: VecDeque<String>,
+    problems: Problems,
+    /// What jobs are told after a panic in the engine's own code.
+    failure: Option<EngineError>,
     /// Answers that the notifier has yet to deliver.
     undelivered: usize,
     /// When the notifier expects to tick the scheduler.
@@ -75,6 +87,8 @@ pub(crate) struct State {
     preloading: bool,
     intake: Intake,
     stopped: bool,
+    #[cfg(test)]
+    panic_on: Option<String>,
 }
 
 /// The new work that is admitted. It only ever narrows.
@@ -85,11 +99,11 @@ pub(crate) enum Intake {
     Everything,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Counters {
-    completed: u64,
-    failed: u64,
-    cancelled: u64,
+/// A thread that a shutdown waits for.
+pub(crate) struct Thread {
+    handle: JoinHandle<()>,
+    /// The device that it drives, if any.
+    device: Option<usize>,
 }
 
 /// The receiving ends of a core's channels, until its threads take them.
@@ -101,11 +115,6 @@ pub(crate) struct Inboxes {
 /// Locks a mutex even if a holder panicked: answering jobs matters more then than ever.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>, EngineError> {
-    let thread = std::thread::Builder::new().name(name.into()).stack_size(host::STACK_BYTES).spawn(work);
-    thread.map_err(|error| EngineError::Internal(format!("cannot start the thread {name}: {error}")))
 }
 
 impl Core {
@@ -129,14 +138,18 @@ impl Core {
             next_job: 1,
             registry: Registry::new(&config),
             keys: BTreeMap::new(),
+            setups: BTreeMap::new(),
             counters: BTreeMap::new(),
             faults: vec![0; backends.len()],
-            problems: VecDeque::new(),
+            problems: Problems::default(),
+            failure: None,
             undelivered: 0,
             alarm: None,
             preloading: config.preload_winning || !config.preload.is_empty(),
             intake: Intake::Everything,
             stopped: false,
+            #[cfg(test)]
+            panic_on: None,
         };
         let core = Self {
             pools: Pools::new(config.thread_count())?,
@@ -161,26 +174,33 @@ impl Core {
         self: &Arc<Self>,
         backends: Vec<Box<dyn Backend>>,
         inboxes: Inboxes,
-        threads: &mut Vec<JoinHandle<()>>,
+        threads: &mut Vec<Thread>,
     ) -> Result<(), EngineError> {
-        let core = self.clone();
-        threads.push(spawn("notifier", move || core.notify(&inboxes.notes))?);
-        let core = Arc::downgrade(self);
-        spawn("monitor", move || monitor::run(&core))?;
+        let handle = self.spawn("notifier", move |core| core.notify(&inboxes.notes))?;
+        threads.push(Thread { handle, device: None });
         let test = Arc::new(self.pools.for_checks(Lane::Sealing).install(SelfTest::new)?);
+        let mut monitor = Monitor::new(backends.len());
+        self.spawn_periodic("monitor", TICK, move |core| monitor.tick(core))?;
         for (index, (backend, inbox)) in backends.into_iter().zip(inboxes.devices).enumerate() {
-            let (core, test, pool) = (self.clone(), test.clone(), host::device_pool(index)?);
-            let work = move || pool.install(move || device::serve(&core, index, backend, &test, &inbox));
-            threads.push(spawn(&format!("device-{index}"), work)?);
+            let test = test.clone();
+            let pool = pools::device_pool(index)?;
+            let handle = self.spawn(&format!("device-{index}"), move |core| {
+                pool.install(move || device::serve(core, index, backend, &test, &inbox));
+            })?;
+            threads.push(Thread { handle, device: Some(index) });
+        }
+        if self.config.watch_params {
+            let mut watcher = Watcher::default();
+            watcher.look(self);
+            self.spawn_periodic("watcher", self.config.pace.look, move |core| watcher.look(core))?;
         }
         self.sync_devices();
         let state = lock(&self.state);
-        if let Some(reason) = state.scheduler.halted() {
+        if let Some(reason) = state.halted() {
             return Err(reason.clone());
         }
         if state.preloading {
-            let core = self.clone();
-            spawn("preload", move || core.preload_at_start())?;
+            self.spawn("preload", |core| core.preload_at_start())?;
         }
         Ok(())
     }
@@ -203,11 +223,18 @@ impl Core {
     }
 
     fn apply(self: &Arc<Self>, state: &mut State, event: Event) {
+        if state.failure.is_some() {
+            return;
+        }
         let actions = state.scheduler.handle(self.now(), event);
         self.perform(state, actions);
     }
 
     fn perform(self: &Arc<Self>, state: &mut State, actions: Vec<Action>) {
+        #[cfg(test)]
+        if state.panic_on.take_if(|name| std::thread::current().name() == Some(name)).is_some() {
+            panic!("scripted");
+        }
         let mut unstarted = Vec::new();
         for action in actions {
             match action {
@@ -238,34 +265,6 @@ impl Core {
         unstarted.into_iter().for_each(|failure| self.apply(state, failure));
     }
 
-    fn answer(&self, state: &mut State, no: JobNo, result: Result<(), EngineError>) {
-        let mut live = state.jobs.remove(&no).expect("a job is answered once");
-        let ticket = live.ticket.clone();
-        ticket.end();
-        if let Some(fingerprint) = &live.fingerprint {
-            let counters = state.counters.entry(ticket.circuit.kind()).or_default();
-            match &result {
-                Ok(()) => counters.completed += 1,
-                Err(EngineError::Cancelled) => counters.cancelled += 1,
-                Err(_) => counters.failed += 1,
-            }
-            state.registry.finish(fingerprint, &ticket.id, self.now());
-        }
-        if let Err(error) = &result {
-            state.note_defect(error);
-        }
-        let answer = Answer {
-            job_id: ticket.id.clone(),
-            circuit: ticket.circuit,
-            result: result.map(|()| std::mem::take(&mut live.output)),
-            bad_request: None,
-            timings: live.timings(self.now()),
-        };
-        state.undelivered += 1;
-        self.note(Note::Answer { ticket, answer: Arc::new(answer), public: live.fingerprint.is_some() });
-        self.discard(live);
-    }
-
     /// Frees something large away from the lock and the device threads.
     fn discard(&self, garbage: impl Send + 'static) {
         self.pools.for_checks(Lane::Sealing).spawn(move || drop(garbage));
@@ -278,10 +277,31 @@ impl Core {
 
     /// Waits until each device has taken in the commands that were sent to it so far.
     fn sync_devices(&self) {
-        let (reply, replies) = channel::<()>();
-        self.devices.iter().for_each(|device| device.send(Command::Sync(reply.clone())));
-        drop(reply);
-        replies.into_iter().count();
+        self.ask_devices(0..self.devices.len(), Command::Sync);
+    }
+
+    /// Sends each device a command, and collects the replies. A device that hangs gives none.
+    fn ask_devices<T>(
+        &self,
+        devices: impl IntoIterator<Item = usize>,
+        command: impl Fn(Sender<T>) -> Command,
+    ) -> Vec<T> {
+        let ask = |device: usize| {
+            let (sender, reply) = channel();
+            self.devices[device].send(command(sender));
+            (&self.devices[device], reply)
+        };
+        let asked: Vec<_> = devices.into_iter().map(ask).collect();
+        let wait = |(link, reply): (&Link, Receiver<T>)| {
+            while !link.is_hung() {
+                match reply.recv_timeout(TICK) {
+                    Err(RecvTimeoutError::Timeout) => {}
+                    ended => return ended.ok(),
+                }
+            }
+            None
+        };
+        asked.into_iter().filter_map(wait).collect()
     }
 
     pub(crate) fn wait_until(&self, timeout: Duration, done: impl Fn(&State) -> bool) -> bool {
@@ -295,23 +315,35 @@ impl Core {
         self.changed.notify_all();
     }
 
-    pub(crate) fn stop(self: &Arc<Self>) {
-        let mut state = lock(&self.state);
-        state.stopped |= state.scheduler.halted().is_none();
-        self.apply(&mut state, Event::Halt(EngineError::Unavailable("the prover has shut down".into())));
+    /// Answers every job, and waits for `threads` to end, except that of a device that hangs.
+    pub(crate) fn stop(self: &Arc<Self>, threads: Vec<Thread>) {
+        let _ = self.supervise("shutting down", || {
+            let error = EngineError::Unavailable("the prover has shut down".into());
+            let mut state = lock(&self.state);
+            state.stopped |= state.halted().is_none();
+            self.apply(&mut state, Event::Halt(error.clone()));
+            self.abandon_jobs(&mut state, &error);
+        });
         self.devices.iter().for_each(|device| device.send(Command::Stop));
         self.note(Note::Stop);
+        // A callback may drop the last reference to the engine, on one of these very threads.
+        let here = std::thread::current().id();
+        for Thread { handle, device } in threads.into_iter().filter(|it| it.handle.thread().id() != here) {
+            while !handle.is_finished() && !device.is_some_and(|device| self.devices[device].is_hung()) {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
     }
 }
 
 impl State {
-    pub(crate) fn readiness(&self) -> Readiness {
-        match self.scheduler.halted() {
-            Some(reason) if !self.stopped => Readiness::Failed(reason.to_string()),
-            _ if self.intake != Intake::Everything || self.stopped => Readiness::Draining,
-            _ if self.preloading => Readiness::Starting,
-            _ => Readiness::Ready,
-        }
+    /// Why nothing more can be proved, if so.
+    fn halted(&self) -> Option<&EngineError> {
+        self.failure.as_ref().or(self.scheduler.halted())
+    }
+
+    pub(crate) fn has_started(&self) -> bool {
+        !self.preloading || self.intake != Intake::Everything || self.halted().is_some()
     }
 
     pub(crate) fn is_idle(&self) -> bool {
@@ -321,20 +353,5 @@ impl State {
     pub(crate) fn is_sealing_idle(&self) -> bool {
         let mut public = self.jobs.values().filter(|job| job.fingerprint.is_some());
         public.all(|job| Lane::of(job.ticket.circuit.kind()) != Lane::Sealing)
-    }
-
-    /// Shows an error in health if it is the prover's own defect.
-    fn note_defect(&mut self, error: &EngineError) {
-        if let EngineError::Internal(message) = error {
-            self.add_problem(message.clone());
-        }
-    }
-
-    fn add_problem(&mut self, problem: String) {
-        self.problems.retain(|known| *known != problem);
-        if self.problems.len() == MAX_PROBLEMS {
-            self.problems.pop_front();
-        }
-        self.problems.push_back(problem);
     }
 }

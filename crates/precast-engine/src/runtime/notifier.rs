@@ -29,35 +29,44 @@ pub(super) enum Note {
 }
 
 impl Core {
+    /// It goes on after a panic, since the answers that follow from one must still be delivered.
     pub(super) fn notify(self: &Arc<Self>, notes: &Receiver<Note>) {
         loop {
             let timeout = lock(&self.state).alarm.map_or(Duration::MAX, |at| at.saturating_sub(self.now()));
-            match notes.recv_timeout(timeout) {
-                Ok(Note::Answer { ticket, answer, public }) => {
-                    if public {
-                        log(&answer);
-                        self.observe(|observer| observer.answered(&answer));
-                    }
-                    ticket.deliver(answer);
-                    lock(&self.state).undelivered -= 1;
-                    self.changed.notify_all();
-                }
-                Ok(Note::Fault { device, fault, reason }) => {
-                    tracing::warn!(device, fault = fault.name(), "device fault: {reason}");
-                    self.observe(|observer| observer.fault(device, fault));
-                }
-                Ok(Note::Alarm) => {}
-                Ok(Note::Heartbeat) => self.heartbeat.beat(self.now()),
-                Err(RecvTimeoutError::Timeout) => self.send(Event::Tick),
+            let note = match notes.recv_timeout(timeout) {
                 Ok(Note::Stop) | Err(RecvTimeoutError::Disconnected) => return,
+                note => note.ok(),
+            };
+            let _ = self.supervise("the notifier", || self.take_in(note.as_ref()));
+            if let Some(Note::Answer { ticket, answer, .. }) = note {
+                ticket.deliver(answer);
+                lock(&self.state).undelivered -= 1;
+                self.changed.notify_all();
             }
+        }
+    }
+
+    /// Does all that a note calls for but deliver its answer. `None` is the alarm going off.
+    fn take_in(self: &Arc<Self>, note: Option<&Note>) {
+        match note {
+            Some(Note::Answer { answer, public: true, .. }) => {
+                log(answer);
+                self.observe(|observer| observer.answered(answer));
+            }
+            Some(Note::Fault { device, fault, reason }) => {
+                tracing::warn!(device, fault = fault.name(), "device fault: {reason}");
+                self.observe(|observer| observer.fault(*device, *fault));
+            }
+            Some(Note::Heartbeat) => self.heartbeat.beat(self.now()),
+            Some(_) => {}
+            None => self.send(Event::Tick),
         }
     }
 
     pub(super) fn observe(&self, tell: impl FnOnce(&dyn Observer)) {
         let Some(observer) = &self.config.observer else { return };
         if let Err(error) = catch_panic("the observer", || tell(&**observer)) {
-            lock(&self.state).note_defect(&error);
+            lock(&self.state).problems.note_defect(&error, self.now());
         }
     }
 }

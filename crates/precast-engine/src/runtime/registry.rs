@@ -85,6 +85,12 @@ impl Registry {
         self.expire(now);
     }
 
+    /// Removes an unanswered job without a trace.
+    pub(super) fn forget(&mut self, fingerprint: &Fingerprint, id: &str) {
+        self.unanswered.remove(fingerprint);
+        self.by_id.remove(id);
+    }
+
     fn expire(&mut self, now: Duration) {
         while let Some((time, id)) = self.finished.front()
             && (self.finished.len() > self.keep || now.saturating_sub(*time) >= self.keep_for)

@@ -18,22 +18,6 @@ impl Core {
         self.health_of(&lock(&self.state))
     }
 
-    fn health_of(&self, state: &State) -> Health {
-        let devices = (0..self.devices.len()).filter_map(|device| {
-            Some(format!("device {device} is out of service: {}", state.scheduler.out_of_service(device)?))
-        });
-        let starved = (state.scheduler.starved())
-            .map(|(device, circuit, reason)| format!("device {device} could not prove {circuit}: {reason}"));
-        Health {
-            readiness: state.readiness(),
-            problems: (self.config.unopened_devices.iter().cloned())
-                .chain(devices)
-                .chain(starved)
-                .chain(state.problems.iter().cloned())
-                .collect(),
-        }
-    }
-
     pub(crate) fn timeline(&self) -> Vec<Span> {
         lock(&self.timeline).spans()
     }
@@ -66,6 +50,7 @@ impl Core {
             threads: self.config.thread_count(),
             devices: (0..self.devices.len()).map(|index| self.device_status(&state, index)).collect(),
             circuits: state.keys.keys().map(|&circuit| self.circuit_status(&state, circuit)).collect(),
+            parameters: state.parameter_statuses(),
             kinds: Kind::ALL.into_iter().map(|kind| kind_status(&state, &refusals, &jobs, kind)).collect(),
             failed: failed_jobs + refusals.values().map(|tally| tally.failed).sum::<u64>(),
             refused_as_busy: refusals.values().map(|tally| tally.busy).sum(),
@@ -80,6 +65,7 @@ impl Core {
             work: view.work.clone(),
             busy: view.busy,
             faults: state.faults[index],
+            responsive: state.scheduler.is_responsive(index),
             out_of_service: state.scheduler.out_of_service(index).map(str::to_owned),
         }
     }

@@ -106,6 +106,9 @@ impl Scheduler {
         let (circuit, lane) = (job.spec.circuit, job.lane());
         let fits = &self.keys[&circuit].devices;
         let mut devices = self.capable(&job.spec);
+        if devices.iter().any(|&device| self.is_responsive(device)) {
+            devices.retain(|&device| self.is_responsive(device));
+        }
         if devices.iter().any(|&device| !job.failed_on(device) && fits[device].short_since.is_none()) {
             devices.retain(|&device| !job.failed_on(device));
         }

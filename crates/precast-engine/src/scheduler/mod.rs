@@ -1,10 +1,12 @@
 //! What runs where and when, as a pure state machine: events in, actions out, time an argument.
 //!
 //! Every action that starts work is answered by exactly one event, even after its job was cancelled, and
-//! memory stays reserved until that event comes. Times count from any fixed moment.
+//! memory stays reserved until that event comes. Only a batch on a device that does not respond is taken back
+//! without one. Times count from any fixed moment.
 
 mod batches;
 mod budget;
+mod fitness;
 mod recovery;
 mod state;
 mod supply;
@@ -41,10 +43,22 @@ pub(crate) enum Event {
     Ran(BatchNo, Result<(), BatchError>),
     /// Answers [`Action::Check`].
     Checked(PartId, Result<Verdict, EngineError>),
+    /// Answers [`Action::Witness`] or [`Action::Check`]: the request is valid, but its witness is not.
+    BadWitness(PartId, EngineError),
     /// Answers [`Action::Finish`].
     Finished(JobNo, Result<(), EngineError>),
     /// A device refused a circuit for its size.
     TooSmall { device: usize, circuit: CircuitId, reason: String },
+    /// A device has more memory to offer than before.
+    MemoryFreed(usize),
+    /// A device has begun, or ceased, to be slow to respond.
+    Stalled { device: usize, stalled: bool },
+    /// A device is not expected to respond again.
+    Hung { device: usize, reason: String },
+    /// A loaded circuit's files have changed.
+    Outdated(CircuitId),
+    /// The key that is being loaded is from another setup than the circuit's last one.
+    SetupChanged(CircuitId),
     /// A device failed its known-answer test.
     Broken { device: usize, reason: String },
     /// Nothing more can be proved.
@@ -147,6 +161,7 @@ impl Scheduler {
         let devices = self.workers.len();
         let key = self.keys.entry(spec.circuit).or_insert_with(|| Key::new(spec.footprint, devices));
         self.budget.check_work(spec.circuit, key.footprint.key + key.footprint.witness)?;
+        self.expire_verdicts(&spec, now);
         self.check_devices(&spec)?;
         self.jobs.insert(no, Job::new(spec, now));
         Ok(self.handle(now, Event::Tick))
@@ -170,6 +185,12 @@ impl Scheduler {
                 self.answer(job, result);
             }
             Event::TooSmall { device, circuit, reason } => self.too_small(device, circuit, reason),
+            Event::BadWitness(part, error) => self.bad_witness(part, error),
+            Event::MemoryFreed(device) => self.memory_freed(device),
+            Event::Stalled { device, stalled } => self.workers[device].stalled = stalled,
+            Event::Hung { device, reason } => self.hung(device, reason),
+            Event::Outdated(circuit) => self.key_mut(circuit).stale = true,
+            Event::SetupChanged(circuit) => self.discard_proofs(circuit),
             Event::Broken { device, reason } => self.take_out_of_service(device, reason),
             Event::Halt(reason) => self.halt(reason),
         }
@@ -189,6 +210,7 @@ impl Scheduler {
     }
 
     fn plan(&mut self) {
+        self.rescue_winning();
         self.retire();
         self.supply();
         self.dispatch();
@@ -290,6 +312,20 @@ impl Scheduler {
     /// When a job last left a circuit.
     pub(crate) fn last_used(&self, circuit: CircuitId) -> Duration {
         self.keys.get(&circuit).map_or(self.now, |key| key.last_used)
+    }
+
+    /// Whether a batch is still its device's to finish.
+    pub(crate) fn is_running(&self, batch: BatchNo) -> bool {
+        self.batches.contains_key(&batch)
+    }
+
+    pub(crate) fn is_preloaded(&self, circuit: CircuitId) -> bool {
+        self.keys.get(&circuit).is_some_and(|key| key.preloaded)
+    }
+
+    /// Whether a circuit's key is to be dropped once nothing uses it.
+    pub(crate) fn is_stale(&self, circuit: CircuitId) -> bool {
+        self.keys.get(&circuit).is_some_and(|key| key.stale)
     }
 
     /// Why a device is out of service, if it is.

@@ -164,41 +164,21 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn take_out_of_service(&mut self, device: usize, reason: String) {
-        if self.workers[device].out_of_service.is_some() {
-            return;
-        }
-        self.workers[device].out_of_service = Some(reason.clone());
-        self.actions.push(Action::Report { device, fault: Fault::OutOfService, reason: reason.clone() });
-        let running = self.batches.iter().filter(|(_, batch)| batch.run.device == device);
-        self.actions.extend(running.map(|(&batch, _)| Action::Abort { batch, device }));
-        self.fail_where(|scheduler, spec| scheduler.check_devices(spec).err());
-        if self.workers.iter().all(|worker| worker.out_of_service.is_some()) {
-            self.halt(EngineError::Unavailable(format!(
-                "no device is in service; device {device}: {reason}"
-            )));
+    /// Makes a witness once more: the fault may have been a flipped bit.
+    pub(super) fn bad_witness(&mut self, part: PartId, error: EngineError) {
+        let partition = self.part_mut(part);
+        partition.state = Part::Pending;
+        if std::mem::replace(&mut partition.had_bad_witness, true) {
+            self.answer(part.job, Err(error));
         }
     }
 
-    pub(super) fn too_small(&mut self, device: usize, circuit: CircuitId, reason: String) {
-        self.key_mut(circuit).devices[device].too_small = Some(reason);
-        self.fail_where(|scheduler, spec| scheduler.check_devices(spec).err());
-    }
-
-    /// Refuses a job that no device can run.
-    pub(super) fn check_devices(&self, spec: &Spec) -> Result<(), EngineError> {
-        if !self.capable(spec).is_empty() {
-            return Ok(());
+    /// Proves a circuit's finished partitions again, so that no answer mixes the proofs of two setups.
+    pub(super) fn discard_proofs(&mut self, circuit: CircuitId) {
+        for job in self.jobs.values_mut().filter(|job| job.spec.circuit == circuit) {
+            for part in job.parts.iter_mut().filter(|part| part.state == Part::Done) {
+                part.state = Part::Pending;
+            }
         }
-        let (circuit, fits) = (spec.circuit, &self.keys[&spec.circuit].devices);
-        let reasons = self.workers.iter().zip(fits).enumerate().filter_map(|(device, (worker, fit))| {
-            Some(format!("device {device}: {}", fit.too_small.as_ref().or(worker.out_of_service.as_ref())?))
-        });
-        let message = format!("no device can prove {circuit}; {}", reasons.collect::<Vec<_>>().join("; "));
-        Err(if fits.iter().all(|fit| fit.too_small.is_some()) {
-            EngineError::TooLarge(message)
-        } else {
-            EngineError::Device(message)
-        })
     }
 }

@@ -78,6 +78,7 @@ pub(super) struct Partition {
     pub(super) last_run: Option<Run>,
     /// The runs that ended in a device's error or an invalid proof.
     pub(super) failed_runs: Vec<Run>,
+    pub(super) had_bad_witness: bool,
 }
 
 impl Partition {
@@ -132,7 +133,7 @@ pub(super) struct Key {
     pub(super) footprint: Footprint,
     pub(super) last_used: Duration,
     pub(super) preloaded: bool,
-    /// Whether its parameters failed, so that it is dropped once nothing uses it.
+    /// Whether its parameters failed or changed, so that it is dropped once nothing uses it.
     pub(super) stale: bool,
     pub(super) devices: Vec<Fit>,
 }
@@ -162,7 +163,7 @@ impl Key {
 /// How a circuit fares on one device.
 #[derive(Clone, Default)]
 pub(super) struct Fit {
-    pub(super) too_small: Option<String>,
+    pub(super) too_small: Option<TooSmall>,
     /// Since when its allocations have failed.
     pub(super) short_since: Option<Duration>,
     /// Why jobs gave up waiting for its memory, until one proves there again.
@@ -170,6 +171,13 @@ pub(super) struct Fit {
     pub(super) retry_at: Duration,
     /// Its [copy](Run::copy) of the key, once a batch has used it.
     pub(super) copy: Option<BatchNo>,
+}
+
+/// A device's verdict that it cannot hold a circuit beside the others that it holds.
+#[derive(Clone)]
+pub(super) struct TooSmall {
+    pub(super) reason: String,
+    pub(super) since: Duration,
 }
 
 pub(super) struct Batch {
@@ -181,6 +189,8 @@ pub(super) struct Batch {
 #[derive(Default)]
 pub(super) struct Worker {
     pub(super) out_of_service: Option<String>,
+    /// Whether it is slow to respond. It then gets only work that no other device can take.
+    pub(super) stalled: bool,
     /// The copies of keys that it is known to have spoiled lately, and when.
     pub(super) strikes: Vec<(BatchNo, Duration)>,
     /// The last circuit of the shared working memory: its parameters are the likeliest to be resident.

@@ -46,6 +46,9 @@ impl Scheduler {
         let stale = self.keys.iter().filter(|&(&circuit, key)| key.stale && self.evictable(circuit));
         for circuit in stale.map(|(&circuit, _)| circuit).collect::<Vec<_>>() {
             self.drop_key(circuit);
+            // A valid proof from the next key would not show that a device had spoiled this one's.
+            let jobs = self.jobs.values_mut().filter(|job| job.spec.circuit == circuit);
+            jobs.flat_map(|job| &mut job.parts).for_each(|part| part.failed_runs.clear());
         }
         // WinningPoSt has memory of its own, so it holds up no other lane.
         let _ = self.supply_lane(Lane::Winning);

@@ -1,11 +1,13 @@
-//! The way in: draining by kind, floods, and the record of refusals.
+//! The way in: draining by kind, floods, the record of refusals, and the check beside the proof.
 
 use std::time::Duration;
 
 use precast_filecoin::Kind::{PoRep, Snap, WindowPost, WinningPost};
+use precast_groth16::Stage;
 
-use super::toy::{request, tricky};
-use super::{HANG, Rig, assert_error};
+use super::device::Call;
+use super::toy::{circuit, request, tricky};
+use super::{HANG, Rig, assert_error, failure};
 use crate::{Config, EngineError, Readiness};
 
 #[test]
@@ -56,4 +58,80 @@ fn refusals_count_as_failed_wherever_they_were_made_and_busy_ones_apart() {
     assert_eq!((status.failed, status.refused_as_busy), (2, 1));
     assert_eq!(status.kinds.iter().map(|kind| kind.failed).collect::<Vec<_>>(), [0, 0, 0, 1]);
     assert_eq!(*rig.seen.refusals.lock().unwrap(), [Some(WinningPost), Some(PoRep), None]);
+}
+
+/// A rig whose PoRep circuit is loaded, so that its jobs start beside their checks. A check holds one thread.
+fn warm_rig() -> Rig {
+    let rig = Rig::with(Config { threads: 4, ..Config::default() }, 1);
+    rig.engine.preload(circuit(PoRep)).unwrap();
+    rig
+}
+
+fn until_proved_but_held(rig: &Rig) {
+    rig.until(|_| rig.engine.timeline().iter().any(|span| span.name == "finish"));
+    assert!(!rig.engine.wait_idle(Duration::from_millis(20)) && rig.seen.answers.lock().unwrap().is_empty());
+}
+
+#[test]
+fn a_job_is_proved_beside_its_check_and_answered_after_it() {
+    let rig = warm_rig();
+    let checked = tricky("check", request(PoRep, 1, 2));
+    std::thread::scope(|scope| {
+        let caller = scope.spawn(|| rig.prove(&checked));
+        until_proved_but_held(&rig);
+        assert!(!caller.is_finished());
+        rig.toy.gate.open();
+    });
+    assert_eq!(rig.devices[0].batches(), [2]);
+}
+
+#[test]
+fn a_failed_check_refuses_every_caller_and_lets_no_proof_out() {
+    let rig = warm_rig();
+    let bad = tricky("failed check", request(PoRep, 1, 2));
+    let refuse = || assert_error!(rig.engine.submit(bad.clone()).unwrap_err(), BadInput, "sector 4021");
+    std::thread::scope(|scope| {
+        scope.spawn(refuse);
+        until_proved_but_held(&rig);
+        scope.spawn(refuse);
+        rig.toy.gate.wait_for(|_| (), |arrivals, _| arrivals == 2);
+        let watcher = rig.engine.job(&bad.request_id).unwrap();
+        rig.toy.gate.open();
+        assert_error!(failure(&watcher), BadInput, "sector 4021");
+    });
+    rig.until(|status| status.memory_used == 0);
+    assert!(rig.engine.job(&bad.request_id).is_none() && rig.seen.answers.lock().unwrap().is_empty());
+    assert_eq!((rig.engine.status().failed, rig.engine.health().problems), (2, vec![]));
+}
+
+#[test]
+fn a_failed_check_stops_its_batch_and_never_loads_a_circuit() {
+    let rig = warm_rig();
+    let step = rig.devices[0].hold_at(Call::Step(Stage::Ntt));
+    let refuse = |kind| {
+        let refusal = rig.engine.submit(tricky("failed check", request(kind, 1, 3))).unwrap_err();
+        assert_error!(refusal, BadInput, "sector 4021");
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| refuse(PoRep));
+        step.wait_reached();
+        rig.toy.gate.open();
+    });
+    step.open();
+    refuse(Snap);
+    rig.prove(&request(PoRep, 2, 1));
+    assert_eq!((rig.devices[0].count(Call::Abort), rig.devices[0].count(Call::Done(3))), (1, 0));
+    assert_eq!(rig.engine.status().circuits.len(), 1);
+}
+
+#[test]
+fn a_shutdown_answers_a_job_whose_check_is_running() {
+    let rig = warm_rig();
+    std::thread::scope(|scope| {
+        let caller = scope.spawn(|| rig.fail(&tricky("check", request(PoRep, 1, 1))));
+        until_proved_but_held(&rig);
+        rig.engine.shutdown();
+        rig.toy.gate.open();
+        assert_error!(caller.join().unwrap(), Unavailable, "shut down");
+    });
 }

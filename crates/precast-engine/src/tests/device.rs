@@ -29,6 +29,8 @@ pub(super) struct Script {
     /// How many more batches to corrupt.
     flips: Arc<Mutex<usize>>,
     calls: Arc<Mutex<Vec<Call>>>,
+    /// How often it was asked to make room for other programs.
+    pub(super) rooms_made: Arc<Mutex<usize>>,
     /// Whether the last batch asked for the sum over B1.
     pub(super) summed_b1: Arc<Mutex<bool>>,
 }
@@ -176,6 +178,11 @@ impl Backend for Scripted {
             outcome.sums.iter_mut().for_each(|sums| sums.h += sums.a);
         }
         Ok(Step::Done(outcome))
+    }
+
+    fn make_room(&mut self) -> Result<(), ProverError> {
+        *self.script.rooms_made.lock().unwrap() += 1;
+        Ok(())
     }
 
     fn abort(&mut self, batch: BatchId) {

@@ -26,21 +26,35 @@ const EVERY_CALL: [Call; 7] = [
 
 #[test]
 fn bad_input_is_named_costs_no_retry_and_spares_its_batch_mates() {
-    let config = Config { max_batch_size: 4, max_batch_wait: Duration::from_secs(3600), ..Config::default() };
+    let config = Config { max_batch_size: 2, max_batch_wait: Duration::from_secs(3600), ..Config::default() };
     let rig = Rig::with(config, 1);
     let good = request(PoRep, 1, 1);
-    let bad = [
-        ("short", "partition 0: the witness has"),
-        ("unsatisfied", "partition 0: its vanilla proof does not satisfy constraint 0"),
-        ("other inputs", "partition 0: its vanilla proof is for other public inputs"),
-        ("diagnosed", "sector 4021"),
-    ];
-    let jobs = bad.map(|(trick, _)| rig.submit(&tricky(trick, good.clone())));
+    let tricks = ["diagnosed in witness", "diagnosed"];
+    let jobs = tricks.map(|trick| rig.submit(&tricky(trick, good.clone())));
     rig.prove(&good);
-    for (job, (_, message)) in jobs.iter().zip(bad) {
-        assert_error!(failure(job), BadInput, message);
+    for job in &jobs {
+        assert_error!(failure(job), BadInput, "sector 4021");
     }
-    assert_eq!((rig.devices[0].batches(), rig.faults()), (vec![4], vec![]));
+    assert_eq!((rig.devices[0].batches(), rig.faults()), (vec![2], vec![]));
+    assert_eq!(rig.engine.health().problems, [""; 0]);
+}
+
+#[test]
+fn a_bad_witness_for_a_valid_request_is_made_once_more_and_shown_as_our_fault() {
+    let rig = Rig::new(1);
+    rig.prove(&tricky("unsatisfied once", request(PoRep, 1, 1)));
+    let problems = rig.engine.health().problems;
+    assert!(problems.len() == 1 && problems[0].contains("does not satisfy constraint 0"), "{problems:?}");
+    for (trick, message, batches) in [
+        ("unsatisfied", "does not satisfy constraint 0; precast", 2),
+        ("other inputs", "other public inputs", 2),
+        ("short", "the witness has", 0),
+    ] {
+        rig.devices[0].forget();
+        assert_error!(rig.fail(&tricky(trick, request(PoRep, 1, 1))), Internal, message);
+        assert_eq!(rig.devices[0].batches().len(), batches);
+    }
+    assert_eq!(rig.faults(), []);
 }
 
 #[test]

@@ -4,8 +4,10 @@ mod admission;
 mod device;
 mod faults;
 mod filecoin;
+mod health;
 mod jobs;
 mod scheduling;
+mod supervision;
 mod toy;
 
 use std::sync::{Arc, Condvar, Mutex};

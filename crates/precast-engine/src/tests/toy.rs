@@ -1,10 +1,12 @@
 //! A source whose every circuit is [`Powers`], and whose requests can misbehave.
 
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 
 use blstrs::Scalar;
 use ff::Field;
-use precast_filecoin::{CircuitId, Kind, Request, SectorSize, Verifier};
+use precast_filecoin::{CircuitId, Kind, Provenance, Request, SectorSize, Verifier};
 use precast_groth16::{Assignment, ProvingKey};
 use precast_srs::{MemorySrs, Query};
 use precast_witness::WitnessBuilder;
@@ -12,14 +14,18 @@ use precast_witness::WitnessBuilder;
 use super::Gate;
 use crate::scheduler::Footprint;
 use crate::self_test::{Powers, powers_key};
-use crate::source::{Key, ProofBytes, Source, Task};
+use crate::source::{Key, ProofBytes, Source, Stored, Task};
+use crate::stamp::Stamp;
 use crate::{EngineError, Refusal};
 
-static KEY: LazyLock<(ProvingKey, Verifier)> = LazyLock::new(|| {
-    let key = powers_key(7).unwrap();
+/// The keys of two setups.
+static KEYS: [LazyLock<(ProvingKey, Verifier)>; 2] = [LazyLock::new(|| setup(7)), LazyLock::new(|| setup(8))];
+
+fn setup(seed: u8) -> (ProvingKey, Verifier) {
+    let key = powers_key(seed).unwrap();
     let verifier = Verifier::new(key.srs().verifying_key().clone());
     (key, verifier)
-});
+}
 
 pub(super) fn circuit(kind: Kind) -> CircuitId {
     CircuitId::new(kind, SectorSize::KiB2)
@@ -42,10 +48,14 @@ pub(super) fn tricky(trick: &str, request: Request) -> Request {
 }
 
 pub(super) fn proves(request: &Request, answer: &[u8]) -> bool {
+    proves_in(Files::Development, request, answer)
+}
+
+pub(super) fn proves_in(files: Files, request: &Request, answer: &[u8]) -> bool {
     let (proofs, rest) = answer.as_chunks();
     let mut proofs = proofs.iter().enumerate();
     (proofs.len(), rest.len()) == (request.partition_index as usize, 0)
-        && proofs.all(|(k, proof)| KEY.1.verify(&inputs(request, k), proof))
+        && proofs.all(|(k, proof)| files.key().1.verify(&inputs(request, k), proof))
 }
 
 fn inputs(request: &Request, partition: usize) -> Vec<Scalar> {
@@ -53,15 +63,49 @@ fn inputs(request: &Request, partition: usize) -> Vec<Scalar> {
     vec![base, base.pow_vartime([1 << 12])]
 }
 
+/// What the folder holds for every circuit of the smallest size.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Files {
+    #[default]
+    Development,
+    Official,
+    Truncated,
+    Absent,
+}
+
+impl Files {
+    fn key(self) -> &'static (ProvingKey, Verifier) {
+        &KEYS[usize::from(self == Self::Official)]
+    }
+
+    fn provenance(self, circuit: CircuitId) -> Result<Provenance, EngineError> {
+        match self {
+            Self::Development => Ok(Provenance::Development),
+            Self::Official => Ok(Provenance::Official),
+            Self::Truncated => Err(EngineError::Parameters("toy.params is truncated".into())),
+            Self::Absent => Err(EngineError::Parameters(format!("{circuit} is missing"))),
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Toy {
+    pub(super) files: Mutex<Files>,
     pub(super) missing: Mutex<Option<Kind>>,
     pub(super) damaged: Mutex<bool>,
     pub(super) has_digest: Mutex<bool>,
     pub(super) load_panics: Mutex<bool>,
-    /// The loading of this kind, and requests with the trick `slow` or `slow STAGE`, wait at the gate.
+    /// The loading of this kind, and requests with the trick `slow`, `slow STAGE` or a check, wait at the gate.
     pub(super) slow_load: Mutex<Option<Kind>>,
     pub(super) gate: Gate,
+}
+
+impl Toy {
+    fn files(&self, circuit: CircuitId) -> Files {
+        let missing =
+            *self.missing.lock().unwrap() == Some(circuit.kind()) || circuit.size() != SectorSize::KiB2;
+        if missing { Files::Absent } else { *self.files.lock().unwrap() }
+    }
 }
 
 impl Source for Arc<Toy> {
@@ -72,13 +116,25 @@ impl Source for Arc<Toy> {
             b"slow parse" => self.gate.pass(),
             _ => {}
         }
-        Ok(Arc::new(ToyTask(request.clone(), self.gate.clone())))
+        Ok(Arc::new(ToyTask(request.clone(), self.gate.clone(), AtomicBool::new(false))))
     }
 
     fn check(&self, circuit: CircuitId) -> Result<(), EngineError> {
-        match *self.missing.lock().unwrap() == Some(circuit.kind()) || circuit.size() != SectorSize::KiB2 {
-            true => Err(EngineError::Parameters(format!("{circuit} is missing"))),
-            false => Ok(()),
+        self.files(circuit).provenance(circuit).map(drop)
+    }
+
+    fn folder(&self) -> &Path {
+        Path::new("no-such-folder")
+    }
+
+    fn stamp(&self, circuit: CircuitId) -> Stamp {
+        Stamp(2 * self.files(circuit) as u64 + u64::from(*self.damaged.lock().unwrap()))
+    }
+
+    fn inspect(&self, circuit: CircuitId) -> Result<Option<Stored>, EngineError> {
+        match self.files(circuit) {
+            Files::Absent => Ok(None),
+            files => Ok(Some(Stored { provenance: files.provenance(circuit)?, has_lagrange_key: false })),
         }
     }
 
@@ -92,12 +148,16 @@ impl Source for Arc<Toy> {
         if slow == Some(circuit.kind()) {
             self.gate.pass();
         }
-        let mut srs = MemorySrs::copy_of(&**KEY.0.srs()).unwrap();
+        let files = self.files(circuit);
+        let provenance = files.provenance(circuit)?;
+        let (key, verifier) = files.key();
+        let mut srs = MemorySrs::copy_of(&**key.srs()).unwrap();
         if *self.damaged.lock().unwrap() {
             srs.bytes_mut(Query::H).copy_within(96..192, 0);
         }
-        let proving = ProvingKey::new(KEY.0.pce().unwrap().clone(), Arc::new(srs)).unwrap();
-        Ok(Key { proving, verify: Box::new(|inputs, proof| KEY.1.verify(inputs, proof)), pce: None })
+        let proving = ProvingKey::new(key.pce().unwrap().clone(), Arc::new(srs)).unwrap();
+        let verify = Box::new(|inputs: &[Scalar], proof: &ProofBytes| verifier.verify(inputs, proof));
+        Ok(Key { proving, verify, pce: None, provenance, lagrange_fault: None })
     }
 
     fn audit(&self, _: CircuitId) -> Result<bool, EngineError> {
@@ -112,7 +172,8 @@ impl Source for Arc<Toy> {
     }
 }
 
-struct ToyTask(Request, Gate);
+/// A request, the toy's gate, and whether a trick that works once has been played.
+struct ToyTask(Request, Gate, AtomicBool);
 
 impl ToyTask {
     fn trick(&self, partition: usize) -> &[u8] {
@@ -129,8 +190,11 @@ impl Task for ToyTask {
         self.0.partition_index as usize
     }
 
-    fn assignment(&self, partition: usize) -> Result<Assignment, EngineError> {
-        let trick = self.trick(partition);
+    fn assignment(&self, partition: usize) -> Result<Assignment, String> {
+        let trick = match self.trick(partition) {
+            b"unsatisfied once" if !self.2.swap(true, Ordering::Relaxed) => b"unsatisfied",
+            trick => trick,
+        };
         let base = 100 * self.0.sector_number + partition as u64 + u64::from(trick == b"other inputs");
         let witness = precast_witness::generate(Powers(base)).unwrap();
         let mut forged = WitnessBuilder::default();
@@ -138,6 +202,7 @@ impl Task for ToyTask {
         match trick {
             b"panic in witness" => panic!("scripted"),
             b"slow" => self.1.pass(),
+            b"diagnosed in witness" => return Err("a hash differs".into()),
             b"short" => return Ok(Assignment::new(forged.finish())),
             b"unsatisfied" | b"diagnosed" => {
                 (0..witness.aux_len()).for_each(|_| _ = forged.push(Scalar::from(2)));
@@ -156,8 +221,21 @@ impl Task for ToyTask {
         inputs(&self.0, partition)
     }
 
-    fn diagnose(&self) -> Option<String> {
-        (self.0.vanilla_proof == b"diagnosed").then(|| "sector 4021 is damaged".into())
+    fn needs_check(&self) -> bool {
+        self.0.vanilla_proof.ends_with(b"check")
+    }
+
+    fn diagnose(&self) -> Result<(), Refusal> {
+        let trick = &self.0.vanilla_proof[..];
+        if self.needs_check() && !self.2.swap(true, Ordering::Relaxed) {
+            self.1.pass();
+        }
+        match trick {
+            b"diagnosed" | b"diagnosed in witness" | b"failed check" => {
+                Err(EngineError::BadInput("sector 4021 is damaged".into()).into())
+            }
+            _ => Ok(()),
+        }
     }
 
     fn finish(&self, proofs: &[ProofBytes]) -> Result<Vec<u8>, EngineError> {

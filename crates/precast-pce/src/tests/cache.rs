@@ -93,6 +93,17 @@ fn an_unwritable_folder_is_a_warning() {
 }
 
 #[test]
+fn a_held_lock_costs_a_warning_and_nothing_is_stored() {
+    let dir = tempfile::tempdir().unwrap();
+    let cache = Cache::new(dir.path());
+    let holder = fs::File::open(dir.path()).unwrap();
+    holder.lock().unwrap();
+    let (recorded, log) = get(&cache, "id");
+    assert!(recorded && log.contains("another writer holds the lock"), "{log}");
+    assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 0);
+}
+
+#[test]
 fn racing_writers_leave_one_whole_file() {
     let dir = tempfile::tempdir().unwrap();
     let (cache, all_missed) = (Cache::new(dir.path()), std::sync::Barrier::new(4));

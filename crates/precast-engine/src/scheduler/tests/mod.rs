@@ -177,6 +177,16 @@ fn a_small_card_is_passed_over() {
 }
 
 #[test]
+fn a_card_that_was_too_small_is_asked_again_after_a_minute() {
+    let mut world = roomy(1);
+    world.cards[0].too_small_for = Some(PoRep);
+    let jobs = [0, 30, 90].map(|at| world.submit(secs(at), spec(PoRep)));
+    world.run();
+    let tried: Vec<_> = world.batches().into_iter().map(|(_, jobs)| jobs[0]).collect();
+    assert_eq!(tried, [jobs[0], jobs[2]]);
+}
+
+#[test]
 fn an_allocation_that_always_fails_ends_every_job_within_ten_seconds() {
     let mut world = roomy(2);
     world.cards.iter_mut().for_each(|card| card.out_of_memory = true);

@@ -50,7 +50,8 @@ struct Running {
 pub(super) struct Card {
     batches: BTreeMap<Lane, Running>,
     stepping: bool,
-    refused: BTreeSet<CircuitId>,
+    /// When it last refused each circuit for its size.
+    refused: BTreeMap<CircuitId, Duration>,
     pub(super) too_small_for: Option<Kind>,
     pub(super) out_of_memory: bool,
     /// The chance that a batch ends in an error.
@@ -259,7 +260,8 @@ impl World {
             assert_eq!(self.witnesses.insert(*part, true), Some(false));
         }
         let card = &mut self.cards[device];
-        assert!(!card.refused.contains(&circuit) && self.scheduler.out_of_service(device).is_none());
+        assert!(card.refused.get(&circuit).is_none_or(|&at| self.now >= at + fitness::VERDICT_LIFETIME));
+        assert!(self.scheduler.out_of_service(device).is_none());
         let batch = Running { no, circuit, parts, steps: 0, last_step: self.now };
         assert!(card.batches.insert(Lane::of(circuit.kind()), batch).is_none(), "two batches of a lane");
         if !std::mem::replace(&mut card.stepping, true) {
@@ -287,7 +289,7 @@ impl World {
         let steps = if lane == Lane::Winning { 1 } else { STEPS_A_PARTITION } * batch.parts.len();
         let circuit = batch.circuit;
         if card.too_small_for == Some(circuit.kind()) {
-            card.refused.insert(circuit);
+            card.refused.insert(circuit, self.now);
             self.deliver(Event::TooSmall { device, circuit, reason: "it needs 9 GiB".into() });
             self.end(batch, Err(BatchError::Returned));
         } else if card.out_of_memory {

@@ -1,0 +1,160 @@
+//! A daemon's engine: problems that appear and go, and keys that follow their files.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use precast_filecoin::Kind::{self, PoRep, Snap, WindowPost, WinningPost};
+use precast_filecoin::Provenance;
+
+use super::device::{Call, Script};
+use super::toy::{Files, Toy, circuit, proves_in, request, tricky};
+use super::{HANG, Rig, assert_error};
+use crate::config::Pace;
+use crate::{Config, ParameterStatus, Readiness, Status};
+
+fn daemon_config() -> Config {
+    let quick = Duration::from_millis(10);
+    let pace = Pace { look: quick, first_retry: quick, ..Pace::default() };
+    Config { watch_params: true, preload_winning: true, pace, ..Config::default() }
+}
+
+fn daemon(config: Config, toy: Toy) -> Rig {
+    let rig = Rig::start(config, Arc::new(toy), vec![Script::default()]).unwrap();
+    rig.engine.wait_ready();
+    rig
+}
+
+fn holding(files: Files) -> Toy {
+    Toy { files: Mutex::new(files), ..Toy::default() }
+}
+
+fn parameters(status: &Status, kind: Kind) -> Option<ParameterStatus> {
+    status.parameters.iter().copied().find(|parameters| parameters.circuit == circuit(kind))
+}
+
+impl Rig {
+    fn put(&self, files: Files) {
+        *self.toy.files.lock().unwrap() = files;
+    }
+
+    fn until_problem(&self, text: &str) {
+        self.until(|status| status.health.problems.iter().any(|problem| problem.contains(text)));
+    }
+
+    fn until_healthy(&self) {
+        self.until(|status| status.health.readiness == Readiness::Ready && status.health.problems.is_empty());
+    }
+
+    fn is_unable(&self) -> bool {
+        matches!(self.engine.health().readiness, Readiness::Unable(_))
+    }
+}
+
+#[test]
+fn an_empty_folder_or_truncated_files_make_it_unable_until_they_are_mended() {
+    let rig = daemon(daemon_config(), holding(Files::Absent));
+    assert!(rig.is_unable() && rig.engine.health().problems[0].starts_with("no parameters can be read in"));
+    rig.put(Files::Truncated);
+    rig.until_problem("winning-2k cannot be proved: toy.params is truncated");
+    assert!(rig.is_unable());
+
+    rig.put(Files::Development);
+    rig.until_healthy();
+    // WinningPoSt is warmed as it would have been at the start.
+    rig.until(|_| rig.devices[0].count(Call::Done(1)) > 0);
+}
+
+#[test]
+fn a_missing_post_circuit_is_a_problem_that_leaves_it_serving() {
+    let rig = daemon(daemon_config(), Toy::default());
+    for (kind, problem) in [(WindowPost, "no wpost-2k parameters, which would cost a deadline"), (Snap, "")] {
+        *rig.toy.missing.lock().unwrap() = Some(kind);
+        rig.until(|status| parameters(status, kind).is_none() && status.parameters.len() == 3);
+        assert_error!(rig.fail(&request(kind, 1, 1)), Parameters, "is missing");
+        let health = rig.engine.health();
+        assert_eq!((health.readiness, health.problems.len()), (Readiness::Ready, usize::from(kind != Snap)));
+        assert!(health.problems.concat().contains(problem));
+    }
+}
+
+#[test]
+fn a_failed_preload_is_a_problem_until_a_retry_succeeds() {
+    let config = Config { preload: Kind::ALL.map(circuit).into(), ..daemon_config() };
+    let rig = daemon(config, Toy { load_panics: Mutex::new(true), ..Toy::default() });
+    assert!(rig.is_unable() && rig.engine.health().problems[0].starts_with("cannot preload porep-2k"));
+    *rig.toy.load_panics.lock().unwrap() = false;
+    rig.until_healthy();
+    assert_eq!(rig.engine.status().circuits.len(), 4);
+}
+
+#[test]
+fn proofs_that_keep_failing_make_it_unable_and_it_recovers_without_a_request() {
+    let config = Config { preload_winning: false, ..daemon_config() };
+    let rig =
+        daemon(config, Toy { damaged: Mutex::new(true), has_digest: Mutex::new(true), ..Toy::default() });
+    for kind in Kind::ALL {
+        assert_eq!(rig.engine.health().readiness, Readiness::Ready);
+        assert_error!(rig.fail(&request(kind, 2, 1)), Parameters, "another digest");
+        rig.until_problem(&format!("proofs of {} keep failing", circuit(kind)));
+    }
+    assert!(rig.is_unable());
+    *rig.toy.damaged.lock().unwrap() = false;
+    rig.until_healthy();
+    assert_eq!(rig.engine.status().failed, 4);
+}
+
+#[test]
+fn only_failures_in_a_row_that_are_not_the_callers_make_a_circuit_fail() {
+    let rig = Rig::new(1);
+    let is_failing = || rig.engine.health().problems.concat().contains("proofs of porep-2k keep failing");
+    let fail = |trick| rig.fail(&tricky(trick, request(PoRep, 1, 1)));
+    for trick in ["short", "short", "diagnosed", "diagnosed", "diagnosed"] {
+        fail(trick);
+        assert!(!is_failing());
+    }
+    fail("short");
+    assert!(is_failing());
+    rig.prove(&request(PoRep, 1, 1));
+    assert!(!is_failing());
+}
+
+#[test]
+fn a_loaded_key_keeps_its_provenance_and_proves_until_sound_files_replace_it() {
+    let rig = daemon(daemon_config(), Toy::default());
+    let provenance = |status: &Status, kind| parameters(status, kind).and_then(|it| it.provenance);
+    assert_eq!(provenance(&rig.engine.status(), PoRep), Some(Provenance::Development));
+    for (files, problem) in [(Files::Absent, "its parameters are gone"), (Files::Truncated, "toy.params is")]
+    {
+        rig.put(files);
+        rig.until_problem(&format!("winning-2k proves only while it stays loaded: {problem}"));
+        rig.prove(&request(WinningPost, 1, 1));
+        let status = rig.engine.status();
+        assert_eq!(provenance(&status, WinningPost), Some(Provenance::Development));
+        assert_eq!(status.health.readiness, Readiness::Ready);
+    }
+
+    rig.put(Files::Official);
+    rig.until(|status| {
+        parameters(status, WinningPost)
+            .is_some_and(|it| it.loaded && it.provenance == Some(Provenance::Official))
+    });
+    let winning = request(WinningPost, 2, 1);
+    let answer = rig.submit(&winning).wait_timeout(HANG).unwrap();
+    assert!(proves_in(Files::Official, &winning, answer.result.as_ref().unwrap()));
+    rig.until_healthy();
+}
+
+#[test]
+fn an_answer_never_mixes_the_proofs_of_two_setups() {
+    let rig = daemon(Config { preload_winning: false, ..daemon_config() }, Toy::default());
+    let gate = rig.devices[0].hold_at(Call::Done(16));
+    // More partitions than can have witnesses at once.
+    let long = request(PoRep, 1, 40);
+    let job = rig.submit(&long);
+    gate.wait_reached();
+    rig.put(Files::Official);
+    rig.until(|_| rig.engine.core.is_stale(circuit(PoRep)));
+    gate.open();
+    let answer = job.wait_timeout(HANG).unwrap();
+    assert!(proves_in(Files::Official, &long, answer.result.as_ref().unwrap()));
+}
