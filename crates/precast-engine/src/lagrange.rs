@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
 use precast_filecoin::CircuitId;
 use precast_groth16::ProvingKey;
-use precast_srs::{LagrangeFile, Query, Srs, SrsError, VerifyingKey};
+use precast_srs::{LagrangeFile, LagrangeLayout, Query, Srs, SrsError, VerifyingKey};
 
 use crate::stamp::Stamp;
 
@@ -135,6 +135,10 @@ impl Srs for Watched {
 
     fn verifying_key(&self) -> &VerifyingKey {
         self.file.verifying_key()
+    }
+
+    fn lagrange_layout(&self) -> Option<&LagrangeLayout> {
+        self.file.lagrange_layout()
     }
 
     fn points(&self, query: Query) -> usize {

@@ -199,10 +199,8 @@ impl Worker<'_> {
         self.publish(work);
         let failed_before = std::mem::replace(&mut self.room_failed, result.is_err());
         match result {
-            Err(error @ ProverError::Device { fatal: true, .. }) => {
-                if self.is_in_service() {
-                    self.halt(&error.to_string());
-                }
+            Err(error @ ProverError::Device { fatal: true, .. }) if self.is_in_service() => {
+                self.halt(&error.to_string());
             }
             Err(error) if !failed_before => {
                 tracing::warn!(device = self.index, "cannot give device memory back: {error}");

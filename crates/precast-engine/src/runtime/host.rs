@@ -230,7 +230,7 @@ impl PartitionTask {
         let audit = audit && self.core.source.stamp(*circuit) == *stamp;
         let sound = audit && result.get_or_init(|| self.core.source.audit(*circuit)).clone()?;
         // No published digest vouches for a Lagrange key.
-        let all = key.proving.lagrange().unwrap_or(key.proving.srs()).name();
+        let all = key.proving.lagrange_key().map_or(key.proving.srs(), |key| key.srs()).name();
         let suspect = if sound { self.loaded.lagrange_key() } else { Some(all) };
         Ok(Verdict::Invalid { suspect_parameters: suspect.map(str::to_owned) })
     }

@@ -30,11 +30,11 @@ impl Loaded {
     }
 
     pub(super) fn lagrange_key(&self) -> Option<&str> {
-        Some(self.key.proving.lagrange()?.origin(Query::H))
+        Some(self.key.proving.lagrange_key()?.srs().origin(Query::H))
     }
 
     pub(super) fn srs_bytes(&self) -> u64 {
-        let srs = self.key.proving.lagrange().unwrap_or(self.key.proving.srs());
+        let srs = self.key.proving.lagrange_key().map_or(self.key.proving.srs(), |key| key.srs());
         Query::ALL.into_iter().map(|query| (srs.points(query) * query.point_bytes()) as u64).sum()
     }
 }

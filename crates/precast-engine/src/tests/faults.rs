@@ -34,6 +34,7 @@ fn bad_input_is_named_costs_no_retry_and_spares_its_batch_mates() {
     rig.prove(&good);
     for job in &jobs {
         assert_error!(failure(job), BadInput, "sector 4021");
+        assert!(job.wait().bad_request.is_some());
     }
     assert_eq!((rig.devices[0].batches(), rig.faults()), (vec![2], vec![]));
     assert_eq!(rig.engine.health().problems, [""; 0]);

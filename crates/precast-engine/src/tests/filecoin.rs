@@ -39,3 +39,21 @@ fn window_post_gives_the_same_proof_with_a_cached_pce_and_with_none() {
     std::fs::File::options().write(true).open(&path).unwrap().set_len(1 << 20).unwrap();
     assert_error!(prove(&start(true)).unwrap_err(), Parameters, path.to_str().unwrap());
 }
+
+#[test]
+fn a_refusal_lists_every_bad_sector() {
+    let folder = tempfile::tempdir().unwrap();
+    let backend = Box::new(CpuBackend::new());
+    let engine = Engine::start(Config::default(), ParamsDir::new(folder.path()), vec![backend]).unwrap();
+    let mut request = sample(CircuitId::new(Kind::WindowPost, SectorSize::KiB2), 1).unwrap();
+    let mut sectors = Vec::new();
+    for proof in &mut request.vanilla_proofs {
+        // A vanilla proof starts with its sector's number and its CommR.
+        sectors.push(u64::from_le_bytes(*proof.first_chunk().unwrap()));
+        proof[8] ^= 1;
+    }
+    sectors.sort_unstable();
+    let refusal = engine.submit_detailed(request).unwrap_err();
+    assert_error!(refusal.error, BadInput, &sectors[1].to_string());
+    assert_eq!(refusal.bad_request.unwrap().bad_sectors(), sectors);
+}

@@ -232,7 +232,8 @@ impl Task for ToyTask {
         }
         match trick {
             b"diagnosed" | b"diagnosed in witness" | b"failed check" => {
-                Err(EngineError::BadInput("sector 4021 is damaged".into()).into())
+                let error = EngineError::BadInput("sector 4021 is damaged".into());
+                Err(Refusal { error, bad_request: Request::default().circuit().err() })
             }
             _ => Ok(()),
         }
