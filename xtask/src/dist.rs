@@ -11,11 +11,12 @@ use crate::shell::{self, cargo, output};
 
 /// The crates whose build scripts leave a fatbin.
 const KERNEL_CRATES: [&str; 2] = ["precast-cuda", "precast-ecgpu"];
-const FILES: [&str; 6] = [
+const FILES: [&str; 7] = [
     "README.md",
     "LICENSE-MIT",
     "LICENSE-APACHE",
     "packaging/precast.service",
+    "packaging/precast.socket",
     "packaging/precast.toml",
     "packaging/haproxy.cfg",
 ];

@@ -1,24 +1,27 @@
 //! What the gRPC service and the status pages share.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use precast_engine::{Engine, Readiness, Status};
 use precast_filecoin::{CircuitId, ParamsDir, Provenance};
 use tokio::task::JoinError;
 
+use crate::drain::Drain;
 use crate::metrics::Metrics;
 use crate::upload::Uploads;
+
+/// How often the engine's state is looked at.
+pub(crate) const PULSE: Duration = Duration::from_millis(50);
 
 pub(crate) struct Daemon {
     pub(crate) engine: Engine,
     pub(crate) params: ParamsDir,
     pub(crate) metrics: Arc<Metrics>,
-    pub(crate) uploads: Arc<Uploads>,
+    pub(crate) uploads: Uploads,
     /// Whether the uploads' rooms were taken out of the engine's budget.
     pub(crate) shares_budget: bool,
-    /// Set when it is told to stop. The engine goes on taking the calls that are already on their way.
-    pub(crate) leaving: AtomicBool,
+    pub(crate) drain: Drain,
 }
 
 impl Daemon {
@@ -33,13 +36,22 @@ impl Daemon {
         status
     }
 
-    /// The state that callers are told while the engine's is `readiness`.
-    pub(crate) fn announced(&self, readiness: Readiness) -> Readiness {
-        match readiness {
-            Readiness::Starting | Readiness::Ready if self.leaving.load(Ordering::Relaxed) => {
-                Readiness::Draining
-            }
-            other => other,
+    /// The state that callers are told.
+    pub(crate) fn readiness(&self) -> Readiness {
+        self.announced(self.engine.health().readiness)
+    }
+
+    /// The engine does not know of a drain until its end, because it still takes work.
+    fn announced(&self, readiness: Readiness) -> Readiness {
+        let has_failed = matches!(readiness, Readiness::Failed(_));
+        if self.drain.has_begun() && !has_failed { Readiness::Draining } else { readiness }
+    }
+
+    /// Why the engine can prove nothing more, if so.
+    pub(crate) fn failure(&self) -> Option<String> {
+        match self.engine.health().readiness {
+            Readiness::Failed(reason) => Some(reason),
+            _ => None,
         }
     }
 

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use precast_engine::Job;
+use precast_engine::{Engine, EngineError, Job};
 use precast_filecoin::CircuitId;
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 use tonic::{Request, Response, Status};
 
 use crate::daemon::Daemon;
@@ -13,20 +13,51 @@ use crate::protocol::pb::await_proof_response::Status as Outcome;
 use crate::protocol::pb::proving_engine_server::ProvingEngine;
 use crate::protocol::{pb, refusal};
 use crate::status;
+use crate::upload::ReachedEngine;
 
 type Reply<T> = Result<Response<T>, Status>;
 
-pub(crate) struct Service(pub(crate) Arc<Daemon>);
+/// The most calls that load or evict a circuit at once. Each keeps a thread, perhaps for minutes, and a
+/// WinningPoSt must always find another.
+const CIRCUIT_CALLS: usize = 64;
+
+pub(crate) struct Service {
+    daemon: Arc<Daemon>,
+    circuit_calls: Arc<Semaphore>,
+}
 
 impl Service {
+    pub(crate) fn new(daemon: Arc<Daemon>) -> Self {
+        Self { daemon, circuit_calls: Arc::new(Semaphore::new(CIRCUIT_CALLS)) }
+    }
+
     async fn submit(&self, call: Request<pb::SubmitProofRequest>) -> Result<Job, Status> {
         let (_, extensions, message) = call.into_parts();
         let request = message.try_into()?;
-        self.0
+        if let Some(reached_engine) = extensions.get::<ReachedEngine>() {
+            reached_engine.set();
+        }
+        self.daemon
             .blocking(move |daemon| {
                 // The extensions hold the upload's place until the engine's budget has taken it over.
                 let _place = extensions;
                 daemon.engine.submit(request).map_err(refusal)
+            })
+            .await
+    }
+
+    /// Does `work` on the circuit that has this `id`.
+    async fn with_circuit<T: Send + 'static>(
+        &self,
+        id: &str,
+        work: fn(&Engine, CircuitId) -> Result<T, EngineError>,
+    ) -> Result<T, Status> {
+        let circuit = id.parse().map_err(|error| Status::invalid_argument(format!("circuit_id: {error}")))?;
+        let turn = self.circuit_calls.clone().acquire_owned().await;
+        self.daemon
+            .blocking(move |daemon| {
+                let _turn = turn;
+                work(&daemon.engine, circuit).map_err(refusal)
             })
             .await
     }
@@ -44,10 +75,6 @@ fn unknown_job() -> Status {
     Status::not_found("no job has this id; a finished one is kept for a limited time")
 }
 
-fn circuit(id: &str) -> Result<CircuitId, Status> {
-    id.parse().map_err(|error| Status::invalid_argument(format!("circuit_id: {error}")))
-}
-
 #[tonic::async_trait]
 impl ProvingEngine for Service {
     async fn submit_proof(&self, call: Request<pb::SubmitProofRequest>) -> Reply<pb::SubmitProofResponse> {
@@ -60,7 +87,7 @@ impl ProvingEngine for Service {
 
     async fn await_proof(&self, call: Request<pb::AwaitProofRequest>) -> Reply<pb::AwaitProofResponse> {
         let pb::AwaitProofRequest { job_id, timeout_ms } = call.into_inner();
-        let job = self.0.engine.job(&job_id).ok_or_else(unknown_job)?;
+        let job = self.daemon.engine.job(&job_id).ok_or_else(unknown_job)?;
         let patience = if timeout_ms == 0 { Duration::MAX } else { Duration::from_millis(timeout_ms) };
         let unfinished = |_| {
             let error_message = format!("the job has not ended after {timeout_ms} ms; it goes on");
@@ -82,28 +109,26 @@ impl ProvingEngine for Service {
     }
 
     async fn cancel_proof(&self, call: Request<pb::CancelProofRequest>) -> Reply<pb::CancelProofResponse> {
-        let was_running = self.0.engine.cancel(&call.get_ref().job_id).ok_or_else(unknown_job)?;
+        let was_running = self.daemon.engine.cancel(&call.get_ref().job_id).ok_or_else(unknown_job)?;
         Ok(Response::new(pb::CancelProofResponse { was_running }))
     }
 
     async fn get_status(&self, _: Request<pb::GetStatusRequest>) -> Reply<pb::GetStatusResponse> {
-        Ok(Response::new(self.0.blocking(status::message).await))
+        Ok(Response::new(self.daemon.blocking(status::message).await))
     }
 
     async fn get_metrics(&self, _: Request<pb::GetMetricsRequest>) -> Reply<pb::GetMetricsResponse> {
-        Ok(Response::new(pb::GetMetricsResponse { prometheus_text: self.0.metrics_text() }))
+        Ok(Response::new(pb::GetMetricsResponse { prometheus_text: self.daemon.metrics_text() }))
     }
 
     async fn preload_srs(&self, call: Request<pb::PreloadSrsRequest>) -> Reply<pb::PreloadSrsResponse> {
-        let circuit = circuit(&call.get_ref().circuit_id)?;
-        let loaded = self.0.blocking(move |daemon| daemon.engine.preload(circuit)).await.map_err(refusal)?;
+        let loaded = self.with_circuit(&call.get_ref().circuit_id, Engine::preload).await?;
         let load_time_ms = loaded.elapsed.as_millis() as u64;
         Ok(Response::new(pb::PreloadSrsResponse { already_loaded: loaded.already_loaded, load_time_ms }))
     }
 
     async fn evict_srs(&self, call: Request<pb::EvictSrsRequest>) -> Reply<pb::EvictSrsResponse> {
-        let circuit = circuit(&call.get_ref().circuit_id)?;
-        let freed = self.0.blocking(move |daemon| daemon.engine.evict(circuit)).await.map_err(refusal)?;
+        let freed = self.with_circuit(&call.get_ref().circuit_id, Engine::evict).await?;
         Ok(Response::new(pb::EvictSrsResponse {
             was_loaded: freed.is_some(),
             freed_bytes: freed.unwrap_or(0),

@@ -2,20 +2,26 @@
 //!
 //! Everything here blocks, and keeps its async runtime to itself.
 
+mod accept;
 mod address;
 mod agent;
+mod announce;
 mod client;
 mod config;
 mod daemon;
+mod drain;
 mod error;
 mod grpc;
 mod http;
 mod listener;
+mod log;
 mod metrics;
 mod protocol;
 mod report;
 mod rooms;
+mod routes;
 mod server;
+mod signals;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -26,6 +32,7 @@ pub use address::{Address, AddressError};
 pub use client::{Client, Proved};
 pub use config::{Config, ConfigError};
 pub use error::ServerError;
+pub use log::Log;
 pub use report::Report;
 pub use server::{Server, Stopper};
 pub use tls::Tls;

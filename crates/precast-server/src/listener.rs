@@ -6,6 +6,8 @@ use std::net::SocketAddr;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use listenfd::ListenFd;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, UnixListener, UnixSocket, UnixStream};
 
 use crate::{Address, ServerError};
@@ -13,8 +15,17 @@ use crate::{Address, ServerError};
 /// A socket that accepts connections.
 pub(crate) enum Listener {
     Tcp(TcpListener),
-    Unix(UnixListener, SocketFile),
+    /// An inherited socket has no file of ours: it stays for the next daemon.
+    Unix {
+        listener: UnixListener,
+        _file: Option<SocketFile>,
+    },
 }
+
+/// One end of a connection.
+pub(crate) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
 impl Listener {
     /// Listens on `address`, and returns it with the port that the system chose in place of 0.
@@ -30,6 +41,41 @@ impl Listener {
             }
         };
         bound.await.map_err(|cause| ServerError::Listen { address: address.clone(), cause })
+    }
+
+    /// The socket that systemd passed to this process, if any. Call it inside the runtime.
+    pub(crate) fn inherit() -> Result<Option<(Self, Address)>, ServerError> {
+        Self::take(ListenFd::from_env()).map_err(|cause| {
+            ServerError::Runtime(io::Error::other(format!("the socket from systemd is unusable: {cause}")))
+        })
+    }
+
+    fn take(mut sockets: ListenFd) -> io::Result<Option<(Self, Address)>> {
+        if sockets.len() > 1 {
+            let count = sockets.len();
+            return Err(io::Error::other(format!("there are {count}; pass only one, which is for gRPC")));
+        }
+        if let Ok(Some(listener)) = sockets.take_tcp_listener(0) {
+            listener.set_nonblocking(true)?;
+            let address = listener.local_addr()?.into();
+            return Ok(Some((Self::Tcp(TcpListener::from_std(listener)?), address)));
+        }
+        let Some(listener) = sockets.take_unix_listener(0)? else { return Ok(None) };
+        listener.set_nonblocking(true)?;
+        let address = Address::Unix(listener.local_addr()?.as_pathname().unwrap_or(Path::new("")).into());
+        Ok(Some((Self::Unix { listener: UnixListener::from_std(listener)?, _file: None }, address)))
+    }
+
+    pub(crate) async fn accept(&self) -> io::Result<Box<dyn Socket>> {
+        match self {
+            Self::Tcp(listener) => {
+                let (stream, _) = listener.accept().await?;
+                // A peer that has gone already shows when the connection is read.
+                let _ = stream.set_nodelay(true);
+                Ok(Box::new(stream))
+            }
+            Self::Unix { listener, .. } => Ok(Box::new(listener.accept().await?.0)),
+        }
     }
 }
 
@@ -73,7 +119,7 @@ async fn bind_unix(path: &Path) -> io::Result<Listener> {
     let file = SocketFile { path: path.to_owned(), _lock: lock };
     // Nobody can connect before `listen`, so the umask's mode is never usable.
     fs::set_permissions(path, Permissions::from_mode(0o660))?;
-    Ok(Listener::Unix(socket.listen(1024)?, file))
+    Ok(Listener::Unix { listener: socket.listen(1024)?, _file: Some(file) })
 }
 
 /// Removes a socket that a dead process left. A live one may be cuzk's, which takes no lock.

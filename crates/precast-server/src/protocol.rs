@@ -19,6 +19,16 @@ pub(crate) const fn kind_name(kind: Kind) -> &'static str {
     ["porep-c2", "snap-update", "window-post", "winning-post"][kind as usize]
 }
 
+/// Whether a proof of this kind has a deadline on the chain. The other kinds are sealing.
+pub(crate) const fn is_post(kind: Kind) -> bool {
+    matches!(kind, Kind::WindowPost | Kind::WinningPost)
+}
+
+/// The kind that has this number in the protocol.
+pub(crate) fn kind_of(number: i32) -> Option<Kind> {
+    numbered(Kind::ALL, "proof_kind", number).ok()
+}
+
 /// Item `number` of an enumeration that the protocol counts from 1.
 fn numbered<T: Copy>(all: [T; 4], field: &str, number: i32) -> Result<T, Status> {
     let item = usize::try_from(number).ok().and_then(|number| all.get(number.checked_sub(1)?).copied());
@@ -100,6 +110,7 @@ pub(crate) fn classify(error: &EngineError) -> (Code, &'static str) {
         EngineError::TooLarge(_) => (Code::FailedPrecondition, "too_large"),
         EngineError::Busy(_) => (Code::ResourceExhausted, "busy"),
         EngineError::Unavailable(_) => (Code::Unavailable, "unavailable"),
+        EngineError::Cancelled => (Code::Cancelled, "cancelled"),
         EngineError::Device(_) => (Code::Internal, "device"),
         _ => (Code::Internal, "internal"),
     }

@@ -1,39 +1,32 @@
 //! A daemon's life: listen, serve, drain, stop.
 
-use std::convert::Infallible;
+use std::future::pending;
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use precast_engine::{Engine, Observer, Readiness, host_memory};
 use precast_filecoin::ParamsDir;
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{Notify, watch};
-use tokio::task::JoinSet;
-use tokio_stream::wrappers::UnixListenerStream;
-use tonic::service::Routes;
-use tonic::transport::server::{Router, TcpIncoming};
-use tonic_health::ServingStatus;
-use tonic_health::server::{HealthReporter, health_reporter};
+use tokio::sync::{Notify, mpsc};
+use tokio::task::{JoinHandle, JoinSet};
+use tokio::time::sleep;
 
-use crate::daemon::{Daemon, state_name};
-use crate::error::root_cause;
+use crate::accept::Acceptor;
+use crate::announce::Announcer;
+use crate::daemon::{Daemon, PULSE};
+use crate::drain::Drain;
 use crate::listener::{Listener, is_exposed};
 use crate::metrics::Metrics;
-use crate::protocol::DESCRIPTORS;
-use crate::protocol::pb::proving_engine_server::{ProvingEngineServer, SERVICE_NAME};
+use crate::tls::Certificates;
 use crate::upload::Uploads;
-use crate::{Address, Config, ServerError, agent, grpc, http, upload};
+use crate::{Address, Config, ServerError, Tls, agent, routes, signals};
 
-/// How often the engine's health is looked at.
-const PULSE: Duration = Duration::from_millis(50);
-/// How long the last answers get to leave. A health watch would otherwise keep the daemon for ever.
+/// How long the last answers get to leave. A client that never hangs up must not keep the daemon.
 const GRACE: Duration = Duration::from_secs(5);
-/// A client that has vanished is noticed, and its jobs cancelled, within twice this.
-const KEEPALIVE: Duration = Duration::from_secs(30);
+/// The head start that HTTP/2's GOAWAY gets over the refusals that were held back for it.
+const GOAWAY_LEAD: Duration = Duration::from_millis(100);
 /// Sizes the rooms for uploads while no host budget is known.
 const NOMINAL_BUDGET: u64 = 64 << 30;
 
@@ -43,10 +36,12 @@ pub struct Server {
     grpc: (Listener, Address),
     pages: Option<(Listener, Address)>,
     agent: Option<(TcpListener, Address)>,
-    drain_delay: Duration,
+    certificates: Certificates,
+    /// Whether systemd is told of the daemon's state.
+    is_service: bool,
+    drain: Drain,
     uploads: Uploads,
     shares_budget: bool,
-    transport: tonic::transport::Server,
     metrics: Arc<Metrics>,
     stopper: Stopper,
     runtime: Runtime,
@@ -66,7 +61,31 @@ impl Stopper {
 impl Server {
     /// Reads the certificates and opens the sockets that `config` names.
     pub fn bind(config: &Config) -> Result<Self, ServerError> {
-        let transport = transport(config)?;
+        Self::open(config, false)
+    }
+
+    /// Like [`bind`](Self::bind), for a process that is nothing but this daemon.
+    ///
+    /// A socket that systemd passed in takes the place of `config.listen`, systemd is told of the daemon's
+    /// state, and the process's soft limit on descriptors is raised to its hard limit.
+    pub fn bind_as_service(config: &Config) -> Result<Self, ServerError> {
+        if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+            tracing::warn!("cannot raise the descriptor limit: {error}");
+        }
+        Self::open(config, true)
+    }
+
+    /// Finds the mistakes in `config` that [`bind`](Self::bind) would, but opens no socket.
+    pub fn check(config: &Config) -> Result<(), ServerError> {
+        Certificates::load(&config.tls)?;
+        match &config.agent_listen {
+            Some(address @ Address::Unix(_)) => Err(agent_needs_a_port(address)),
+            _ => Ok(()),
+        }
+    }
+
+    fn open(config: &Config, is_service: bool) -> Result<Self, ServerError> {
+        let certificates = Certificates::load(&config.tls)?;
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(4)
             .thread_name("server")
@@ -74,7 +93,9 @@ impl Server {
             .build()
             .map_err(ServerError::Runtime)?;
         let bind = |address| runtime.block_on(Listener::bind(address));
-        let (grpc, pages) = (bind(&config.listen)?, config.status_listen.as_ref().map(bind).transpose()?);
+        let inherited = if is_service { runtime.block_on(async { Listener::inherit() })? } else { None };
+        let grpc = inherited.map_or_else(|| bind(&config.listen), Ok)?;
+        let pages = config.status_listen.as_ref().map(bind).transpose()?;
         for warning in exposure(&grpc.1, pages.as_ref().map(|(_, address)| address), config) {
             tracing::warn!("{warning}");
         }
@@ -82,11 +103,12 @@ impl Server {
         Ok(Self {
             grpc,
             pages,
-            drain_delay: if agent.is_some() { config.drain_delay } else { Duration::ZERO },
+            drain: Drain::new(agent.is_some().then_some(config.drain_delay)),
             agent: agent.transpose()?,
+            certificates,
+            is_service,
             uploads: Uploads::new(config.max_message_bytes, NOMINAL_BUDGET),
             shares_budget: false,
-            transport,
             metrics: Arc::new(Metrics::new()),
             stopper: Stopper(Arc::default()),
             runtime,
@@ -112,7 +134,8 @@ impl Server {
     /// returns its size. Call it once, before the engine starts; without it they take memory beyond the budget.
     pub fn share_budget(&mut self, engine: &mut precast_engine::Config) -> u64 {
         let Some(budget) = engine.host_budget.or_else(|| Some(host_memory()? / 10 * 9)) else { return 0 };
-        (self.uploads, self.shares_budget) = (Uploads::new(self.uploads.max_message, budget), true);
+        self.uploads = Uploads::new(self.uploads.max_message, budget);
+        self.shares_budget = true;
         let share = self.uploads.rooms.size();
         engine.host_budget = Some(budget - share);
         share
@@ -131,48 +154,47 @@ impl Server {
     /// Makes SIGTERM and SIGINT drain the daemon, and a second signal end the process with status 1.
     pub fn stop_on_signals(&self) -> Result<(), ServerError> {
         let _context = self.runtime.enter();
-        let listen = |kind| signal(kind).map_err(ServerError::Runtime);
-        let (mut terminate, mut interrupt) =
-            (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
-        let stopper = self.stopper();
-        self.runtime.spawn(async move {
-            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-            tracing::info!("finishing the queued jobs; a second signal exits at once");
-            stopper.stop();
-            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-            tracing::warn!("exiting without finishing");
-            std::process::exit(1);
-        });
-        Ok(())
+        signals::stop_on_signals(self.stopper()).map_err(ServerError::Runtime)
+    }
+
+    /// Makes SIGHUP call `reread`, and read the files that it returns for use on new connections. Files that
+    /// cannot be used are logged, and change nothing.
+    pub fn reload_on_hangup(&self, reread: impl FnMut() -> Tls + Send + 'static) -> Result<(), ServerError> {
+        let _context = self.runtime.enter();
+        signals::reload_on_hangup(self.certificates.clone(), reread).map_err(ServerError::Runtime)
     }
 
     /// Serves `engine`, which reads `params`, until it has drained or failed. Either way every job has been
     /// answered by then.
     pub fn run(self, engine: Engine, params: ParamsDir) -> Result<(), ServerError> {
-        let Self { grpc, pages, agent, mut transport, metrics, shares_budget, stopper, runtime, .. } = self;
-        let (uploads, leaving) = (Arc::new(self.uploads), false.into());
-        let daemon = Arc::new(Daemon { engine, params, metrics, uploads, shares_budget, leaving });
+        let Self { grpc, pages, agent, drain, uploads, metrics, shares_budget, stopper, runtime, .. } = self;
+        let daemon = Arc::new(Daemon { engine, params, metrics, uploads, shares_budget, drain });
         let ended = runtime.block_on(async {
-            let (health, routes) = routes(&daemon).await;
-            let (closing, mut servers) = (watch::Sender::new(()), JoinSet::new());
+            let (services, health) = routes::grpc_services(&daemon);
             tracing::info!(address = %grpc.1, "listening for gRPC");
-            servers.spawn(serve_grpc(transport.add_routes(routes), grpc.0, closed(&closing)));
-            if let Some((listener, address)) = pages {
-                tracing::info!(%address, "listening for HTTP");
-                servers.spawn(serve_pages(http::router(daemon.clone()), listener, closed(&closing)));
-            }
-            if let Some((listener, address)) = agent {
-                tracing::info!(%address, "listening for agent checks");
-                servers.spawn(agent::serve(daemon.clone(), listener, closed(&closing)));
-            }
-            let ended = tokio::select! {
-                ended = supervise(&daemon, &health) => ended,
-                never = drain_when_told(&daemon, &stopper, self.drain_delay) => match never {},
-                Some(served) = servers.join_next() => Err(format!("a listener has ended: {served:?}")),
+            let mut others = serve_others(&daemon, pages, agent);
+            let mut announcer = Announcer::new(daemon.clone(), health, self.is_service);
+            announcer.update().await;
+            let announcer = tokio::spawn(announcer.run());
+
+            let (greeted, connections) = mpsc::unbounded_channel();
+            let mut calls = tokio::spawn(routes::serve_grpc(services, connections));
+            let mut ended = Ok(());
+            let closed = async {
+                ended = tokio::select! {
+                    () = drain_when_told(&daemon, &stopper) => Ok(()),
+                    reason = failure(&daemon) => Err(reason),
+                    served = &mut calls => Err(format!("the gRPC server has ended: {served:?}")),
+                    Some(served) = others.join_next() => Err(format!("a listener has ended: {served:?}")),
+                };
             };
-            drop(closing);
-            let _ = tokio::time::timeout(GRACE, servers.join_all()).await;
-            ended
+            Acceptor::for_grpc(self.certificates).run(grpc.0, greeted, closed).await;
+
+            sleep(GOAWAY_LEAD).await;
+            daemon.drain.end();
+            let _ = announcer.await;
+            finish_calls(&daemon, &calls, ended.is_ok()).await;
+            daemon.failure().map_or(ended, Err)
         });
         // A failed device may never come back from its last call, so its thread is not waited for.
         if ended.is_ok() {
@@ -185,25 +207,70 @@ impl Server {
     }
 }
 
+/// Serves the pages and the agent until the result is dropped.
+fn serve_others(
+    daemon: &Arc<Daemon>,
+    pages: Option<(Listener, Address)>,
+    agent: Option<(TcpListener, Address)>,
+) -> JoinSet<Result<(), String>> {
+    let mut servers = JoinSet::new();
+    if let Some((listener, address)) = pages {
+        tracing::info!(%address, "listening for HTTP");
+        let (greeted, connections) = mpsc::unbounded_channel();
+        tokio::spawn(Acceptor::for_pages().run(listener, greeted, pending()));
+        servers.spawn(routes::serve_pages(daemon.clone(), connections));
+    }
+    if let Some((listener, address)) = agent {
+        tracing::info!(%address, "listening for agent checks");
+        servers.spawn(agent::serve(daemon.clone(), listener, pending()));
+    }
+    servers
+}
+
+async fn drain_when_told(daemon: &Daemon, stopper: &Stopper) {
+    // An engine may have been told to drain before it was served.
+    if daemon.engine.health().readiness != Readiness::Draining {
+        stopper.0.notified().await;
+    }
+    daemon.drain.run(&daemon.engine).await;
+}
+
+/// Ends when the engine has failed, with the reason.
+async fn failure(daemon: &Daemon) -> String {
+    loop {
+        if let Some(reason) = daemon.failure() {
+            return reason;
+        }
+        sleep(PULSE).await;
+    }
+}
+
+/// Waits until the clients have hung up, or have had time to. After a drain, the PoSts that came in before
+/// their clients were told to go away are proved first.
+async fn finish_calls<T>(daemon: &Daemon, calls: &JoinHandle<T>, has_drained: bool) {
+    let mut last_work = Instant::now();
+    loop {
+        if has_drained && daemon.failure().is_none() && !daemon.drain.is_idle(&daemon.engine) {
+            last_work = Instant::now();
+        } else if calls.is_finished() || last_work.elapsed() > GRACE {
+            return;
+        }
+        sleep(PULSE).await;
+    }
+}
+
 async fn bind_agent(address: &Address) -> Result<(TcpListener, Address), ServerError> {
     if let Address::Tcp(_) = address
         && let (Listener::Tcp(listener), bound) = Listener::bind(address).await?
     {
         return Ok((listener, bound));
     }
-    let cause = io::Error::other("HAProxy reaches an agent only by a host and a port");
-    Err(ServerError::Listen { address: address.clone(), cause })
+    Err(agent_needs_a_port(address))
 }
 
-fn transport(config: &Config) -> Result<tonic::transport::Server, ServerError> {
-    let plain = tonic::transport::Server::builder()
-        .initial_stream_window_size(upload::STREAM_WINDOW)
-        .initial_connection_window_size(upload::CONNECTION_WINDOW)
-        .max_concurrent_streams(upload::MAX_STREAMS)
-        .http2_keepalive_interval(Some(KEEPALIVE))
-        .http2_keepalive_timeout(Some(KEEPALIVE));
-    let Some(tls) = config.tls.server()? else { return Ok(plain) };
-    plain.tls_config(tls).map_err(|error| config.tls.unusable(&error))
+fn agent_needs_a_port(address: &Address) -> ServerError {
+    let cause = io::Error::other("HAProxy reaches an agent only by a host and a port");
+    ServerError::Listen { address: address.clone(), cause }
 }
 
 /// What an operator should know about sockets that other machines can reach.
@@ -219,106 +286,6 @@ fn exposure(grpc: &Address, pages: Option<&Address>, config: &Config) -> Vec<Str
         warnings.push(format!("{pages} is open to the network without TLS: anyone there can read the queue"));
     }
     warnings
-}
-
-async fn routes(daemon: &Arc<Daemon>) -> (HealthReporter, Routes) {
-    let (health, health_service) = health_reporter();
-    report(&health, &daemon.engine.health().readiness).await;
-    let reflection = || {
-        tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(DESCRIPTORS)
-            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-    };
-    // Admission has enforced the limit by then.
-    let proving =
-        ProvingEngineServer::new(grpc::Service(daemon.clone())).max_decoding_message_size(usize::MAX);
-    let admission = axum::middleware::from_fn_with_state(daemon.uploads.clone(), upload::admit);
-    let routes = Routes::from(Routes::new(proving).into_axum_router().route_layer(admission))
-        .add_service(health_service)
-        .add_service(reflection().build_v1().expect("the descriptors are built in"))
-        .add_service(reflection().build_v1alpha().expect("the descriptors are built in"));
-    (health, routes)
-}
-
-async fn report(health: &HealthReporter, readiness: &Readiness) {
-    let status =
-        if *readiness == Readiness::Ready { ServingStatus::Serving } else { ServingStatus::NotServing };
-    for service in ["", SERVICE_NAME] {
-        health.set_service_status(service, status).await;
-    }
-}
-
-/// Keeps the health service true, and returns once the engine takes no more work and has answered all of it.
-async fn supervise(daemon: &Daemon, health: &HealthReporter) -> Result<(), String> {
-    let (engine, mut reported) = (&daemon.engine, None);
-    loop {
-        let readiness = engine.health().readiness;
-        let closed = matches!(readiness, Readiness::Draining | Readiness::Failed(_));
-        let readiness = daemon.announced(readiness);
-        if reported.as_ref() != Some(&readiness) {
-            report(health, &readiness).await;
-            tracing::info!("{}", state_name(&readiness));
-            reported = Some(readiness);
-        }
-        if closed && engine.wait_idle(Duration::ZERO) {
-            // A failure may be what ended the drain.
-            return if let Readiness::Failed(reason) = engine.health().readiness {
-                Err(reason)
-            } else {
-                Ok(())
-            };
-        }
-        tokio::time::sleep(PULSE).await;
-    }
-}
-
-/// Announces the drain first, and closes the engine only after the calls that were sent in ignorance of it:
-/// a balancer cannot send a refused request again.
-async fn drain_when_told(daemon: &Daemon, stopper: &Stopper, delay: Duration) -> Infallible {
-    stopper.0.notified().await;
-    daemon.leaving.store(true, Ordering::Relaxed);
-    if !delay.is_zero() {
-        tokio::time::sleep(delay).await;
-    }
-    daemon.uploads.settle().await;
-    daemon.engine.drain();
-    std::future::pending().await
-}
-
-/// Ends when `closing` is dropped.
-fn closed(closing: &watch::Sender<()>) -> impl Future<Output = ()> + use<> {
-    let mut receiver = closing.subscribe();
-    async move { drop(receiver.changed().await) }
-}
-
-async fn serve_grpc(
-    router: Router,
-    listener: Listener,
-    closed: impl Future<Output = ()>,
-) -> Result<(), String> {
-    match listener {
-        Listener::Tcp(listener) => {
-            router
-                .serve_with_incoming_shutdown(TcpIncoming::from(listener).with_nodelay(Some(true)), closed)
-                .await
-        }
-        Listener::Unix(listener, _file) => {
-            router.serve_with_incoming_shutdown(UnixListenerStream::new(listener), closed).await
-        }
-    }
-    .map_err(|error| root_cause(&error))
-}
-
-async fn serve_pages(
-    router: axum::Router,
-    listener: Listener,
-    closed: impl Future<Output = ()> + Send + 'static,
-) -> Result<(), String> {
-    match listener {
-        Listener::Tcp(listener) => axum::serve(listener, router).with_graceful_shutdown(closed).await,
-        Listener::Unix(listener, _file) => axum::serve(listener, router).with_graceful_shutdown(closed).await,
-    }
-    .map_err(|error| error.to_string())
 }
 
 #[cfg(test)]

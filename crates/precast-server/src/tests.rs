@@ -1,8 +1,10 @@
 //! Whole daemons proving real 2 KiB PoSts on the CPU, and the parsers of everything that a daemon reads.
 
 mod calls;
+mod crowds;
 mod fuzz;
 mod life;
+mod mixed;
 mod mutate;
 mod pages;
 mod pool;

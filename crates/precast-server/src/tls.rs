@@ -1,8 +1,15 @@
 //! Certificates, for both ends of a connection.
 
+use std::error::Error;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use tonic::transport::{Certificate, ClientTlsConfig, Identity, ServerTlsConfig};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::server::WebPkiClientVerifier;
+use tokio_rustls::rustls::{RootCertStore, ServerConfig, crypto};
+use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
 use crate::ServerError;
 use crate::error::root_cause;
@@ -30,14 +37,11 @@ impl Tls {
         if complete { Ok(()) } else { Err("TLS needs both tls.cert and tls.key") }
     }
 
-    pub(crate) fn server(&self) -> Result<Option<ServerTlsConfig>, ServerError> {
+    fn server(&self) -> Result<Option<TlsAcceptor>, ServerError> {
         self.check_server().map_err(|reason| ServerError::Tls(reason.into()))?;
-        let Some(identity) = self.identity()? else { return Ok(None) };
-        let config = ServerTlsConfig::new().identity(identity);
-        Ok(Some(match self.authority()? {
-            Some(authority) => config.client_ca_root(authority),
-            None => config,
-        }))
+        let Some((cert, key)) = self.identity()? else { return Ok(None) };
+        let config = server_config(&cert, &key, self.authority()?.as_deref());
+        Ok(Some(Arc::new(config.map_err(|error| self.unusable(&*error))?).into()))
     }
 
     pub(crate) fn client(&self) -> Result<Option<ClientTlsConfig>, ServerError> {
@@ -46,33 +50,85 @@ impl Tls {
         }
         let missing =
             || ServerError::Tls("TLS needs the authority that signed the daemon's certificate".into());
-        let config = ClientTlsConfig::new().ca_certificate(self.authority()?.ok_or_else(missing)?);
+        let config = ClientTlsConfig::new()
+            .ca_certificate(Certificate::from_pem(self.authority()?.ok_or_else(missing)?));
         Ok(Some(match self.identity()? {
-            Some(identity) => config.identity(identity),
+            Some((cert, key)) => config.identity(Identity::from_pem(cert, key)),
             None => config,
         }))
     }
 
     /// The TLS library refused these files.
-    pub(crate) fn unusable(&self, error: &tonic::transport::Error) -> ServerError {
+    pub(crate) fn unusable(&self, error: &(dyn Error + 'static)) -> ServerError {
         let files = [&self.cert, &self.key, &self.ca].into_iter().flatten();
         let names: Vec<String> = files.map(|path| path.display().to_string()).collect();
         ServerError::Tls(format!("cannot use {} for TLS: {}", names.join(", "), root_cause(error)))
     }
 
-    fn identity(&self) -> Result<Option<Identity>, ServerError> {
+    /// The certificate chain and the key, as PEM.
+    fn identity(&self) -> Result<Option<(String, String)>, ServerError> {
         match (&self.cert, &self.key) {
-            (Some(cert), Some(key)) => {
-                Ok(Some(Identity::from_pem(pem(cert, "CERTIFICATE")?, pem(key, "PRIVATE KEY")?)))
-            }
+            (Some(cert), Some(key)) => Ok(Some((pem(cert, "CERTIFICATE")?, pem(key, "PRIVATE KEY")?))),
             (None, None) => Ok(None),
             _ => Err(ServerError::Tls("a certificate and its key go together".into())),
         }
     }
 
-    fn authority(&self) -> Result<Option<Certificate>, ServerError> {
-        self.ca.as_deref().map(|path| pem(path, "CERTIFICATE").map(Certificate::from_pem)).transpose()
+    fn authority(&self) -> Result<Option<String>, ServerError> {
+        self.ca.as_deref().map(|path| pem(path, "CERTIFICATE")).transpose()
     }
+}
+
+/// The certificates with which a daemon meets new connections. Its clones share them.
+#[derive(Clone, Default)]
+pub(crate) struct Certificates {
+    acceptor: Option<Arc<Mutex<TlsAcceptor>>>,
+    checks_clients: bool,
+}
+
+impl Certificates {
+    pub(crate) fn load(files: &Tls) -> Result<Self, ServerError> {
+        let acceptor = files.server()?.map(|acceptor| Arc::new(Mutex::new(acceptor)));
+        Ok(Self { acceptor, checks_clients: files.ca.is_some() })
+    }
+
+    /// `None` for a daemon without TLS.
+    pub(crate) fn acceptor(&self) -> Option<TlsAcceptor> {
+        Some(self.acceptor.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner).clone())
+    }
+
+    /// Replaces them with `files`, and returns whether there were any. Who may connect does not change by a
+    /// reload: a line that was lost from the file must not open the daemon.
+    pub(crate) fn reload(&self, files: &Tls) -> Result<bool, ServerError> {
+        if self.acceptor.is_none() != files.is_off() || self.checks_clients != files.ca.is_some() {
+            let reason = "turning TLS or the check of clients on or off needs a restart";
+            return Err(ServerError::Tls(reason.into()));
+        }
+        let Some((shared, fresh)) = self.acceptor.as_ref().zip(files.server()?) else { return Ok(false) };
+        *shared.lock().unwrap_or_else(PoisonError::into_inner) = fresh;
+        Ok(true)
+    }
+}
+
+fn server_config(cert: &str, key: &str, client_ca: Option<&str>) -> Result<ServerConfig, Box<dyn Error>> {
+    let certificates =
+        |pem: &str| CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
+    #[expect(deprecated, reason = "it lacks post-quantum secrecy, and is the one that tonic's client uses")]
+    let provider = Arc::new(crypto::ring::default_provider());
+    let clients = match client_ca {
+        Some(client_ca) => {
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(certificates(client_ca)?);
+            WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?
+        }
+        None => WebPkiClientVerifier::no_client_auth(),
+    };
+    let mut config = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?
+        .with_client_cert_verifier(clients)
+        .with_single_cert(certificates(cert)?, PrivateKeyDer::from_pem_slice(key.as_bytes())?)?;
+    config.alpn_protocols = vec![b"h2".to_vec()];
+    Ok(config)
 }
 
 /// Reads a PEM file that holds a `label`. The TLS library's own errors name no file.

@@ -68,21 +68,21 @@ enum Command {
     Stock(stock::Command),
 }
 
-fn run(Cli { command, options }: Cli) -> anyhow::Result<()> {
+fn run(Cli { command, options }: Cli) -> anyhow::Result<ExitCode> {
     match command {
         // Its configuration file has a say in how it logs.
         #[cfg(feature = "server")]
         Command::Serve(_) => {}
         _ => output::start_logging(options.log_level.as_deref()),
     }
-    match command {
+    let done = match command {
         Command::Demo(args) => demo::run(&args, &options),
         Command::Prove(args) => prove::run(&args, &options),
         Command::Verify(args) => verify::run(&args, &options),
         Command::Bench(args) => bench::run(&args, &options),
         Command::Sample(args) => sample::run(&args, &options),
         #[cfg(feature = "server")]
-        Command::Serve(args) => commands::serve::run(args, options),
+        Command::Serve(args) => return commands::serve::run(args, options),
         #[cfg(feature = "server")]
         Command::Status(daemon) => daemon.status(&options),
         #[cfg(feature = "equivalence")]
@@ -100,7 +100,8 @@ fn run(Cli { command, options }: Cli) -> anyhow::Result<()> {
         #[cfg(feature = "peers")]
         Command::Peers(command) => commands::peers::run(&command, &options),
         Command::Stock(command) => stock::run(&command),
-    }
+    };
+    done.map(|()| ExitCode::SUCCESS)
 }
 
 fn main() -> ExitCode {
@@ -108,7 +109,7 @@ fn main() -> ExitCode {
     let version = format!("{}\nbackends: {}", env!("CARGO_PKG_VERSION"), backends::built_in());
     let matches = Cli::command().version(&*version.leak()).get_matches();
     match run(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(status) => status,
         Err(error) => {
             output::print_error(&error);
             ExitCode::FAILURE

@@ -11,15 +11,15 @@ use tracing_subscriber::EnvFilter;
 
 const STOCK_WARNINGS_ONLY: &str = ",storage_proofs=warn,filecoin_proofs=warn,bellperson=warn";
 
-/// What to log: warnings, unless `RUST_LOG` or `level` says otherwise.
-pub(crate) fn log_filter(level: Option<&str>) -> EnvFilter {
+/// What to log, written as in `RUST_LOG`: warnings, unless that variable or `level` says otherwise.
+pub(crate) fn log_filter(level: Option<&str>) -> String {
     // A command prints its job's failure itself, so the engine's line about it is left out.
     let level = level.unwrap_or("warn,precast_engine[{job}]=off");
     let from_env = std::env::var("RUST_LOG").ok().filter(|filter| !filter.is_empty());
     let filter = from_env.as_deref().unwrap_or(level);
     // At `info` the stock crates write a line whenever a circuit is so much as named.
     let quiet = if filter.eq_ignore_ascii_case("info") { STOCK_WARNINGS_ONLY } else { "" };
-    EnvFilter::builder().parse_lossy(format!("{filter}{quiet}"))
+    format!("{filter}{quiet}")
 }
 
 /// Logs to standard error.
@@ -32,7 +32,8 @@ pub(crate) fn start_logging(level: Option<&str>) {
         }
         io::stderr()
     };
-    let logger = tracing_subscriber::fmt().with_env_filter(log_filter(level)).with_writer(writer);
+    let filter = EnvFilter::builder().parse_lossy(log_filter(level));
+    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(writer);
     logger.with_ansi(terminal).with_target(false).without_time().init();
 }
 
@@ -47,11 +48,14 @@ pub(crate) fn print(json: bool, value: &Value, text: impl Display) -> Result<()>
     }
 }
 
-/// Prints an error with its causes, on one line.
+/// An error with its causes, on one line.
+pub(crate) fn error_line(error: &anyhow::Error) -> String {
+    format!("error: {error:#}").replace(char::is_control, " ")
+}
+
 pub(crate) fn print_error(error: &anyhow::Error) {
-    let line = format!("{error:#}").replace(char::is_control, " ");
     // There is nowhere left to report a failure of this.
-    let _ = writeln!(io::stderr(), "error: {line}");
+    let _ = writeln!(io::stderr(), "{}", error_line(error));
 }
 
 /// A progress display on standard error. It shows only on a terminal, and is cleared when dropped.

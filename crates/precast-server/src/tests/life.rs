@@ -42,24 +42,61 @@ async fn it_is_not_healthy_until_winning_post_is_warm() {
 }
 
 #[tokio::test]
-async fn a_drain_finishes_its_jobs_refuses_new_ones_and_removes_the_socket() {
+async fn a_drain_proves_posts_to_its_end_holds_sealing_and_removes_the_socket() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("a.sock");
     let mut rig = Rig::with(Mode::Stall, |config| config.listen = Address::Unix(path.clone()));
     let mut caller = rig.caller().await;
-    let calls = [1, 2].map(|seed| (window(seed), tokio::spawn(caller.clone().prove(window(seed)))));
-    caller.until_unanswered(2).await;
+    let mut calls = vec![(window(1), tokio::spawn(caller.clone().prove(window(1))))];
+    caller.until_unanswered(1).await;
     assert!(is_serving(&rig, "").await);
 
     rig.stopper.stop();
     until("it stopped serving", async || !is_serving(&rig, "").await).await;
-    assert_eq!(caller.submit(window(3)).await.unwrap_err().code(), Code::Unavailable);
+    let sealing = tokio::spawn(caller.clone().prove(request("snap-2k", 1)));
+    for post in [window(2), request("winning-2k", 1)] {
+        calls.push((post.clone(), tokio::spawn(rig.caller().await.prove(post))));
+    }
+    caller.until_unanswered(3).await;
+    until("the sealing call was counted", async || caller.status().await.total_proofs_failed == 1).await;
+    assert!(!sealing.is_finished());
+
     rig.set(Mode::Work);
     for (request, call) in calls {
         assert_proved(&request, &call.await.unwrap().unwrap());
     }
+    let refusal = sealing.await.unwrap().unwrap_err();
+    assert!(refusal.code() == Code::Unavailable && refusal.message().contains("draining"), "{refusal}");
     rig.ended().await.unwrap();
     assert!(!path.exists());
+}
+
+#[tokio::test]
+async fn in_a_pool_a_drain_refuses_sealing_at_once_and_still_takes_posts() {
+    let rig = Rig::with(Mode::Stall, |config| {
+        config.agent_listen = "127.0.0.1:0".parse().ok();
+        config.drain_delay = Duration::ZERO;
+    });
+    let mut caller = rig.caller().await;
+    caller.submit(window(1)).await.unwrap();
+    rig.stopper.stop();
+    // Until the drain has begun, it is refused for lack of parameters.
+    let snap = request("snap-2k", 1);
+    until("it refused", async || caller.submit(snap.clone()).await.unwrap_err().code() == Code::Unavailable)
+        .await;
+    caller.submit(window(2)).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_health_watch_hears_of_the_drain_and_ends_with_the_daemon() {
+    let mut rig = Rig::start(Mode::Work);
+    let watch = HealthClient::new(rig.channel().await).watch(HealthCheckRequest::default()).await;
+    let mut states = watch.unwrap().into_inner();
+    assert_eq!(states.message().await.unwrap().unwrap().status(), ServingStatus::Serving);
+    rig.stopper.stop();
+    assert_eq!(states.message().await.unwrap().unwrap().status(), ServingStatus::NotServing);
+    assert_eq!(states.message().await.unwrap(), None);
+    rig.ended().await.unwrap();
 }
 
 #[tokio::test]

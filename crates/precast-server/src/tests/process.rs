@@ -2,7 +2,9 @@
 //!
 //! The process is this test binary again, with a scripted device, unless `PRECAST_BINARY` names a `precast`.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, PipeReader, Write};
+use std::net::TcpListener;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
@@ -14,68 +16,72 @@ use serde_json::Value;
 use tempfile::NamedTempFile;
 
 use super::rig::{CACHE, Mode, Scripted, setting, until};
-use crate::{Address, Config, Server};
+use crate::{Address, Config, Log, Server};
 
 const CONFIG: &str = "PRECAST_TEST_DAEMON";
 
 /// A test that starts processes calls this first. In such a process it serves, and never returns.
 pub(super) fn serve_if_started_for_that() {
     let Some(path) = setting::<PathBuf>(CONFIG) else { return };
-    let logger = tracing_subscriber::fmt().with_env_filter("warn,precast_server=info");
-    logger.json().flatten_event(true).with_writer(std::io::stderr).init();
+    let log = Log::start("warn,precast_server=info", true).unwrap();
     let (mut config, _) = Config::load(&path).unwrap();
     config.engine.preload_winning = false;
-    let mut server = Server::bind(&config).unwrap();
+    let mut server = Server::bind_as_service(&config).unwrap();
     server.stop_on_signals().unwrap();
+    server.reload_on_hangup(move || Config::load(&path).unwrap().0.tls).unwrap();
     server.share_budget(&mut config.engine);
     let mode = Arc::new(Mutex::new(Mode::Work));
     let params = ParamsDir::new(config.params.unwrap()).allow_unofficial(config.allow_unofficial_params);
     let engine = Engine::start(config.engine, params.clone(), vec![Scripted::boxed(&mode)]).unwrap();
     std::thread::spawn(move || {
         for line in std::io::stdin().lines() {
-            *mode.lock().unwrap() = if line.unwrap() == "Stall" { Mode::Stall } else { Mode::Work };
+            *mode.lock().unwrap() = match &*line.unwrap() {
+                "Stall" => Mode::Stall,
+                "Die" => Mode::Die,
+                _ => Mode::Work,
+            };
             tracing::info!("mode set");
         }
         // The test has gone.
         std::process::exit(1);
     });
-    std::process::exit(server.run(engine, params).is_err().into());
+    let ended = server.run(engine, params);
+    log.finish();
+    std::process::exit(ended.is_err().into());
 }
 
 pub(super) struct Process {
     child: Child,
     log: Arc<Mutex<Vec<String>>>,
     reader: Option<JoinHandle<()>>,
+    /// The far end of a log that nobody reads.
+    _unread: Option<PipeReader>,
     _config: NamedTempFile,
 }
 
 impl Process {
     /// Starts a daemon for the test named `test`, with `settings` as the rest of its configuration file.
     pub(super) fn start(test: &str, params: &Path, settings: &str) -> Self {
-        let mut config = NamedTempFile::new().unwrap();
-        writeln!(config, "srs.param_cache = {params:?}\nsrs.cache_dir = {CACHE:?}\n{settings}").unwrap();
-        let mut command = match setting::<PathBuf>("PRECAST_BINARY") {
-            Some(binary) => {
-                let mut command = Command::new(binary);
-                command.args(["serve", "--json", "--backend", "cpu", "--config"]).arg(config.path());
-                command
-            }
-            None => {
-                let mut command = Command::new(std::env::current_exe().unwrap());
-                command
-                    .args([test, "--exact", "--include-ignored", "--nocapture"])
-                    .env(CONFIG, config.path());
-                command
-            }
-        };
-        command.env_remove("RUST_LOG").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
-        let mut child = command.spawn().unwrap();
-        let (lines, log) =
-            (BufReader::new(child.stderr.take().unwrap()).lines(), Arc::<Mutex<Vec<_>>>::default());
+        let (mut command, config) = command(test, params, settings, "");
+        let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        let lines = BufReader::new(child.stderr.take().unwrap()).lines();
+        let log = Arc::<Mutex<Vec<_>>>::default();
         let shared = log.clone();
         let reader =
             std::thread::spawn(move || lines.for_each(|line| shared.lock().unwrap().push(line.unwrap())));
-        Self { child, log, reader: Some(reader), _config: config }
+        Self { child, log, reader: Some(reader), _unread: None, _config: config }
+    }
+
+    /// The same, on a `socket` that is passed as systemd passes one, and with a full pipe for its log.
+    pub(super) fn activate(test: &str, params: &Path, settings: &str, socket: &TcpListener) -> Self {
+        let setup = "exec 3>&1 >/dev/null; export LISTEN_FDS=1 LISTEN_PID=$$;";
+        let (mut command, config) = command(test, params, settings, setup);
+        let (unread, stderr) = io::pipe().unwrap();
+        let mut filler = stderr.try_clone().unwrap();
+        std::thread::spawn(move || io::copy(&mut io::repeat(b'\n'), &mut filler));
+        let child =
+            command.stdout(OwnedFd::from(socket.try_clone().unwrap())).stderr(stderr).spawn().unwrap();
+        Self { child, log: Arc::default(), reader: None, _unread: Some(unread), _config: config }
     }
 
     /// The lines of the log that have `text` in them.
@@ -97,8 +103,13 @@ impl Process {
 
     pub(super) async fn set(&self, mode: Mode) {
         let before = self.said("mode set").len();
-        writeln!(self.child.stdin.as_ref().unwrap(), "{mode:?}").unwrap();
+        self.tell(mode);
         until("the mode was set", async || self.said("mode set").len() > before).await;
+    }
+
+    /// Like [`set`](Self::set), but does not wait for the log to confirm it.
+    pub(super) fn tell(&self, mode: Mode) {
+        writeln!(self.child.stdin.as_ref().unwrap(), "{mode:?}").unwrap();
     }
 
     pub(super) fn signal(&self, name: &str) {
@@ -116,9 +127,29 @@ impl Process {
     /// Waits for its end, and for the last of its log.
     pub(super) async fn exit_status(&mut self) -> Option<i32> {
         until("it exited", async || self.child.try_wait().unwrap().is_some()).await;
-        self.reader.take().unwrap().join().unwrap();
+        if let Some(reader) = self.reader.take() {
+            reader.join().unwrap();
+        }
         self.child.wait().unwrap().code()
     }
+}
+
+/// The daemon's command, which runs after the shell commands `setup`, and its configuration file.
+fn command(test: &str, params: &Path, settings: &str, setup: &str) -> (Command, NamedTempFile) {
+    let mut config = NamedTempFile::new().unwrap();
+    writeln!(config, "srs.param_cache = {params:?}\nsrs.cache_dir = {CACHE:?}\n{settings}").unwrap();
+    let mut command = Command::new("sh");
+    command.args(["-c", &format!("{setup} exec \"$@\""), "sh"]).env_remove("RUST_LOG").stdin(Stdio::piped());
+    match setting::<PathBuf>("PRECAST_BINARY") {
+        Some(binary) => {
+            command.arg(binary).args(["serve", "--json", "--backend", "cpu", "--config"]).arg(config.path())
+        }
+        None => command
+            .arg(std::env::current_exe().unwrap())
+            .args([test, "--exact", "--include-ignored", "--nocapture"])
+            .env(CONFIG, config.path()),
+    };
+    (command, config)
 }
 
 impl Drop for Process {

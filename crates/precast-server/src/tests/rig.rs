@@ -1,8 +1,10 @@
 //! A daemon on a port of its own, whose device a test can hold up or break.
 
 use std::collections::HashMap;
+use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::os::unix::fs::FileExt;
 use std::str::FromStr;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::thread::JoinHandle;
@@ -15,6 +17,8 @@ use precast_groth16::{
     Stage, Step,
 };
 use precast_pce::{Cache, Pce};
+use precast_srs::{ParamsFile, Query, VerifyingKey};
+use tempfile::TempDir;
 use tonic::transport::Channel;
 
 use crate::protocol::pb;
@@ -40,6 +44,36 @@ pub(super) static PARAMS: LazyLock<ParamsDir> = LazyLock::new(|| {
 pub(super) fn compiled(circuit: &str) -> Pce {
     let circuit: CircuitId = circuit.parse().unwrap();
     Cache::new(CACHE).get_or_record(&circuit.identifier(), || circuit.record()).unwrap()
+}
+
+/// Real PoSt parameters. PoRep's would take a minute to make, and the scripted device never reads them, so
+/// they are a sparse file with the right counts.
+pub(super) fn parameters_with_porep() -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for entry in fs::read_dir(PARAMS.path()).unwrap().map(Result::unwrap) {
+        std::os::unix::fs::symlink(entry.path(), folder.path().join(entry.file_name())).unwrap();
+    }
+    let (params, porep) = (ParamsDir::new(folder.path()), "porep-2k".parse::<CircuitId>().unwrap());
+    let shape = compiled("porep-2k").shape().clone();
+    let mut key = VerifyingKey::open(PARAMS.vk_path("wpost-2k".parse().unwrap())).unwrap();
+    key.ic.resize(shape.inputs(), key.alpha_g1);
+    for path in [params.vk_path(porep), params.params_path(porep)] {
+        fs::write(path, key.to_bytes()).unwrap();
+    }
+    let file = File::options().write(true).open(params.params_path(porep)).unwrap();
+    let counts = [shape.domain() - 1, shape.aux(), shape.a().count(), shape.b().count(), shape.b().count()];
+    for (query, count) in Query::ALL.into_iter().zip(counts) {
+        let end = file.metadata().unwrap().len();
+        file.write_all_at(&(count as u32).to_be_bytes(), end).unwrap();
+        file.set_len(end + 4 + (count * query.point_bytes()) as u64).unwrap();
+    }
+    // Opening probes for the holes of an unfinished download, so each place that it names gets a byte.
+    while let Err(error) = ParamsFile::open(params.params_path(porep)) {
+        let error = error.to_string();
+        let offset = error.split_once("hole at byte ").and_then(|(_, rest)| rest.split_once(';'));
+        file.write_all_at(&[1], offset.expect(&error).0.parse().unwrap()).unwrap();
+    }
+    folder
 }
 
 /// An environment variable through which `cargo xtask` asks for a longer or another run.
@@ -206,9 +240,12 @@ impl Rig {
         adjust(&mut config);
         let (mode, params) = (Arc::new(Mutex::new(mode)), PARAMS.clone());
         // The server has a runtime of its own, which may not start on the thread of a test's runtime.
-        let server =
+        let mut server =
             std::thread::scope(|scope| scope.spawn(|| Server::bind(&config)).join()).unwrap().unwrap();
-        config.engine.observer = Some(server.observer());
+        config.engine.observer.get_or_insert(server.observer());
+        if config.engine.host_budget.is_some() {
+            server.share_budget(&mut config.engine);
+        }
         let devices = (0..config.devices.len().max(1)).map(|_| Scripted::boxed(&mode)).collect();
         let engine = Engine::start(config.engine, params.clone(), devices).unwrap();
         Self {

@@ -1,8 +1,12 @@
 use std::path::Path;
+use std::time::Duration;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
-use super::rig::{Mode, Rig, proves, window};
+use super::process::{Process, serve_if_started_for_that};
+use super::rig::{Caller, Mode, PARAMS, Rig, proves, run_with_limit, until, window};
+use crate::client::channel;
+use crate::tls::Certificates;
 use crate::{Client, Config, Server, Tls};
 
 /// Writes a new authority, and returns the files of two ends that it vouches for and that trust it.
@@ -67,5 +71,47 @@ fn an_unusable_file_is_named() {
         let config = Config { tls, listen: "127.0.0.1:0".parse().unwrap(), ..Config::default() };
         let error = Server::bind(&config).err().unwrap().to_string();
         assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn sighup_renews_the_certificates_unless_they_are_unusable() {
+    serve_if_started_for_that();
+    run_with_limit(Duration::from_secs(300), async {
+        let folder = tempfile::tempdir().unwrap();
+        let [files, client] = authority(folder.path(), "ours");
+        let [cert, key, ca] = [files.cert, files.key, files.ca].map(Option::unwrap);
+        let settings = format!(
+            "daemon.listen = '127.0.0.1:0'\n[tls]\ncert = {cert:?}\nkey = {key:?}\nclient_ca = {ca:?}"
+        );
+        let test = "tests::tls::sighup_renews_the_certificates_unless_they_are_unusable";
+        let daemon = Process::start(test, PARAMS.path(), &settings);
+        let address = daemon.address("gRPC").await;
+        let mut connected = Caller::on(channel(&address, &client).await.unwrap());
+
+        // The same files now hold another authority's certificates, for both ends.
+        authority(folder.path(), "ours");
+        assert!(channel(&address, &client).await.is_err());
+        daemon.signal("HUP");
+        until("it reloaded", async || !daemon.said("reloaded the TLS certificates").is_empty()).await;
+        Caller::on(channel(&address, &client).await.unwrap()).status().await;
+        connected.status().await;
+
+        std::fs::write(&key, "half written").unwrap();
+        daemon.signal("HUP");
+        until("it said why not", async || !daemon.said("daemon.key holds no private key").is_empty()).await;
+        Caller::on(channel(&address, &client).await.unwrap()).status().await;
+    });
+}
+
+#[test]
+fn a_reload_does_not_change_who_may_connect() {
+    let folder = tempfile::tempdir().unwrap();
+    let [checked, _] = authority(folder.path(), "ours");
+    let kinds = [Tls::default(), Tls { ca: None, ..checked.clone() }, checked];
+    for before in &kinds {
+        for after in &kinds {
+            assert_eq!(Certificates::load(before).unwrap().reload(after).is_ok(), before == after);
+        }
     }
 }

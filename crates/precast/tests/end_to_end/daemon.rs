@@ -8,24 +8,31 @@ use serde_json::{Value, json};
 use crate::rig::Rig;
 
 /// Relative to the rig, because a socket's path may have only about a hundred bytes.
-const SOCKET: &str = "unix:daemon.sock";
+pub(crate) const SOCKET: &str = "unix:daemon.sock";
 
-struct Daemon {
-    process: Child,
+pub(crate) struct Daemon {
+    pub(crate) process: Child,
     log: Lines<BufReader<ChildStderr>>,
 }
 
 impl Daemon {
     /// Starts one on [`SOCKET`]. The words must ask for JSON logs.
-    fn start(rig: &Rig, words: &str) -> Self {
-        let mut command = rig.command(&format!("serve --backend cpu --listen {SOCKET} {words}"));
+    pub(crate) fn start(rig: &Rig, words: &str) -> Self {
+        Self::spawn(&mut Self::command(rig, words))
+    }
+
+    pub(crate) fn command(rig: &Rig, words: &str) -> Command {
+        rig.command(&format!("serve --backend cpu --listen {SOCKET} {words}"))
+    }
+
+    pub(crate) fn spawn(command: &mut Command) -> Self {
         let mut process = command.stderr(Stdio::piped()).spawn().unwrap();
         let log = BufReader::new(process.stderr.take().unwrap()).lines();
         Self { process, log }
     }
 
     /// Reads the log, every line of which must be ours and JSON, up to a message that has `text` in it.
-    fn logs(&mut self, text: &str) -> Value {
+    pub(crate) fn logs(&mut self, text: &str) -> Value {
         let parse = |line: String| serde_json::from_str::<Value>(&line).expect(&line);
         let mut entries = self.log.by_ref().map(|line| parse(line.unwrap()));
         let is_wanted = |entry: &Value| {
@@ -35,12 +42,12 @@ impl Daemon {
         entries.find(is_wanted).expect(text)
     }
 
-    fn signal(&self, name: &str) {
+    pub(crate) fn signal(&self, name: &str) {
         let kill = format!("kill -{name} {}", self.process.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     }
 
-    fn exit_status(&mut self) -> Option<i32> {
+    pub(crate) fn exit_status(&mut self) -> Option<i32> {
         self.process.wait().unwrap().code()
     }
 }
@@ -113,6 +120,37 @@ fn the_command_line_wins_over_the_file_and_the_file_over_the_environment() {
     rig.write("b.toml", "[memory]\nsafety_margin = '9000TiB'\n");
     rig.fails("serve --check --config b.toml", "memory.safety_margin is");
     rig.fails("serve --check --config absent.toml", "cannot read absent.toml");
+}
+
+#[test]
+fn check_names_every_mistake_that_would_keep_the_daemon_from_proving() {
+    let rig = Rig::window_post();
+    let check = |settings: &str| {
+        rig.write("a.toml", settings);
+        let output = rig.run("serve --check --config a.toml");
+        assert!(serde_json::from_slice::<Value>(&output.stdout).unwrap().is_object());
+        (output.status.code(), String::from_utf8(output.stderr).unwrap())
+    };
+    assert_eq!(check("gpus.backend = 'cpu'"), (Some(0), String::new()));
+
+    let absent_backend = if cfg!(feature = "cuda") { "gpu" } else { "cuda" };
+    let (status, said) = check(&format!(
+        "tls.cert = 'absent.pem'\ntls.key = 'absent.key'\ngpus.backend = '{absent_backend}'\n\
+         srs.param_cache = 'nowhere'\nmemory.total_budget = '9000TiB'"
+    ));
+    assert_eq!((status, said.lines().count()), (Some(1), 1), "{said}");
+    for cause in ["cannot read absent.pem", " backend", "parameter folder nowhere", "memory.total_budget is"]
+    {
+        assert!(said.contains(cause), "{said}");
+    }
+    for (settings, cause) in [
+        ("srs.param_cache = 'cache'", "has no usable circuit"),
+        ("srs.preload = 'snap-2k'", "snap-2k parameters are missing"),
+        ("daemon.agent_listen = 'unix:agent'", "only by a host and a port"),
+    ] {
+        let (status, said) = check(settings);
+        assert!(status == Some(1) && said.contains(cause), "{said}");
+    }
 }
 
 #[test]

@@ -13,3 +13,5 @@ mod lagrange;
 mod library;
 mod operator;
 mod rig;
+#[cfg(feature = "server")]
+mod service;

@@ -1,20 +1,17 @@
 //! HAProxy and its daemons, on ports of their own.
 
-use std::fs::{self, File};
+use std::fs;
 use std::net::{TcpListener, TcpStream};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use precast_filecoin::{CircuitId, ParamsDir};
-use precast_srs::{Query, VerifyingKey};
 use serde_json::Value;
 use tempfile::TempDir;
 
 use super::TEST;
 use crate::Address;
 use crate::tests::process::Process;
-use crate::tests::rig::{Caller, Mode, PARAMS, compiled, get, until};
+use crate::tests::rig::{Caller, Mode, get, parameters_with_porep, until};
 
 const SHIPPED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../packaging/haproxy.cfg");
 /// Each daemon's `maxconn` there.
@@ -71,7 +68,7 @@ pub(super) struct Pool {
 
 impl Pool {
     pub(super) async fn start() -> Self {
-        let (folder, mut daemons) = (parameters(), Vec::new());
+        let (folder, mut daemons) = (parameters_with_porep(), Vec::new());
         for process in [(); 3].map(|()| daemon(folder.path(), "127.0.0.1:0", "127.0.0.1:0")) {
             daemons.push(Member::of(process).await);
         }
@@ -142,28 +139,4 @@ fn configuration(binds: &[Address; 3], daemons: &[Member]) -> String {
         changed.unwrap_or(line.into()) + "\n"
     };
     fs::read_to_string(SHIPPED).unwrap().lines().map(change).collect()
-}
-
-/// Real PoSt parameters. PoRep's would take a minute to make, and the scripted device never reads them, so
-/// they are a sparse file with the right counts.
-fn parameters() -> TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    for entry in fs::read_dir(PARAMS.path()).unwrap().map(Result::unwrap) {
-        std::os::unix::fs::symlink(entry.path(), folder.path().join(entry.file_name())).unwrap();
-    }
-    let (params, porep) = (ParamsDir::new(folder.path()), "porep-2k".parse::<CircuitId>().unwrap());
-    let shape = compiled("porep-2k").shape().clone();
-    let mut key = VerifyingKey::open(PARAMS.vk_path("wpost-2k".parse().unwrap())).unwrap();
-    key.ic.resize(shape.inputs(), key.alpha_g1);
-    for path in [params.vk_path(porep), params.params_path(porep)] {
-        fs::write(path, key.to_bytes()).unwrap();
-    }
-    let file = File::options().write(true).open(params.params_path(porep)).unwrap();
-    let counts = [shape.domain() - 1, shape.aux(), shape.a().count(), shape.b().count(), shape.b().count()];
-    for (query, count) in Query::ALL.into_iter().zip(counts) {
-        let end = file.metadata().unwrap().len();
-        file.write_all_at(&(count as u32).to_be_bytes(), end).unwrap();
-        file.set_len(end + 4 + (count * query.point_bytes()) as u64).unwrap();
-    }
-    folder
 }

@@ -1,0 +1,71 @@
+//! Serves gRPC and the pages on the connections that were accepted for them.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::service::Routes;
+use tonic_health::server::{HealthReporter, health_reporter};
+
+use crate::accept::{Connection, GREETING_TIMEOUT};
+use crate::daemon::Daemon;
+use crate::error::root_cause;
+use crate::protocol::DESCRIPTORS;
+use crate::protocol::pb::proving_engine_server::ProvingEngineServer;
+use crate::{grpc, http, upload};
+
+/// A client that has vanished is noticed, and its jobs cancelled, within twice this.
+const KEEPALIVE: Duration = Duration::from_secs(30);
+
+type Connections = UnboundedReceiver<io::Result<Connection>>;
+
+/// The proving, health and reflection services, and the way to set what health answers.
+pub(crate) fn grpc_services(daemon: &Arc<Daemon>) -> (Routes, HealthReporter) {
+    let (health, health_service) = health_reporter();
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    // Admission has enforced the limit by then.
+    let proving =
+        ProvingEngineServer::new(grpc::Service::new(daemon.clone())).max_decoding_message_size(usize::MAX);
+    let admission = axum::middleware::from_fn_with_state(daemon.clone(), upload::admit);
+    let routes = Routes::from(Routes::new(proving).into_axum_router().route_layer(admission))
+        .add_service(health_service)
+        .add_service(reflection().build_v1().expect("the descriptors are built in"))
+        .add_service(reflection().build_v1alpha().expect("the descriptors are built in"));
+    (routes, health)
+}
+
+/// When the last connection has come, tells every client to go away, and returns once all have. Calls that
+/// are under way go on meanwhile.
+pub(crate) async fn serve_grpc(services: Routes, connections: Connections) -> Result<(), String> {
+    tonic::transport::Server::builder()
+        .initial_stream_window_size(upload::STREAM_WINDOW)
+        .initial_connection_window_size(upload::CONNECTION_WINDOW)
+        .max_concurrent_streams(upload::MAX_STREAMS)
+        .http2_keepalive_interval(Some(KEEPALIVE))
+        .http2_keepalive_timeout(Some(KEEPALIVE))
+        .add_routes(services)
+        // Only this way of serving ends gracefully. Its signal is not needed, as the stream's end is one too.
+        .serve_with_incoming_shutdown(UnboundedReceiverStream::new(connections), std::future::pending())
+        .await
+        .map_err(|error| root_cause(&error))
+}
+
+pub(crate) async fn serve_pages(daemon: Arc<Daemon>, mut connections: Connections) -> Result<(), String> {
+    let pages = TowerToHyperService::new(http::router(daemon));
+    let mut server = http1::Builder::new();
+    // This also closes a connection that is idle between two requests.
+    server.timer(TokioTimer::new()).header_read_timeout(GREETING_TIMEOUT);
+    while let Some(Ok(connection)) = connections.recv().await {
+        tokio::spawn(server.serve_connection(TokioIo::new(connection), pages.clone()));
+    }
+    Ok(())
+}

@@ -1,0 +1,50 @@
+//! `precast serve --check`: what would keep a daemon with these settings from proving.
+
+use anyhow::{Result, ensure};
+use indicatif::HumanBytes;
+use precast_engine::host_memory;
+use precast_filecoin::{CircuitId, ParamsDir};
+use precast_server::{Config, Server};
+
+use super::choose_backend;
+use super::settings::Settings;
+use crate::output;
+
+/// Prints the settings, and fails with every mistake in them. It opens no socket and no device, so it can
+/// run beside the daemon.
+pub(super) fn run(settings: &Settings) -> Result<()> {
+    let Settings { config, options, .. } = settings;
+    let in_force = settings.to_json();
+    output::print(options.json, &in_force, format_args!("{in_force:#}"))?;
+
+    let mut mistakes = Vec::new();
+    mistakes.extend(Server::check(config).err().map(|error| error.to_string()));
+    mistakes.extend(choose_backend(options).err().map(|error| error.to_string()));
+    mistakes.extend(budget(config));
+    mistakes.extend(parameters(&options.params_dir(), &config.engine.preload));
+    ensure!(mistakes.is_empty(), "{}", mistakes.join(". Also: "));
+    Ok(())
+}
+
+/// A budget that the host does not have lets the daemon grow until the kernel kills it.
+pub(super) fn budget(config: &Config) -> Option<String> {
+    let budget = config.engine.host_budget?;
+    let memory = host_memory().filter(|&memory| memory < budget)?;
+    Some(format!(
+        "memory.total_budget is {}, but this host has {}; lower it",
+        HumanBytes(budget),
+        HumanBytes(memory)
+    ))
+}
+
+fn parameters(params: &ParamsDir, preload: &[CircuitId]) -> Vec<String> {
+    let folder = params.path().display();
+    if let Err(error) = std::fs::read_dir(params.path()) {
+        return vec![format!("cannot read the parameter folder {folder}: {error}; set srs.param_cache")];
+    }
+    if !CircuitId::all().any(|circuit| params.check(circuit).is_ok()) {
+        return vec![format!("the parameter folder {folder} has no usable circuit; run `precast doctor`")];
+    }
+    let unusable = preload.iter().filter_map(|&circuit| params.check(circuit).err());
+    unusable.map(|error| format!("srs.preload: {error}")).collect()
+}
