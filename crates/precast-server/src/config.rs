@@ -48,6 +48,10 @@ pub struct Config {
     pub devices: Vec<u32>,
     /// The most memory to use on each device.
     pub device_memory: Option<u64>,
+    /// The memory to leave free on each GPU for other programs.
+    pub keep_free: u64,
+    /// How the GPU adds points: `xyzz` or `affine`; without one, whichever is faster on the card.
+    pub addition: Option<String>,
     /// A level such as `debug`, or a filter as in `RUST_LOG`.
     pub log_level: String,
     /// Whether log lines are JSON objects.
@@ -73,6 +77,9 @@ impl Default for Config {
             backend: None,
             devices: Vec::new(),
             device_memory: None,
+            // Curio's TreeRC and SnapDeals encoding need about 5 GiB of the same card.
+            keep_free: 6 << 30,
+            addition: None,
             log_level: "info".into(),
             log_json: false,
         }

@@ -48,6 +48,8 @@ pub(super) const KEYS: &[(&str, Meaning)] = &[
     ("gpus.backend", set!(backend = |v| v.unless("auto", Value::text))),
     ("gpus.devices", set!(devices = |v| v.list(|ordinal| ordinal.number(0)))),
     ("gpus.memory_limit", set!(device_memory = |v| v.unless("auto", memory))),
+    ("gpus.keep_free", set!(keep_free = |v| memory_or_zero(v))),
+    ("gpus.addition", set!(addition = |v| addition(v))),
     ("gpus.gpu_threads", Nothing("a device needs one host thread")),
     ("gpus.gpu_workers_per_device", Nothing("one worker keeps a device busy")),
     ("scheduler.max_batch_size", set!(engine.max_batch_size = |v| v.number(0).map(|jobs| jobs.max(1)))),
@@ -99,6 +101,15 @@ fn memory(value: Value<'_>) -> Read<u64> {
         bytes if bytes < 1 << 20 => Err(format!("{bytes} bytes is too little; give a unit, as in \"16GiB\"")),
         bytes => Ok(bytes),
     }
+}
+
+fn memory_or_zero(value: Value<'_>) -> Read<u64> {
+    if value.size()? == 0 { Ok(0) } else { memory(value) }
+}
+
+fn addition(value: Value<'_>) -> Read<Option<String>> {
+    let name = value.choice(&[("auto", None), ("xyzz", Some("xyzz")), ("affine", Some("affine"))])?;
+    Ok(name.map(str::to_owned))
 }
 
 fn log_level(value: Value<'_>) -> Read<String> {

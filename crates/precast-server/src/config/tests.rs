@@ -103,6 +103,8 @@ fn a_bad_value_is_an_error_with_its_line() {
         ("memory.total_budget = 64", "give a unit"),
         ("memory.total_budget = 64GiB", ""),
         ("gpus.devices = [0, -1]", "\"-1\" is not a whole number"),
+        ("gpus.keep_free = 6", "give a unit"),
+        ("gpus.addition = 'jacobian'", "is not one of auto, xyzz, affine"),
         ("synthesis.threads = [1]", "found this array"),
         ("scheduler.ageing = 'soon'", "is not a duration"),
         ("daemon.listen = 9820", "is not an address"),

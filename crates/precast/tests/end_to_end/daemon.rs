@@ -117,6 +117,16 @@ fn the_command_line_wins_over_the_file_and_the_file_over_the_environment() {
         ["daemon.listen", "gpus.devices", "srs.param_cache", "synthesis.pce"].map(|key| &settings[key]);
     assert_eq!(json!(chosen), json!(["unix://a", [0, 0], "from-file", false]));
 
+    rig.write("card.toml", "[gpus]\nkeep_free = 0\naddition = 'XYZZ'\n");
+    for (words, expected) in [
+        ("serve --check", json!([6u64 << 30, "auto"])),
+        ("serve --check --config card.toml", json!([0, "xyzz"])),
+        ("serve --check --config card.toml --keep-free 1GiB --addition affine", json!([1 << 30, "affine"])),
+    ] {
+        let settings: Value = serde_json::from_slice(&rig.run(words).stdout).unwrap();
+        assert_eq!(json!([settings["gpus.keep_free"], settings["gpus.addition"]]), expected, "{words}");
+    }
+
     rig.write("b.toml", "[memory]\nsafety_margin = '9000TiB'\n");
     rig.fails("serve --check --config b.toml", "memory.safety_margin is");
     rig.fails("serve --check --config absent.toml", "cannot read absent.toml");

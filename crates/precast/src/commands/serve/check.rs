@@ -8,6 +8,8 @@ use precast_server::{Config, Server};
 
 use super::choose_backend;
 use super::settings::Settings;
+use crate::backends::Choice;
+use crate::options::Options;
 use crate::output;
 
 /// Prints the settings, and fails with every mistake in them. It opens no socket and no device, so it can
@@ -19,10 +21,17 @@ pub(super) fn run(settings: &Settings) -> Result<()> {
 
     let mut mistakes = Vec::new();
     mistakes.extend(Server::check(config).err().map(|error| error.to_string()));
-    mistakes.extend(choose_backend(options).err().map(|error| error.to_string()));
+    mistakes.extend(backend(options).err().map(|error| error.to_string()));
     mistakes.extend(budget(config));
     mistakes.extend(parameters(&options.params_dir(), &config.engine.preload));
     ensure!(mistakes.is_empty(), "{}", mistakes.join(". Also: "));
+    Ok(())
+}
+
+/// Unlike a daemon, which serves on the others, it also fails if one of the listed devices is absent.
+fn backend(options: &Options) -> Result<()> {
+    choose_backend(options)?;
+    Choice::new(options.backend.as_deref(), &options.devices)?;
     Ok(())
 }
 

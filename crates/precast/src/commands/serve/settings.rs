@@ -30,7 +30,7 @@ impl Settings {
         config.listen = args.listen.clone().unwrap_or(config.listen);
         config.status_listen = args.status_listen.clone().or(config.status_listen);
         config.agent_listen = args.agent_listen.clone().or(config.agent_listen);
-        let options = fill_in(options.clone(), &config);
+        let options = fill_in(options.clone(), &config)?;
         config.engine.cache_dir = options.cache_dir();
         config.engine.host_budget = host_budget(&config)?;
         Ok(Self { config, options, warnings })
@@ -63,6 +63,8 @@ impl Settings {
             "gpus.backend": options.backend,
             "gpus.devices": options.devices,
             "gpus.memory_limit": options.device_memory,
+            "gpus.keep_free": options.open_options().keep_free,
+            "gpus.addition": options.open_options().addition.to_string(),
             "scheduler.max_batch_size": engine.max_batch_size,
             "scheduler.max_batch_wait_ms": engine.max_batch_wait.as_millis() as u64,
             "scheduler.max_queue_jobs": engine.max_queue_jobs,
@@ -83,17 +85,20 @@ impl Settings {
 }
 
 /// The command line's options, with the file's where it gave none.
-fn fill_in(options: Options, config: &Config) -> Options {
-    Options {
+fn fill_in(options: Options, config: &Config) -> Result<Options> {
+    let addition = config.addition.as_deref().map(str::parse).transpose().map_err(anyhow::Error::msg)?;
+    Ok(Options {
         params: options.params.or(config.params.clone()),
         allow_unofficial_params: options.allow_unofficial_params || config.allow_unofficial_params,
         cache_dir: options.cache_dir.or(config.engine.cache_dir.clone()),
         backend: options.backend.or(config.backend.clone()),
         devices: if options.devices.is_empty() { config.devices.clone() } else { options.devices },
         device_memory: options.device_memory.or(config.device_memory),
+        keep_free: options.keep_free.or(Some(config.keep_free)),
+        addition: options.addition.or(addition),
         log_level: options.log_level.or(Some(config.log_level.clone())),
         ..options
-    }
+    })
 }
 
 /// The budget that was given, or what the safety margin leaves; `None` lets the engine choose.
