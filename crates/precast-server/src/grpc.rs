@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use precast_engine::{Engine, EngineError, Job};
+use precast_engine::{Engine, EngineError, Job, Refusal};
 use precast_filecoin::CircuitId;
 use tokio::sync::{Semaphore, oneshot};
 use tonic::{Request, Response, Status};
@@ -12,8 +12,8 @@ use crate::daemon::Daemon;
 use crate::protocol::pb::await_proof_response::Status as Outcome;
 use crate::protocol::pb::proving_engine_server::ProvingEngine;
 use crate::protocol::{pb, refusal};
-use crate::status;
 use crate::upload::ReachedEngine;
+use crate::{bad_sectors, status};
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -31,7 +31,7 @@ impl Service {
         Self { daemon, circuit_calls: Arc::new(Semaphore::new(CIRCUIT_CALLS)) }
     }
 
-    async fn submit(&self, call: Request<pb::SubmitProofRequest>) -> Result<Job, Status> {
+    async fn submit(&self, call: Request<pb::SubmitProofRequest>) -> Result<Job, Refusal> {
         let (_, extensions, message) = call.into_parts();
         let request = message.try_into()?;
         if let Some(reached_engine) = extensions.get::<ReachedEngine>() {
@@ -41,7 +41,7 @@ impl Service {
             .blocking(move |daemon| {
                 // The extensions hold the upload's place until the engine's budget has taken it over.
                 let _place = extensions;
-                daemon.engine.submit(request).map_err(refusal)
+                daemon.engine.submit_detailed(request)
             })
             .await
     }
@@ -78,7 +78,7 @@ fn unknown_job() -> Status {
 #[tonic::async_trait]
 impl ProvingEngine for Service {
     async fn submit_proof(&self, call: Request<pb::SubmitProofRequest>) -> Reply<pb::SubmitProofResponse> {
-        let job = self.submit(call).await?;
+        let job = self.submit(call).await.map_err(|refusal| bad_sectors::to_status(&refusal))?;
         let (job_id, queue_position) = (job.id().to_owned(), job.queue_position() as u32);
         job.detach();
         // A job has no device of its own: its partitions go to whichever is free.
@@ -104,8 +104,11 @@ impl ProvingEngine for Service {
     async fn prove(&self, call: Request<pb::ProveRequest>) -> Reply<pb::ProveResponse> {
         let (metadata, extensions, message) = call.into_parts();
         let submit = message.submit.ok_or_else(|| Status::invalid_argument("submit is missing"))?;
-        let job = self.submit(Request::from_parts(metadata, extensions, submit)).await?;
-        Ok(Response::new(pb::ProveResponse { result: Some(answer(job).await?) }))
+        let result = match self.submit(Request::from_parts(metadata, extensions, submit)).await {
+            Ok(job) => answer(job).await?,
+            Err(refusal) => bad_sectors::to_answer_or_status(&refusal)?,
+        };
+        Ok(Response::new(pb::ProveResponse { result: Some(result) }))
     }
 
     async fn cancel_proof(&self, call: Request<pb::CancelProofRequest>) -> Reply<pb::CancelProofResponse> {

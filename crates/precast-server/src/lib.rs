@@ -6,6 +6,7 @@ mod accept;
 mod address;
 mod agent;
 mod announce;
+mod bad_sectors;
 mod client;
 mod config;
 mod daemon;

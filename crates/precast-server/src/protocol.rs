@@ -5,6 +5,7 @@ use precast_filecoin::{Kind, Priority, Request};
 use tonic::{Code, Status};
 
 use self::pb::await_proof_response::Status as Outcome;
+use crate::bad_sectors;
 
 #[allow(unreachable_pub, clippy::enum_variant_names)]
 pub(crate) mod pb {
@@ -30,15 +31,15 @@ pub(crate) fn kind_of(number: i32) -> Option<Kind> {
 }
 
 /// Item `number` of an enumeration that the protocol counts from 1.
-fn numbered<T: Copy>(all: [T; 4], field: &str, number: i32) -> Result<T, Status> {
+fn numbered<T: Copy>(all: [T; 4], field: &str, number: i32) -> Result<T, EngineError> {
     let item = usize::try_from(number).ok().and_then(|number| all.get(number.checked_sub(1)?).copied());
-    item.ok_or_else(|| Status::invalid_argument(format!("{field} is {number}; it must be from 1 to 4")))
+    item.ok_or_else(|| EngineError::BadInput(format!("{field} is {number}; it must be from 1 to 4")))
 }
 
 impl TryFrom<pb::SubmitProofRequest> for Request {
-    type Error = Status;
+    type Error = EngineError;
 
-    fn try_from(message: pb::SubmitProofRequest) -> Result<Self, Status> {
+    fn try_from(message: pb::SubmitProofRequest) -> Result<Self, EngineError> {
         let priority = (message.priority != 0).then(|| numbered(Priority::ALL, "priority", message.priority));
         Ok(Self {
             proof_kind: Some(numbered(Kind::ALL, "proof_kind", message.proof_kind)?),
@@ -98,6 +99,7 @@ impl From<&Answer> for pb::AwaitProofResponse {
             synthesis_ms: timings.witness.as_millis() as u64,
             gpu_compute_ms: timings.device.as_millis() as u64,
             total_ms: timings.total.as_millis() as u64,
+            bad_sectors: bad_sectors::listed(answer.bad_request.as_ref()).to_vec(),
         }
     }
 }

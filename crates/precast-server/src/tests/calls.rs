@@ -1,9 +1,11 @@
 use std::time::Duration;
 
-use precast_filecoin::Request;
-use tonic::Code;
+use precast_filecoin::{Contents, Request, sample_with};
+use prost::Message;
+use tonic::{Code, Status};
 
 use super::rig::{Mode, Rig, assert_proved, proves, request, until, window};
+use crate::bad_sectors::Details;
 use crate::protocol::pb;
 use crate::protocol::pb::await_proof_response::Status as Outcome;
 use crate::{Address, Client, Tls};
@@ -158,14 +160,49 @@ fn a_message_over_the_limit_is_refused_with_the_way_out() {
     assert!(refusal.to_string().contains("the limit is 2 MiB. Raise daemon.max_message_bytes"), "{refusal}");
 }
 
+fn bad_sectors(refusal: &Status) -> pb::BadSectors {
+    assert_eq!(refusal.code(), Code::InvalidArgument, "{refusal}");
+    let list = Details::decode(refusal.details()).unwrap().details.remove(0);
+    assert_eq!(list.type_url, "type.googleapis.com/cuzk.v1.BadSectors");
+    pb::BadSectors::decode(&*list.value).unwrap()
+}
+
 #[tokio::test]
-async fn a_damaged_vanilla_proof_is_refused_with_its_sector() {
+async fn damaged_vanilla_proofs_are_refused_with_their_sectors() {
     let rig = Rig::start(Mode::Work);
+    let mut caller = rig.caller().await;
     let mut damaged = window(1);
-    // A sibling in the first opening of the second sector.
-    damaged.vanilla_proofs[1][150] ^= 1;
-    let refusal = rig.caller().await.prove(damaged).await.unwrap_err();
-    assert!(refusal.code() == Code::InvalidArgument && refusal.message().contains("sector 3"), "{refusal}");
+    for (index, sectors) in [(1, vec![3]), (0, vec![2, 3])] {
+        // A sibling in the sector's first opening.
+        damaged.vanilla_proofs[index][150] ^= 1;
+        let expected = pb::BadSectors { total: sectors.len() as u32, sectors };
+        let submitted = caller.submit(damaged.clone()).await.unwrap_err();
+        for refusal in [submitted, caller.clone().prove(damaged.clone()).await.unwrap_err()] {
+            assert!(refusal.message().contains("sector 3"), "{refusal}");
+            assert_eq!(bad_sectors(&refusal), expected);
+        }
+    }
+}
+
+#[tokio::test]
+async fn more_bad_sectors_than_a_status_holds_all_come_in_the_answer_to_prove() {
+    let rig = Rig::start(Mode::Work);
+    let mut caller = rig.caller().await;
+    let mut partition = sample_with("wpost-32g".parse().unwrap(), 1, Contents::Sectors(1)).unwrap();
+    // The good sector's proof under other numbers, which are long so that few make a long list.
+    let bad: Vec<u64> = (0..900).map(|n| (1 << 62) + n).collect();
+    let openings = partition.vanilla_proofs[0][8..].to_vec();
+    partition.vanilla_proofs.extend(bad.iter().map(|number| [&number.to_le_bytes()[..], &openings].concat()));
+
+    let answer = caller.clone().prove(partition.clone()).await.unwrap();
+    assert_eq!((answer.status(), &answer.bad_sectors), (Outcome::Failed, &bad));
+    assert!(bad.iter().all(|number| answer.error_message.contains(&number.to_string())));
+
+    let refusal = caller.submit(partition).await.unwrap_err();
+    assert_eq!(bad_sectors(&refusal), pb::BadSectors { sectors: bad[..256].to_vec(), total: 900 });
+    assert!(refusal.message().starts_with("900 sectors are bad"), "{refusal}");
+    let response = refusal.into_http::<()>();
+    assert!(response.headers().values().map(|value| value.len()).sum::<usize>() < 7 << 10);
 }
 
 #[tokio::test]
