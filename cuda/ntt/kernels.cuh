@@ -3,6 +3,6 @@
 #include "../entry.cuh"
 #include "pass.cuh"
 
-PER_BLOCK(ntt_forward, NttPass<false>, 128, 6)
-PER_BLOCK(ntt_inverse, NttPass<true>, 128, 6)
-PER_THREAD(combine, Combine, 256, 4)
+PER_BLOCK(ntt_forward, NttForward, 256, 2)
+PER_BLOCK(ntt_inverse, NttInverse, 256, 2)
+PER_BLOCK(ntt_derivative, NttDerivative, 256, 2)

@@ -1,92 +1,150 @@
-// Up to nine stages of a number-theoretic transform, in place, through shared memory.
+// Up to nine stages of an NTT, in place, and what is done to the values on their way in and out.
 //
-// Stage s splits each of 2^s blocks, a polynomial mod x^2m - z^2, into its remainders mod x^m - z and
-// x^m + z. The twiddle z belongs to the whole block and is found at index 2^s + block, as in a heap.
-// Coefficients are in natural order and evaluations in bit-reversed order, so nothing is ever permuted,
-// and a coset only changes the table of twiddles.
+// The twiddles of the last stages would take more memory than the data. So a pass between two others also
+// twists: it multiplies each column by the power of a root of unity that makes the next pass independent of the
+// one before. The table then needs only the blocks that two passes make.
 #pragma once
-#include "../field/bls12_381.cuh"
+#include "../rows/codes.cuh"
+#include "tile.cuh"
 
-constexpr u32 LOG_TILE = 10, LOG_FINE = 9;
-
-/// Elements as two planes of 16 bytes, so that neighbouring threads use different banks.
-struct Tile {
-    Quad low[1 << LOG_TILE], high[1 << LOG_TILE];
-
-    INLINE Fr get(u32 i) const {
-        Quad a = low[i], b = high[i];
-        return {{a.word[0], a.word[1], a.word[2], a.word[3], b.word[0], b.word[1], b.word[2], b.word[3]}};
-    }
-
-    INLINE void set(u32 i, const Fr& x) {
-        low[i] = {{x.limb[0], x.limb[1], x.limb[2], x.limb[3]}};
-        high[i] = {{x.limb[4], x.limb[5], x.limb[6], x.limb[7]}};
-    }
+/// What the transforms of one domain read.
+struct NttTables {
+    TwiddleTable twiddles;
+    const Reducer* reducer;
+    /// The scalar for each code of `RowCodes`.
+    const Fr* small_values;
+    /// The domain's root to the power `e` is `coarse[e >> log_fine]` times `fine[e % 2^log_fine]`.
+    const Twiddle* coarse;
+    const Fr* fine;
+    u32 log_fine, log_size;
 };
 
-/// One block of threads for each tile: 2^stages rows of 2^log_columns adjacent elements.
-/// The inverse undoes the same stages, last first, and doubles the values at each.
-template <bool INVERSE>
+/// What a pass does with its result `x`.
+enum class Finish : u32 {
+    /// Stores any eight limbs that represent it, for the next pass.
+    Continue,
+    /// Stores it.
+    Store,
+    /// Stores its product with the row of `factors`, whose wide values are in `other`.
+    Multiply,
+    /// Adds its product with the row of `factors` to `other`. Where that row is wide, stores `x` instead.
+    Accumulate,
+    /// Replaces coefficient k of `other` by `(other - k x) / 2^32`.
+    SubtractDerivative,
+};
+
+/// One block of threads for each tile. `INVERSE` undoes the pass's stages and `FORWARD` runs them.
+/// With both, coefficient k is multiplied by k / n in between, which suits the pass of the first stages.
+template <bool INVERSE, bool FORWARD>
 struct NttPass {
+    NttTables tables;
     Fr* data;
-    /// If set, each evaluation is multiplied by its twin here: before an inverse pass, after a forward one.
-    const Fr* factors;
-    const Fr* twiddles;
-    /// If set, twiddle `i` is `twiddles[i >> 9] * fine[i & 511]`, and the tile has one column. The last
-    /// stages' twiddles would otherwise take as much memory as the data.
-    const Fr* fine;
-    u32 log_size, first_stage, stages, log_columns;
-    /// Whether the first block of each stage has the twiddle 1, as it has off a coset.
-    u32 plain;
-    /// Whether a forward pass first multiplies coefficient k by k / 2^32.
-    u32 differentiate;
+    Fr* other;
+    /// The values that an inverse pass takes in place of those in `data`.
+    RowCodes input;
+    RowCodes factors;
+    /// The pass's stages, those of the pass before it, and the number of all that come after it.
+    u32 stages, stages_before, log_stride;
+    u32 log_columns;
+    Finish finish;
+    u32 padding;
 
     INLINE void operator()(u32 block) const {
         SHARED Tile tile;
-        constexpr u32 SPARE = 1 << LOG_FINE;
-        u32 log_stride = log_size - first_stage - stages, log_across = log_stride - log_columns;
-        u32 size = 1 << (stages + log_columns), root = (1 << first_stage) + (block >> log_across);
-        u32 origin = (block >> log_across << (log_size - first_stage)) + (low_bits(block, log_across) << log_columns);
-        auto position = [&](u32 i) { return origin + (i >> log_columns << log_stride) + low_bits(i, log_columns); };
+        SHARED uint8_t factor_codes[Tile::SIZE];
+        u32 origin = origin_of(block);
+        TileShape shape = {stages, log_columns, low_bits(origin >> (log_stride + stages), stages_before)};
+        bool twisted = stages_before > 0 && log_stride > 0;
 
-        across_block(size, [&](u32 i) {
-            Fr x = data[position(i)];
-            if (INVERSE && factors) x = x * Fr(factors[position(i)]);
-            if (!INVERSE && differentiate) x = x.times_word(position(i));
-            tile.set(i, x);
-            if (!fine || i == 0) return;
-            u32 level = 31 - leading_zeros(i), index = (root << level) + low_bits(i, level);
-            tile.set(SPARE + i, Fr(twiddles[index >> LOG_FINE]) * Fr(fine[low_bits(index, LOG_FINE)]));
+        // A thread orders all of its loads before it waits for one.
+        across_block(Tile::SIZE / 4, [&](u32 thread) {
+            Fr x[4];
+            u32 codes[4];
+            UNROLL for (u32 k = 0; k < 4; k++) {
+                u32 at = position(origin, (thread + k * Tile::SIZE / 4) & (shape.size() - 1));
+                x[k] = load(at);
+                if (FORWARD) codes[k] = factors.code(reverse_bits(at, tables.log_size));
+            }
+            if (thread < 2 * Reducer::REACH) {
+                tile.reducer.low[thread] = tables.reducer->low[thread];
+                tile.reducer.high[thread] = tables.reducer->high[thread];
+            }
+            if (twisted && thread >= Tile::SIZE / 4 - 16) make_twist(tile, origin, shape.root, thread % 16);
+            UNROLL for (u32 k = 0; k < 4; k++) {
+                u32 i = thread + k * Tile::SIZE / 4;
+                tile.set(Tile::slot(i), Loose::from(x[k]));
+                if (FORWARD) factor_codes[i] = codes[k];
+                if (i < shape.size() && reads_other(FORWARD ? codes[k] : 0)) prefetch(other + position(origin, i));
+            }
         });
-        NO_UNROLL for (u32 step = 0; step < stages; step++) {
-            u32 level = INVERSE ? stages - 1 - step : step, log_half = stages - 1 - level + log_columns;
-            across_block(size / 2, [&](u32 t) {
-                u32 group = t >> log_half, i = t + (group << log_half), j = i + (1 << log_half);
-                Fr z = fine ? tile.get(SPARE + (1 << level) + group) : twiddles[(root << level) + group];
-                Fr a = tile.get(i), b = tile.get(j);
-                bool trivial = plain && root == 1 && group == 0;
-                if (!INVERSE && !trivial) b = b * z;
-                tile.set(i, a + b);
-                b = a - b;
-                if (INVERSE && !trivial) b = b * z;
-                tile.set(j, b);
+        if (INVERSE) tile.inverse(shape, tables.twiddles, !FORWARD && twisted);
+        if (INVERSE && FORWARD) {
+            across_block(shape.size(), [&](u32 i) {
+                Fr x = tile.reducer.canonical(tile.get(Tile::slot(i)));
+                u32 fraction = u64(position(origin, i)) << (32 - tables.log_size);
+                tile.set(Tile::slot(i), Loose::from(x.times_word(fraction)));
             });
         }
-        across_block(size, [&](u32 i) {
-            Fr x = tile.get(i);
-            data[position(i)] = !INVERSE && factors ? x * Fr(factors[position(i)]) : x;
+        if (FORWARD) tile.forward(shape, tables.twiddles, !INVERSE && twisted);
+        across_block(shape.size(), [&](u32 i) {
+            store(tile.reducer, tile.get(Tile::slot(i)), position(origin, i), FORWARD ? factor_codes[i] : 0);
         });
     }
 
   private:
-    static INLINE u32 low_bits(u32 x, u32 bits) { return x & ((1 << bits) - 1); }
+    /// The position of a tile's first element.
+    ///
+    /// The last pass takes its tiles in bit-reversed order. Neighbours then share their twiddles, and their small
+    /// rows are adjacent bytes. In the other passes a tile's columns are adjacent elements.
+    INLINE u32 origin_of(u32 block) const {
+        if (log_stride == 0) return reverse_bits(block << log_columns, tables.log_size - stages) << stages;
+        u32 log_across = log_stride - log_columns;
+        return (block >> log_across << (log_stride + stages)) + (low_bits(block, log_across) << log_columns);
+    }
+
+    INLINE u32 position(u32 origin, u32 i) const {
+        u32 column_stride = log_stride == 0 ? 1 << tables.log_size >> 1 : 1;
+        return origin + (i >> log_columns << log_stride) + low_bits(i, log_columns) * column_stride;
+    }
+
+    INLINE Fr load(u32 at) const {
+        u32 code = INVERSE ? input.code(reverse_bits(at, tables.log_size)) : RowCodes::WIDE;
+        return *(code == RowCodes::WIDE ? data + at : tables.small_values + code);
+    }
+
+    /// Makes one of the sixteen copies in `Tile::twists`. The upper half's factor includes the first stage's twiddle.
+    INLINE void make_twist(Tile& tile, u32 origin, u32 root, u32 index) const {
+        u32 column = index / 8, half = index / 4 % 2, copy = index % 4;
+        u32 log_block = log_stride + stages;
+        u32 coefficient = low_bits(origin, log_stride) + column + (half << (log_block - 1));
+        u32 exponent = reverse_bits(root, stages_before) * coefficient << (tables.log_size - log_block - stages_before);
+        if (INVERSE) exponent = low_bits(-exponent, tables.log_size);
+        Fr coarse = tables.coarse[exponent >> tables.log_fine].copy[copy];
+        tile.twists[column][half].copy[copy] = coarse * Fr(tables.fine[low_bits(exponent, tables.log_fine)]);
+    }
+
+    INLINE bool reads_other(u32 code) const {
+        if (!FORWARD) return finish == Finish::SubtractDerivative;
+        if (code == RowCodes::WIDE) return finish == Finish::Multiply;
+        return finish == Finish::Accumulate && code != RowCodes::ZERO;
+    }
+
+    INLINE void store(const Reducer& reducer, Loose x, u32 at, u32 code) const {
+        if (finish == Finish::Continue) {
+            data[at] = reducer.narrow(x);
+        } else if (!FORWARD && finish == Finish::SubtractDerivative) {
+            other[at] = Fr(other[at]).times_word(1) - reducer.canonical(x).times_word(at);
+        } else if (FORWARD && code != RowCodes::WIDE) {
+            x = times_small(reducer.narrow(x), int(code) - int(RowCodes::ZERO));
+            if (finish == Finish::Multiply) data[at] = reducer.canonical(x);
+            else if (code != RowCodes::ZERO) other[at] = reducer.canonical(x + Loose::from(Fr(other[at])));
+        } else {
+            Fr value = reducer.canonical(x);
+            data[at] = FORWARD && finish == Finish::Multiply ? value * Fr(other[at]) : value;
+        }
+    }
 };
 
-/// `x = x * x_scale - y * y_scale`: the quotient, with every transform's scaling folded in.
-struct Combine {
-    Fr x_scale, y_scale;
-    Fr* x;
-    const Fr* y;
-
-    INLINE void operator()(u32 i) const { x[i] = Fr(x[i]) * x_scale - Fr(y[i]) * y_scale; }
-};
+using NttForward = NttPass<false, true>;
+using NttInverse = NttPass<true, false>;
+using NttDerivative = NttPass<true, true>;

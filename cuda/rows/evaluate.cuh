@@ -1,61 +1,130 @@
-// One matrix times the witness, from the PCE's templates.
+// Matrices times the witness. Most rows of most circuits are small integers, which `CodeRows` finds. The other
+// kernels write only what it left as wide.
 #pragma once
-#include "../field/bls12_381.cuh"
-#include "variables.cuh"
+#include "circuit.cuh"
 
-struct alignas(8) Term {
-    static constexpr u32 ONE = ~0u, SLOT = 1u << 31;
-    u32 column, coefficient;
+/// Writes the byte of `RowCodes` for each row of the domain. One thread for each.
+struct CodeRows {
+    Circuit circuit;
+    uint8_t* codes;
+
+    INLINE void operator()(u32 row) const {
+        u32 first = RowCodes::ZERO, second = RowCodes::ZERO;
+        if (row < circuit.rows) {
+            Instance instance = circuit.instance_of(row);
+            first = code(instance, circuit.side(instance, row, 0));
+            if (circuit.sides > 1) second = code(instance, circuit.side(instance, row, 1));
+        }
+        codes[row] = first | second << 4;
+    }
+
+  private:
+    INLINE u32 code(const Instance& instance, Side side) const {
+        if (side.is_long()) return RowCodes::WIDE;
+        u32 sum = RowCodes::ZERO;
+        NO_UNROLL for (u32 i = 0; i < side.length; i++) {
+            Term term = side.terms[i];
+            Operand operand = circuit.operand(instance, term.column);
+            if (operand.is_wide || (operand.bit && term.coefficient >= Term::SMALL)) return RowCodes::WIDE;
+            sum += operand.bit * (term.coefficient - RowCodes::ZERO);
+        }
+        return sum < Term::SMALL ? sum : RowCodes::WIDE;
+    }
 };
 
-/// A template and the run of instances that use it.
-struct alignas(16) Group {
-    u32 first_thread, first_row, first_instance, instances;
-};
-
-struct Instance {
-    u32 first_row, first_variable, first_slot;
-};
-
-/// One thread for each row of the domain; the output is in bit-reversed order.
-///
-/// Neighbouring threads take the same row of different instances of a template. They then walk the same
-/// terms, so a row of thousands of terms stalls no short one beside it.
-struct EvaluateRows {
-    const Group* groups;
-    const Instance* instances;
-    const u32* slots;
-    const u32* starts;
-    const Term* terms;
-    const Fr* coefficients;
-    const u64* bits;
-    RankedBits wide;
-    /// Wide values `first_value` to `end_value`. The first such window also takes the bits and the
-    /// constants, and overwrites the output; later ones add to it.
-    const Fr* values;
-    /// If set, every window adds to the output, after multiplying each row by its twin here.
+/// Where rows go as scalars: to buffers of the domain's size, in bit-reversed order.
+struct RowSink {
+    /// For a launch's first side, and for its second.
+    Fr *first, *second;
+    /// If set, each row is multiplied by its twin here and added to the buffer.
     const Fr* factors;
-    Fr* out;
+    u64 log_domain;
+
+    /// Puts `value` in place of what the buffer has, unless it is a `further` share of the row.
+    INLINE void put(u32 row, u32 which, Fr value, bool further) const {
+        u32 place = reverse_bits(row, log_domain);
+        Fr* out = (which ? second : first) + place;
+        if (!factors && !further) *out = value;
+        else if (!value.is_null()) *out = Fr(*out) + (factors ? value * Fr(factors[place]) : value);
+    }
+
+    /// The row for a thread. Four neighbours take rows that share 128 bytes of a buffer.
+    INLINE u32 row_of(u32 thread) const {
+        return log_domain < 2 ? thread : thread >> 2 | reverse_bits(thread, 2) << (log_domain - 2);
+    }
+};
+
+/// The share that some of a witness's wide values have in the wide rows.
+struct WideShare {
+    Circuit circuit;
+    RowSink sink;
+    /// Wide values `first_value` to `end_value`. The window that starts at 0 also takes the bits and the constants.
+    const Fr* values;
     u32 first_value, end_value;
-    u32 group_count, rows, log_domain, matrix;
-    /// Zero to leave out the constant variable.
-    u64 constants;
+
+    /// Evaluates a side of `row`, if it is of the length that `LONG` says.
+    template <bool LONG>
+    INLINE void evaluate(const Instance& instance, u32 row, u32 which) const {
+        Side side = circuit.side(instance, row, which);
+        if (side.is_long() != LONG) return;
+        Fr sum = Fr::zero();
+        NO_UNROLL for (u32 i = 0; i < side.length; i++) {
+            Term term = side.terms[i];
+            Fr coefficient = circuit.coefficients[term.coefficient];
+            Operand operand = circuit.operand(instance, term.column);
+            if (first_value == 0 && operand.bit > 0) sum = sum + coefficient;
+            if (first_value == 0 && operand.bit < 0) sum = sum - coefficient;
+            if (!operand.is_wide) continue;
+
+            u32 rank = circuit.wide.rank(operand.variable);
+            if (rank < first_value || rank >= end_value) continue;
+            Fr value = values[rank - first_value];
+            if (term.coefficient == RowCodes::ZERO - 1) sum = sum - value;
+            else sum = sum + (term.coefficient == RowCodes::ZERO + 1 ? value : value * coefficient);
+        }
+        sink.put(row, which, sum, first_value > 0);
+    }
+};
+
+/// The short sides that are wide. One thread for each row of the domain.
+struct ShortRows {
+    WideShare share;
+    const uint8_t* codes;
 
     INLINE void operator()(u32 thread) const {
-        if (thread >= rows) {
-            if (!factors) out[reverse_bits(thread, log_domain)] = Fr::zero();
-            return;
+        u32 row = share.sink.row_of(thread);
+        u32 byte = codes[row];
+        NO_UNROLL for (u32 which = 0; which < share.circuit.sides; which++) {
+            if ((byte >> 4 * which & 15) != RowCodes::WIDE) continue;
+            share.evaluate<false>(share.circuit.instance_of(row), row, which);
         }
-        Group group = groups[find_group(thread)];
-        u32 row = (thread - group.first_thread) / group.instances;
-        Instance instance = instances[group.first_instance + (thread - group.first_thread) % group.instances];
-        const u32* start = starts + 3 * u64(group.first_row + row) + matrix;
-        u32 place = reverse_bits(instance.first_row + row, log_domain);
+    }
+};
 
-        Fr sum = first_value == 0 || factors ? Fr::zero() : out[place];
-        NO_UNROLL for (u32 i = start[0], end = start[1]; i < end; i++) add_term(sum, terms[i], instance);
-        if (!factors) out[place] = sum;
-        else if (!sum.is_null()) out[place] = Fr(out[place]) + sum * Fr(factors[place]);
+/// The rows of one template that have a long side, and the instances that use it.
+struct alignas(16) LongGroup {
+    u32 first_thread, first_row, first_use, uses;
+};
+
+/// The long sides. One thread for each row that has one.
+///
+/// Neighbouring threads take the same row of different instances of a template. They then walk the same
+/// terms, so a row of thousands of terms stalls no shorter one beside it.
+struct LongRows {
+    WideShare share;
+    const LongGroup* groups;
+    /// Each group's rows, counted from the start of an instance.
+    const u32* rows;
+    /// Each group's instances.
+    const u32* uses;
+    u64 group_count;
+
+    INLINE void operator()(u32 thread) const {
+        LongGroup group = groups[find_group(thread)];
+        u32 index = thread - group.first_thread;
+        Instance instance = share.circuit.instances[uses[group.first_use + index % group.uses]];
+        u32 row = instance.first_row + rows[group.first_row + index / group.uses];
+        NO_UNROLL for (u32 which = 0; which < share.circuit.sides; which++) share.evaluate<true>(instance, row, which);
     }
 
   private:
@@ -68,38 +137,13 @@ struct EvaluateRows {
         }
         return low;
     }
-
-    INLINE void add_term(Fr& sum, Term term, const Instance& instance) const {
-        if (term.column != Term::ONE) {
-            u32 variable = term.column & Term::SLOT ? slots[instance.first_slot + (term.column ^ Term::SLOT)]
-                                                    : instance.first_variable + term.column;
-            if (wide.contains(variable)) return add_wide(sum, term.coefficient, wide.rank(variable));
-            if (!test_bit(bits, variable)) return;
-        } else if (!constants) {
-            return;
-        }
-        if (first_value == 0) sum = sum + Fr(coefficients[term.coefficient]);
-    }
-
-    /// Coefficients 0 and 1 are plus and minus one.
-    INLINE void add_wide(Fr& sum, u32 coefficient, u32 rank) const {
-        if (rank < first_value || rank >= end_value) return;
-        Fr value = values[rank - first_value];
-        if (coefficient > 1) value = value * Fr(coefficients[coefficient]);
-        sum = coefficient == 1 ? sum - value : sum + value;
-    }
 };
 
-/// Brings rows that arrived ready, in natural order, into bit-reversed order. One thread for each.
-struct ReverseOrder {
-    Fr* data;
-    u64 log_domain;
+/// Rows that the host evaluated, in natural order from `first_row` on. One thread for each.
+struct ReadyRows {
+    RowSink sink;
+    const Fr* rows;
+    u64 first_row;
 
-    INLINE void operator()(u32 i) const {
-        u32 j = reverse_bits(i, log_domain);
-        if (i >= j) return;
-        Fr a = data[i], b = data[j];
-        data[i] = b;
-        data[j] = a;
-    }
+    INLINE void operator()(u32 i) const { sink.put(first_row + i, 0, rows[i], false); }
 };

@@ -12,7 +12,7 @@ use crate::driver::{self, Driver};
 use crate::gpu::{Arena, Buffer, Gpu, KERNELS, Lane, Ptr, Span, Uploader};
 use crate::kernels::{self, Fr, Kernel};
 use crate::msm::{AffineSum, DenseSum, DigitBuckets, Windows, XyzzSum};
-use crate::ntt::{Ntt, Transform};
+use crate::ntt::Ntt;
 use crate::points::{self, Affine, Curve, Xyzz};
 use crate::tuning::{Addition, Tuning};
 
@@ -155,7 +155,8 @@ impl Bench {
         let (ntt, data) = lay_out(&mut memory.arena());
         ntt.upload(&mut self.uploader)?;
         self.uploader.send(Lane::Compute, data.bytes(), &points::scalars(&[values]))?;
-        let run = || ntt.run(&self.gpu, Transform::Evaluate, data, None);
+        let passes = ntt.evaluate(data);
+        let run = || passes.iter().try_for_each(|pass| pass.launch(&self.gpu));
         run()?;
         let mut piece = vec![Fr::default(); values.len().min(1 << 20)];
         for (i, values) in values.chunks_mut(piece.len()).enumerate() {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use precast_groth16::{KeyClass, ProverError, ProvingKey};
+use precast_groth16::{KeyClass, LagrangeKey, ProverError, ProvingKey};
 use precast_pce::Shape;
 use precast_srs::{Query, Srs};
 use precast_witness::RankedBitmap;
@@ -12,7 +12,7 @@ use crate::Result;
 use crate::gpu::{Arena, Buffer, Gpu, Span, Uploader};
 use crate::kernels::{Kernel, QueryChunk, RankedBits};
 use crate::ntt::Ntt;
-use crate::rows::DevicePce;
+use crate::rows::{Form, RowPlan, RowTables};
 use crate::tuning::Tuning;
 use crate::variables;
 
@@ -32,6 +32,8 @@ pub(crate) struct Key {
     pub(crate) class: KeyClass,
     pub(crate) tuning: Tuning,
     pub(crate) gpu: Arc<Gpu>,
+    /// How the device evaluates rows; `None` if the host must.
+    rows: Option<RowPlan>,
     /// The variables of L, of A and of B.
     used: [RankedBitmap; 3],
 }
@@ -45,6 +47,11 @@ fn used_index(query: Query) -> usize {
     }
 }
 
+/// The Lagrange key that this backend proves with.
+pub(crate) fn lagrange_key(proving: &ProvingKey) -> Option<&LagrangeKey> {
+    proving.lagrange().and(proving.lagrange_key())
+}
+
 impl Key {
     pub(crate) fn new(gpu: &Arc<Gpu>, proving: &ProvingKey, class: KeyClass, tuning: Tuning) -> Result<Self> {
         let shape = proving.shape();
@@ -54,7 +61,9 @@ impl Key {
             ));
         }
         let used = [Query::L, Query::A, Query::B1].map(|query| variables::used_by(query, proving));
-        Ok(Self { proving: proving.clone(), class, tuning, gpu: gpu.clone(), used })
+        let form = lagrange_key(proving).map_or(Form::Whole, |key| Form::Centred(key.centre()));
+        let rows = proving.pce().map(|pce| RowPlan::new(pce, form));
+        Ok(Self { proving: proving.clone(), class, tuning, gpu: gpu.clone(), rows, used })
     }
 
     pub(crate) fn shape(&self) -> &Shape {
@@ -109,7 +118,7 @@ impl Key {
 
 /// What kernels read of a circuit, whatever the witness.
 pub(crate) struct Tables {
-    pub(crate) pce: Option<DevicePce>,
+    pub(crate) rows: Option<RowTables>,
     pub(crate) ntt: Ntt,
     used: [(Span<u64>, Span<u32>); 3],
     buffer: Option<Buffer>,
@@ -119,7 +128,7 @@ impl Tables {
     fn lay_out(arena: &mut Arena, key: &Key) -> Self {
         let words = variables::words(key.shape());
         Self {
-            pce: key.proving.pce().map(|pce| DevicePce::new(arena, pce)),
+            rows: key.rows.as_ref().map(|plan| RowTables::new(arena, plan)),
             ntt: Ntt::new(arena, key.shape().domain()),
             used: [(); 3].map(|()| (arena.take(words), arena.take(words + 1))),
             buffer: None,
@@ -133,7 +142,7 @@ impl Tables {
     /// Fills `buffer`, of [`size`](Self::size) bytes.
     pub(crate) fn upload(uploader: &mut Uploader, key: &Key, buffer: Buffer) -> Result<Self> {
         let tables = Self::lay_out(&mut buffer.arena(), key);
-        if let Some((device, host)) = tables.pce.zip(key.proving.pce()) {
+        if let Some((device, host)) = tables.rows.zip(key.rows.as_ref()) {
             device.upload(uploader, host)?;
         }
         tables.ntt.upload(uploader)?;

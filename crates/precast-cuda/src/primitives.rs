@@ -1,21 +1,27 @@
 //! The backend's stages, for the equivalence suite.
 
+use std::iter::successors;
+use std::sync::Arc;
+
 use blstrs::{G1Affine, G1Projective, G2Affine, G2Projective, Scalar};
+use ff::{Field, PrimeField};
 use precast_groth16::conformance::{Primitives, Transform};
 use precast_pce::{Matrix, Pce};
 use precast_witness::Witness;
 
-use crate::gpu::{Arena, Buffer, Gpu};
-use crate::kernels::Fr;
+use crate::gpu::{Arena, Buffer, Gpu, Span};
+use crate::kernels::{Fr, RowCodes};
 use crate::msm::{AffineSum, DenseSum, DigitBuckets, Windows, XyzzSum};
-use crate::ntt::{self, Ntt};
+use crate::ntt::{Finish, Ntt, Pass};
 use crate::points::{Curve, fr, scalar};
-use crate::rows::{DevicePce, DeviceWitness, RowTask};
-use crate::variables::{Bitmaps, WideValues};
+use crate::rows::{Form, RowPlan};
+use crate::variables::WideValues;
 use crate::{CudaBackend, Result};
 
-fn scalars(limbs: Vec<Fr>) -> Vec<Scalar> {
-    limbs.into_iter().map(scalar).collect()
+/// Coefficient `k` times `x^k`.
+fn times_powers(coefficients: &[Scalar], x: Scalar) -> Vec<Scalar> {
+    let powers = successors(Some(Scalar::ONE), |power| Some(power * x));
+    coefficients.iter().zip(powers).map(|(coefficient, power)| coefficient * power).collect()
 }
 
 /// Between natural order and the bit-reversed one in which the device keeps evaluations.
@@ -25,6 +31,22 @@ fn reorder(values: &[Scalar]) -> Vec<Scalar> {
 }
 
 impl CudaBackend {
+    /// What some passes of an NTT leave in a buffer that held `input`.
+    fn run_passes(
+        &mut self,
+        input: Vec<Scalar>,
+        passes: impl Fn(Ntt, Span<Fr>) -> Vec<Pass>,
+    ) -> Result<Vec<Scalar>> {
+        let gpu = self.uploader.gpu().clone();
+        let lay_out = |arena: &mut Arena| (Ntt::new(arena, input.len()), arena.take(input.len()));
+        let memory = Buffer::new(&gpu, Arena::measure(lay_out))?;
+        let (ntt, data) = lay_out(&mut memory.arena());
+        ntt.upload(&mut self.uploader)?;
+        self.uploader.copy(data, &input.into_iter().map(fr).collect::<Vec<_>>())?;
+        passes(ntt, data).iter().try_for_each(|pass| pass.launch(&gpu))?;
+        Ok(gpu.download(data)?.into_iter().map(scalar).collect())
+    }
+
     /// Sums by the method that `lay_out` makes; `None` if that gives up.
     pub(crate) fn msm<C: Curve, S: DenseSum<C>>(
         &mut self,
@@ -59,41 +81,24 @@ impl CudaBackend {
 
 impl Primitives for CudaBackend {
     fn rows(&mut self, pce: &Pce, witness: &Witness, matrix: Matrix) -> Result<Vec<Scalar>> {
-        let (uploader, shape, wide) = (&mut self.uploader, pce.shape(), WideValues(witness));
-        let lay_out = |arena: &mut Arena| {
-            let vectors = (arena.take(wide.len()), arena.take(shape.domain()));
-            (DevicePce::new(arena, pce), Bitmaps::new(arena, shape, 1), vectors)
-        };
-        let memory = Buffer::new(uploader.gpu(), Arena::measure(lay_out))?;
-        let (device, bitmaps, (values, rows)) = lay_out(&mut memory.arena());
-        let window = 0..wide.len();
-        device.upload(uploader, pce)?;
-        bitmaps.upload(uploader, 0, witness)?;
-        uploader.copy(values, &wide.runs(window.clone()).concat().into_iter().map(fr).collect::<Vec<_>>())?;
-        device.evaluate(
-            uploader.gpu(),
-            shape,
-            &DeviceWitness { bitmaps, values, window },
-            RowTask::whole(matrix, rows),
-        )?;
-        Ok(reorder(&scalars(uploader.gpu().download(rows)?)))
+        let plan = RowPlan::new(&Arc::new(pce.clone()), Form::Exact);
+        plan.read_back(&mut self.uploader, witness, matrix, WideValues(witness).len())
     }
 
+    /// This backend's quotient never leaves the domain, so the host scales the coefficients for a coset.
     fn ntt(&mut self, transform: Transform, input: &[Scalar]) -> Result<Vec<Scalar>> {
-        let (transform, takes_evaluations) = match transform {
-            Transform::Interpolate => (ntt::Transform::Interpolate, true),
-            Transform::EvaluateOnCoset => (ntt::Transform::EvaluateOnCoset, false),
-            Transform::InterpolateFromCoset => (ntt::Transform::InterpolateFromCoset, true),
-        };
-        let lay_out = |arena: &mut Arena| (Ntt::new(arena, input.len()), arena.take(input.len()));
-        let memory = Buffer::new(self.uploader.gpu(), Arena::measure(lay_out))?;
-        let (ntt, data) = lay_out(&mut memory.arena());
-        let input = if takes_evaluations { reorder(input) } else { input.to_vec() };
-        ntt.upload(&mut self.uploader)?;
-        self.uploader.copy(data, &input.into_iter().map(fr).collect::<Vec<_>>())?;
-        ntt.run(self.uploader.gpu(), transform, data, None)?;
-        let output = scalars(self.uploader.gpu().download(data)?);
-        Ok(if takes_evaluations { output } else { reorder(&output) })
+        let shift = Scalar::MULTIPLICATIVE_GENERATOR;
+        let interpolate = |ntt: Ntt, data| ntt.interpolate(RowCodes::ALL_WIDE, data, Finish::Store);
+        Ok(match transform {
+            Transform::Interpolate => self.run_passes(reorder(input), interpolate)?,
+            Transform::EvaluateOnCoset => {
+                reorder(&self.run_passes(times_powers(input, shift), |ntt, data| ntt.evaluate(data))?)
+            }
+            Transform::InterpolateFromCoset => {
+                let inverse = shift.invert().expect("the generator is not zero");
+                times_powers(&self.run_passes(reorder(input), interpolate)?, inverse)
+            }
+        })
     }
 
     /// Tries affine additions first at any size, if this device ever uses them.

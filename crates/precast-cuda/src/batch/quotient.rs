@@ -1,46 +1,62 @@
 //! From a witness to the scalars of H, in two buffers of the domain's size.
+//!
+//! With `D` for `x d/dx`, the quotient's values on a domain of `n` points are `(a Db + b Da - Dc) / n`. A Lagrange
+//! key takes the first two terms as they are. Without one they are interpolated, and so is `c`.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
 use blstrs::Scalar;
-use ff::Field;
+use ff::{Field, PrimeField};
 use precast_groth16::{Assignment, Stage};
-use precast_pce::Matrix;
+use precast_pce::{Matrix, Rows};
 
 use super::{Context, Phase, pieces};
 use crate::Result;
 use crate::gpu::{Arena, Lane, Span};
-use crate::kernels::Fr;
-use crate::key::{Key, Tables};
-use crate::ntt::{Ntt, Transform};
+use crate::kernels::{Fr, RowCodes};
+use crate::key::{Key, Tables, lagrange_key};
+use crate::ntt::{Finish, Pass};
 use crate::points::scalars;
-use crate::rows::{self, DeviceWitness, RowTask};
+use crate::rows::{DeviceWitness, RowTask};
 use crate::variables::{Bitmaps, WideValues};
+
+/// What goes through the device's window of scalars.
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    WideValues,
+    /// The rows of a matrix, which the host evaluated.
+    ReadyRows(Matrix),
+}
 
 enum Op {
     Bitmaps,
-    /// Uploads some wide values to their place in a window that starts at the given value.
-    Values(Range<usize>, usize),
-    Evaluate(RowTask, Range<usize>),
-    ReadyRows(Matrix, Range<usize>, Span<Fr>),
-    Transform(Transform, Span<Fr>, Option<Span<Fr>>),
-    Divide(Span<Fr>, Span<Fr>),
+    Codes(RowTask),
+    /// Uploads a range of a source to its place in a window that starts at the given index.
+    Upload(Source, Range<usize>, usize),
+    /// Does a task with the window, which holds this range of the source.
+    Rows(RowTask, Source, Range<usize>),
+    Zero(Span<Fr>),
+    Ntt(Pass),
 }
 
 pub(super) struct Quotient {
     assignment: Assignment,
+    /// Whether the rows come from the assignment, and not from the kernels.
+    has_ready_rows: bool,
     tables: Arc<Tables>,
-    bitmaps: Bitmaps,
-    values: Span<Fr>,
+    witness: DeviceWitness,
+    /// What the window will hold once all of `ops` have run.
+    window: Option<(Source, Range<usize>)>,
     ops: VecDeque<Op>,
 }
 
 impl Quotient {
-    /// The second buffer and the witness's bitmaps.
-    fn lay_out(arena: &mut Arena, key: &Key) -> (Span<Fr>, Bitmaps) {
-        (arena.take(key.shape().domain()), Bitmaps::new(arena, key.shape(), 1))
+    /// The second buffer, the witness's bitmaps and the rows' codes.
+    fn lay_out(arena: &mut Arena, key: &Key) -> (Span<Fr>, Bitmaps, Span<u8>) {
+        let shape = key.shape();
+        (arena.take(shape.domain()), Bitmaps::new(arena, shape, 1), arena.take(shape.domain()))
     }
 
     /// The memory beside `h` that holds `values` wide values at a time.
@@ -56,73 +72,103 @@ impl Quotient {
         assignment: &Assignment,
         h: Span<Fr>,
     ) -> Self {
-        let (other, bitmaps) = Self::lay_out(&mut arena, key);
+        let (other, bitmaps, codes) = Self::lay_out(&mut arena, key);
         let values = arena.take(arena.remaining() / size_of::<Fr>());
+        let has_key = lagrange_key(&key.proving).is_some();
         let mut plan = Self {
             assignment: assignment.clone(),
+            has_ready_rows: assignment.rows().is_some() && !has_key,
             tables: tables.clone(),
-            bitmaps,
-            values,
+            witness: DeviceWitness { bitmaps, codes, values },
+            window: None,
             ops: VecDeque::new(),
         };
-        match key.proving.lagrange() {
-            Some(_) => plan.plan_evaluations(key, h, other),
-            None => plan.plan_coefficients(key, h, other),
+        if !plan.has_ready_rows {
+            plan.ops.push_back(Op::Bitmaps);
+        }
+        plan.plan_evaluations(key, h, other);
+        if !has_key {
+            plan.plan_coefficients(key, h, other);
         }
         plan
     }
 
     /// What the scalars, and so their sum, must still be multiplied by.
     pub(super) fn scale(key: &Key) -> Scalar {
-        key.proving.lagrange().map_or(Scalar::ONE, |_| Ntt::derivative_scale(key.shape().domain()))
-    }
-
-    /// The quotient's coefficients, by six transforms.
-    fn plan_coefficients(&mut self, key: &Key, h: Span<Fr>, other: Span<Fr>) {
-        for (matrix, buffer) in [(Matrix::A, h), (Matrix::B, other)] {
-            self.plan_whole_rows(key, matrix, buffer);
-            self.ops.extend(
-                [Transform::Interpolate, Transform::EvaluateOnCoset].map(|t| Op::Transform(t, buffer, None)),
-            );
+        if lagrange_key(&key.proving).is_some() {
+            return Scalar::ONE;
         }
-        self.ops.push_back(Op::Transform(Transform::InterpolateFromCoset, h, Some(other)));
-        self.plan_whole_rows(key, Matrix::C, other);
-        self.ops.extend([Op::Transform(Transform::Interpolate, other, None), Op::Divide(h, other)]);
+        // The scalars lack 2^32, and have a factor n from the formula and another from the interpolation.
+        let log_domain = u64::from(key.shape().domain().ilog2());
+        Scalar::from(1 << 32) * Scalar::TWO_INV.pow_vartime([2 * log_domain])
     }
 
-    /// A Lagrange key's scalars `b Da + a Db`, by four. Evaluating `a` twice spares a third buffer.
+    /// Leaves `b Da + a Db` in `h`. Evaluating the wide rows of A twice spares a third buffer.
     fn plan_evaluations(&mut self, key: &Key, h: Span<Fr>, other: Span<Fr>) {
-        let rows = |matrix, factors, out| RowTask { matrix, constants: false, factors, out };
-        self.plan_rows(key, rows(Matrix::A, None, h));
-        self.plan_rows(key, rows(Matrix::B, None, other));
-        for (buffer, factors) in [(h, Some(other)), (other, None)] {
-            self.ops.push_back(Op::Transform(Transform::Interpolate, buffer, None));
-            self.ops.push_back(Op::Transform(Transform::EvaluateDerivative, buffer, factors));
-        }
-        self.plan_rows(key, rows(Matrix::A, Some(other), h));
+        let [a, b] = self.plan_rows(key, RowTask::AAndB(h, other));
+        let ntt = self.tables.ntt;
+        self.plan_passes(ntt.differentiate(a, h, Finish::Multiply(b, other)));
+        self.plan_passes(ntt.differentiate(b, other, Finish::Accumulate(a, h)));
+        self.plan_windows(key, RowTask::AddTimesA { factors: other, sum: h });
     }
 
-    fn plan_whole_rows(&mut self, key: &Key, matrix: Matrix, out: Span<Fr>) {
-        if self.assignment.rows().is_none() {
-            return self.plan_rows(key, RowTask::whole(matrix, out));
-        }
-        let pieces = pieces(0..key.shape().rows(), key.tuning.upload_values);
-        self.ops.extend(pieces.map(|range| Op::ReadyRows(matrix, range, out)));
+    /// Goes on from there to the quotient's coefficients.
+    fn plan_coefficients(&mut self, key: &Key, h: Span<Fr>, other: Span<Fr>) {
+        let ntt = self.tables.ntt;
+        self.plan_passes(ntt.interpolate(RowCodes::ALL_WIDE, h, Finish::Store));
+        let [c, _] = self.plan_rows(key, RowTask::One(Matrix::C, other));
+        self.plan_passes(ntt.interpolate(c, other, Finish::SubtractDerivative(h)));
     }
 
-    fn plan_rows(&mut self, key: &Key, task: RowTask) {
-        let is_first = self.ops.is_empty();
-        if is_first {
-            self.ops.push_back(Op::Bitmaps);
+    fn plan_passes(&mut self, passes: Vec<Pass>) {
+        self.ops.extend(passes.into_iter().map(Op::Ntt));
+    }
+
+    /// Plans a task that fills buffers, and returns the codes of its matrices.
+    fn plan_rows(&mut self, key: &Key, task: RowTask) -> [RowCodes; 2] {
+        if !self.has_ready_rows {
+            self.ops.push_back(Op::Codes(task));
+            self.plan_windows(key, task);
+            return RowCodes::both(self.witness.codes);
         }
-        let count = WideValues(self.assignment.witness()).len();
-        for window in pieces(0..count, self.values.len()) {
-            if is_first || window.len() < count {
+        // A comes last, so that it is still in the window when it is needed again.
+        let buffers = match task {
+            RowTask::AAndB(a, b) => vec![(Matrix::B, b), (Matrix::A, a)],
+            RowTask::One(matrix, out) => vec![(matrix, out)],
+            RowTask::AddTimesA { .. } => unreachable!("that task fills no buffer"),
+        };
+        for (matrix, out) in buffers {
+            self.ops.push_back(Op::Zero(out));
+            self.plan_windows(key, RowTask::One(matrix, out));
+        }
+        [RowCodes::ALL_WIDE; 2]
+    }
+
+    /// Plans `task` for each window of its source, and the uploads that it needs.
+    fn plan_windows(&mut self, key: &Key, task: RowTask) {
+        let (source, count) = if self.has_ready_rows {
+            (Source::ReadyRows(task.first_matrix()), key.shape().rows())
+        } else {
+            (Source::WideValues, WideValues(self.assignment.witness()).len())
+        };
+        let mut windows = self.witness.windows(count);
+        if let RowTask::AddTimesA { .. } = task {
+            // The last window is still on the device.
+            windows.reverse();
+        }
+        for window in windows {
+            let wanted = Some((source, window.clone()));
+            if self.window != wanted {
                 let uploads = pieces(window.clone(), key.tuning.upload_values);
-                self.ops.extend(uploads.map(|range| Op::Values(range, window.start)));
+                self.ops.extend(uploads.map(|range| Op::Upload(source, range, window.start)));
+                self.window = wanted;
             }
-            self.ops.push_back(Op::Evaluate(task, window));
+            self.ops.push_back(Op::Rows(task, source, window));
         }
+    }
+
+    fn ready_rows(&self) -> &Rows {
+        self.assignment.rows().expect("planned only for ready rows")
     }
 }
 
@@ -132,26 +178,27 @@ impl Phase for Quotient {
     }
 
     fn step(&mut self, context: &mut Context) -> Result<Stage> {
-        let (witness, ntt) = (self.assignment.witness(), &self.tables.ntt);
         let op = self.ops.pop_front().expect("a finished phase is not stepped");
-        let stage = if matches!(op, Op::Transform(..) | Op::Divide(..)) { Stage::Ntt } else { Stage::Rows };
+        let stage = if let Op::Ntt(_) = op { Stage::Ntt } else { Stage::Rows };
+        let rows = || self.tables.rows.expect("the batch was checked against its key");
+        let (gpu, witness) = (context.gpu, self.witness);
         match op {
-            Op::Bitmaps => self.bitmaps.upload(context.uploader, 0, witness)?,
-            Op::Values(range, first) => {
-                let to = self.values.slice(range.start - first..range.end - first).bytes();
-                context.uploader.send(Lane::Compute, to, &scalars(&WideValues(witness).runs(range)))?;
+            Op::Bitmaps => witness.bitmaps.upload(context.uploader, 0, self.assignment.witness())?,
+            Op::Codes(task) => rows().write_codes(gpu, witness, task)?,
+            Op::Upload(source, range, first) => {
+                let to = witness.values.slice(range.start - first..range.end - first).bytes();
+                let runs = match source {
+                    Source::WideValues => WideValues(self.assignment.witness()).runs(range),
+                    Source::ReadyRows(matrix) => [&self.ready_rows().of(matrix)[range], &[]],
+                };
+                context.uploader.send(Lane::Compute, to, &scalars(&runs))?;
             }
-            Op::Evaluate(task, window) => {
-                let pce = self.tables.pce.expect("the batch was checked against its key");
-                let witness = DeviceWitness { bitmaps: self.bitmaps, values: self.values, window };
-                pce.evaluate(context.gpu, context.key.shape(), &witness, task)?;
+            Op::Rows(task, Source::WideValues, window) => rows().write_wide(gpu, witness, task, window)?,
+            Op::Rows(task, Source::ReadyRows(_), window) => {
+                task.take_ready(gpu, witness.values.first(window.len()), window.start)?;
             }
-            Op::ReadyRows(matrix, range, out) => {
-                let rows = self.assignment.rows().expect("planned only for ready rows");
-                rows::upload_ready(context.uploader, rows.of(matrix), range, out)?;
-            }
-            Op::Transform(transform, data, factors) => ntt.run(context.gpu, transform, data, factors)?,
-            Op::Divide(product, c) => ntt.divide(context.gpu, product, c)?,
+            Op::Zero(buffer) => gpu.zero(buffer)?,
+            Op::Ntt(pass) => pass.launch(gpu)?,
         }
         Ok(stage)
     }

@@ -1,18 +1,20 @@
 //! The kernels of `cuda/ntt/`.
 
-use super::Fr;
+use super::RowCodes;
 use crate::gpu::Ptr;
 
 kernels! {
     NTT_FORWARD = c"ntt_forward", per_block = true;
     NTT_INVERSE = c"ntt_inverse", per_block = true;
-    COMBINE = c"combine";
+    NTT_DERIVATIVE = c"ntt_derivative", per_block = true;
 }
 
 arguments! {
-    NttPass {
-        data: Ptr, factors: Ptr, twiddles: Ptr, fine: Ptr,
-        log_size: u32, first_stage: u32, stages: u32, log_columns: u32, plain: u32, differentiate: u32,
+    NttTables {
+        twiddles: Ptr, reducer: Ptr, small_values: Ptr, coarse: Ptr, fine: Ptr, log_fine: u32, log_size: u32,
     }
-    Combine { x_scale: Fr, y_scale: Fr, x: Ptr, y: Ptr }
+    NttPass {
+        tables: NttTables, data: Ptr, other: Ptr, input: RowCodes, factors: RowCodes,
+        stages: u32, stages_before: u32, log_stride: u32, log_columns: u32, finish: u32, padding: u32,
+    }
 }

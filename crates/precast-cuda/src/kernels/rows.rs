@@ -4,18 +4,24 @@ use super::RankedBits;
 use crate::gpu::Ptr;
 
 kernels! {
-    EVALUATE_ROWS = c"evaluate_rows";
-    REVERSE_ORDER = c"reverse_order";
+    CODE_ROWS = c"code_rows";
+    SHORT_ROWS = c"short_rows";
+    LONG_ROWS = c"long_rows";
+    READY_ROWS = c"ready_rows";
 }
 
 arguments! {
-    Group { first_thread: u32, first_row: u32, first_instance: u32, instances: u32 }
-    Instance { first_row: u32, first_variable: u32, first_slot: u32 }
-    EvaluateRows {
-        groups: Ptr, instances: Ptr, slots: Ptr, starts: Ptr, terms: Ptr, coefficients: Ptr,
-        bits: Ptr, wide: RankedBits, values: Ptr, factors: Ptr, out: Ptr,
-        first_value: u32, end_value: u32, group_count: u32, rows: u32, log_domain: u32, matrix: u32,
-        constants: u64,
+    RowCodes { bytes: Ptr, shift: u64 }
+    Instance { first_row: u32, first_variable: u32, first_slot: u32, first_template_row: u32 }
+    Circuit {
+        instances: Ptr, landmarks: Ptr, slots: Ptr, starts: Ptr, terms: Ptr, coefficients: Ptr,
+        centre: Ptr, bits: Ptr, wide: RankedBits, rows: u32, sides_per_row: u32, first_side: u32, sides: u32,
     }
-    ReverseOrder { data: Ptr, log_domain: u64 }
+    CodeRows { circuit: Circuit, codes: Ptr }
+    RowSink { first: Ptr, second: Ptr, factors: Ptr, log_domain: u64 }
+    WideShare { circuit: Circuit, sink: RowSink, values: Ptr, first_value: u32, end_value: u32 }
+    ShortRows { share: WideShare, codes: Ptr }
+    LongGroup { first_thread: u32, first_row: u32, first_use: u32, uses: u32 }
+    LongRows { share: WideShare, groups: Ptr, rows: Ptr, uses: Ptr, group_count: u64 }
+    ReadyRows { sink: RowSink, rows: Ptr, first_row: u64 }
 }

@@ -2,53 +2,141 @@
 
 use blstrs::Scalar;
 use ff::{Field, PrimeField};
+use rand::Rng;
 
 use super::{Platform, rng, upload};
-use crate::gpu::{Arena, Buffer};
-use crate::kernels::Fr;
-use crate::ntt::{Ntt, Transform};
+use crate::gpu::{Arena, Buffer, Span, Uploader};
+use crate::kernels::{Fr, RowCodes};
+use crate::ntt::{Finish, Ntt, Pass};
 use crate::points::{fr, scalar};
+use crate::rows::small_values;
 
-on_both!(transforms_match_plain_evaluation);
+on_both!(
+    transforms_match_plain_evaluation,
+    small_rows_are_widened_and_multiplied,
+    extreme_values_stay_in_range
+);
+
+/// A domain's tables, and a way to run its transforms.
+struct Domain {
+    uploader: Uploader,
+    ntt: Ntt,
+    log_size: u32,
+    _tables: Buffer,
+}
+
+impl Domain {
+    fn new(platform: &Platform, log_size: u32, pass_stages: u32) -> Self {
+        let mut uploader = platform.uploader();
+        let lay_out = |arena: &mut Arena| Ntt::with_pass_stages(arena, 1 << log_size, pass_stages);
+        let tables = Buffer::new(uploader.gpu(), Arena::measure(lay_out)).unwrap();
+        let ntt = lay_out(&mut tables.arena());
+        ntt.upload(&mut uploader).unwrap();
+        Self { uploader, ntt, log_size, _tables: tables }
+    }
+
+    fn upload(&mut self, values: &[Scalar]) -> Buffer {
+        upload(&mut self.uploader, &values.iter().copied().map(fr).collect::<Vec<_>>())
+    }
+
+    /// Scalars are compared by their limbs, so one that is not reduced equals no other.
+    fn download(&self, buffer: &Buffer) -> Vec<Scalar> {
+        self.uploader.gpu().download(buffer.span().cast::<Fr>()).unwrap().into_iter().map(scalar).collect()
+    }
+
+    /// What the passes leave in a buffer that held `input`.
+    fn run(&mut self, input: &[Scalar], passes: impl FnOnce(Ntt, Span<Fr>) -> Vec<Pass>) -> Vec<Scalar> {
+        let data = self.upload(input);
+        for pass in passes(self.ntt, data.span().cast()) {
+            pass.launch(self.uploader.gpu()).unwrap();
+        }
+        self.download(&data)
+    }
+
+    fn differentiate(&mut self, values: &[Scalar]) -> Vec<Scalar> {
+        self.run(values, |ntt, data| ntt.differentiate(RowCodes::ALL_WIDE, data, Finish::Store))
+    }
+
+    fn row_at(&self, position: usize) -> usize {
+        position.reverse_bits().checked_shr(usize::BITS - self.log_size).unwrap_or(0)
+    }
+
+    /// Evaluates `coefficients`, and checks the way back and the derivative. Returns the evaluations.
+    fn check(&mut self, coefficients: &[Scalar]) -> Vec<Scalar> {
+        let size = coefficients.len();
+        let values = self.run(coefficients, |ntt, data| ntt.evaluate(data));
+        let root = Scalar::ROOT_OF_UNITY.pow_vartime([1 << (Scalar::S - self.log_size)]);
+        for position in [0, size / 3, size / 2, size * 5 / 7, size - 1] {
+            let x = root.pow_vartime([self.row_at(position) as u64]);
+            let value = coefficients.iter().rfold(Scalar::ZERO, |sum, coefficient| sum * x + coefficient);
+            assert_eq!(values[position], value, "position {position} of {size}");
+        }
+
+        let back = self.run(&values, |ntt, data| ntt.interpolate(RowCodes::ALL_WIDE, data, Finish::Store));
+        let n = Scalar::from(size as u64);
+        assert!(back.into_iter().eq(coefficients.iter().map(|c| c * n)), "interpolation of {size}");
+
+        let derivative: Vec<_> = (0..).zip(coefficients).map(|(k, c)| Scalar::from(k) * c).collect();
+        let expected = self.run(&derivative, |ntt, data| ntt.evaluate(data));
+        assert!(self.differentiate(&values) == expected, "derivative of {size}");
+        values
+    }
+}
+
+fn random(len: usize, seed: u64) -> Vec<Scalar> {
+    let mut rng = rng(seed);
+    (0..len).map(|_| Scalar::random(&mut rng)).collect()
+}
 
 fn transforms_match_plain_evaluation(platform: &Platform) {
-    let mut uploader = platform.uploader();
-    // 19 is the first size with three passes, and has factored twiddles.
-    let sizes: &[u32] =
-        if platform.is_real { &[0, 1, 5, 9, 10, 13, 17, 18, 19, 22] } else { &[0, 1, 5, 9, 10, 13, 19] };
-    for &log_size in sizes {
-        let (size, mut rng) = (1usize << log_size, rng(5));
-        let tables = Buffer::new(uploader.gpu(), Arena::measure(|arena| Ntt::new(arena, size))).unwrap();
-        let ntt = Ntt::new(&mut tables.arena(), size);
-        ntt.upload(&mut uploader).unwrap();
-        let input: Vec<_> = (0..size).map(|_| Scalar::random(&mut rng)).collect();
-        let root = Scalar::ROOT_OF_UNITY.pow_vartime([1 << (Scalar::S - log_size)]);
-        let derivative: Vec<_> =
-            (0..).zip(&input).map(|(k, coefficient)| Scalar::from(k) * coefficient).collect();
+    // Passes of three stages give small domains up to five passes, as only the largest otherwise have.
+    let mut shapes = vec![(0, 9), (1, 9), (2, 9), (5, 9), (9, 9), (10, 9), (13, 9), (7, 3), (11, 3), (13, 3)];
+    shapes.extend(if platform.is_real { &[(17, 9), (18, 9), (19, 9), (22, 9)][..] } else { &[(15, 7)] });
+    for (log_size, pass_stages) in shapes {
+        Domain::new(platform, log_size, pass_stages).check(&random(1 << log_size, 5));
+    }
+}
 
-        for transform in Transform::ALL.into_iter().chain([Transform::EvaluateDerivative]) {
-            let data = upload(&mut uploader, &input.iter().copied().map(fr).collect::<Vec<_>>());
-            ntt.run(uploader.gpu(), transform, data.span().cast(), None).unwrap();
-            let output = uploader.gpu().download(data.span().cast::<Fr>()).unwrap();
-            let output: Vec<_> = output.into_iter().map(scalar).collect();
-            let (coset, n) = (Scalar::MULTIPLICATIVE_GENERATOR, Scalar::from(size as u64));
-            let (coefficients, values, shift, scale) = match transform {
-                Transform::Interpolate => (&output, &input, Scalar::ONE, n),
-                Transform::EvaluateOnCoset => (&input, &output, coset, Scalar::ONE),
-                Transform::InterpolateFromCoset => (&output, &input, coset, n),
-                Transform::Evaluate => (&input, &output, Scalar::ONE, Scalar::ONE),
-                Transform::EvaluateDerivative => (&derivative, &output, Scalar::ONE, Scalar::from(1 << 32)),
+/// Values whose limbs are as large or as small as can be, which is what unreduced sums grow from.
+fn extreme_values_stay_in_range(platform: &Platform) {
+    let mut domain = Domain::new(platform, 11, 9);
+    let largest = -scalar([1, 0, 0, 0]);
+    let all_ones = scalar([u64::MAX, u64::MAX, u64::MAX, u64::MAX >> 2]);
+    for pattern in [[Scalar::ZERO; 2], [largest; 2], [largest, Scalar::ZERO], [all_ones, largest]] {
+        let values = domain.check(&pattern.repeat(1 << 10));
+        domain.check(&values);
+    }
+}
+
+fn small_rows_are_widened_and_multiplied(platform: &Platform) {
+    for (log_size, pass_stages) in [(6, 9), (11, 9), (10, 3)] {
+        let size = 1 << log_size;
+        let mut domain = Domain::new(platform, log_size, pass_stages);
+        let mut rng = rng(7);
+        let bytes: Vec<u8> = (0..size).map(|_| rng.r#gen()).collect();
+        let codes = upload(&mut domain.uploader, &bytes);
+        let [a_codes, b_codes] = RowCodes::both(codes.span());
+        let byte_at: Vec<_> = (0..size).map(|position| bytes[domain.row_at(position)]).collect();
+        let widen = |wide: &[Scalar], shift: u8| -> Vec<_> {
+            let value = |(byte, &wide): (&u8, _)| match byte >> shift & 15 {
+                0 => wide,
+                code => small_values()[usize::from(code)],
             };
-            for position in [0, size / 3, size / 2, size * 5 / 7, size - 1] {
-                let power = (position as u64).reverse_bits().checked_shr(64 - log_size).unwrap_or(0);
-                let x = shift * root.pow_vartime([power]);
-                let value = coefficients.iter().rfold(Scalar::ZERO, |sum, coefficient| sum * x + coefficient);
-                assert_eq!(
-                    value,
-                    values[position] * scale,
-                    "{transform:?} of 2^{log_size}, position {position}"
-                );
-            }
+            byte_at.iter().zip(wide).map(value).collect()
+        };
+        let (a_wide, b_wide) = (random(size, 1), random(size, 2));
+        let (a, b) = (widen(&a_wide, 0), widen(&b_wide, 4));
+        let (da, db) = (domain.differentiate(&a), domain.differentiate(&b));
+
+        let factors = domain.upload(&b_wide);
+        let finish = Finish::Multiply(b_codes, factors.span().cast());
+        let product = domain.run(&a_wide, |ntt, data| ntt.differentiate(a_codes, data, finish));
+        let sum = domain.upload(&product);
+        let finish = Finish::Accumulate(a_codes, sum.span().cast());
+        let left = domain.run(&b_wide, |ntt, data| ntt.differentiate(b_codes, data, finish));
+        for (i, found) in domain.download(&sum).into_iter().enumerate() {
+            let rest = if byte_at[i] & 15 == 0 { a[i] * left[i] } else { Scalar::ZERO };
+            assert_eq!(found + rest, b[i] * da[i] + a[i] * db[i], "position {i} of {size}");
         }
     }
 }
