@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use precast::{Config, Engine};
-use precast_filecoin::CircuitId;
-use precast_groth16::CpuBackend;
-use precast_srs::{LagrangeFile, MemorySrs, Query};
+use precast_filecoin::{CircuitId, development_setup};
+use precast_groth16::{CpuBackend, CpuFixedBase};
+use precast_srs::{LagrangeFile, MemorySrs, Query, Srs};
 
 use crate::rig::Rig;
 
@@ -69,7 +70,7 @@ fn a_key_is_used_while_it_is_sound_and_named_when_it_is_not() {
     assert!(prove(&rig).contains(&format!("using the Lagrange key \"cache/{name}\"")));
 
     let (running, mut damaged) = (Running::start(&rig), intact.clone());
-    damaged[5000] ^= 1;
+    damaged[20_000] ^= 1;
     rig.write(&path, &damaged);
     running.assert_blames(&path, "H points 0 to 1023 fail their checksum");
     assert!(!running.takes_key());
@@ -88,6 +89,25 @@ fn a_key_is_used_while_it_is_sound_and_named_when_it_is_not() {
     fs::rename(&path, rig.path("cache/wpost-2k.0.lagrange")).unwrap();
     warns("wpost-2k.0.lagrange\" was made from other parameters");
     rig.fails("params optimize wpost-2k --no-trapdoor", "H point 0 is not a point on the curve");
+}
+
+#[test]
+fn a_version_1_key_serves_a_running_engine_while_it_is_upgraded() {
+    let rig = Rig::window_post();
+    let setup =
+        development_setup(circuit(), &circuit().record().unwrap(), Arc::new(CpuFixedBase::new())).unwrap();
+    let (path, identifier) =
+        (LagrangeFile::path(&rig.path("cache"), "wpost-2k", setup.verifying_key()), circuit().identifier());
+    fs::create_dir_all(rig.path("cache")).unwrap();
+    LagrangeFile::write(&*setup.lagrange_key(), &path, &identifier, &|_, _| ()).unwrap();
+    let running = Running::start(&rig);
+    assert!(running.takes_key());
+
+    assert_eq!(rig.succeeds("params optimize wpost-2k")["upgraded"], true);
+    assert!(
+        LagrangeFile::open(&path, &identifier, setup.verifying_key()).unwrap().lagrange_layout().is_some()
+    );
+    assert!(running.prove().unwrap() == rig.read("wpost.proof") && running.takes_key());
 }
 
 #[test]

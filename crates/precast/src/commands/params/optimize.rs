@@ -10,7 +10,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use indicatif::HumanBytes;
 use precast_filecoin::{CircuitId, Provenance, development_setup};
-use precast_groth16::{Derivation, ProvingKey};
+use precast_groth16::{Derivation, LagrangeHints, ProvingKey};
 use precast_srs::{LagrangeFile, ParamsFile, Srs};
 use serde_json::json;
 
@@ -40,9 +40,20 @@ pub(super) fn run(args: &Args, options: &Options) -> Result<()> {
         let file = Arc::new(params.open(circuit)?.0);
         let path = LagrangeFile::path(&folder, &circuit.to_string(), file.verifying_key());
         let use_trapdoor = !args.no_trapdoor && params.check(circuit)? == Provenance::Development;
-        let mut job =
-            Job { circuit, file, path, options, choice: &choice, stages: Stages::default(), resumed: 0 };
-        let source = if job.is_there()? { Source::Present } else { job.make(use_trapdoor)? };
+        let mut job = Job {
+            circuit,
+            file,
+            path,
+            options,
+            choice: &choice,
+            stages: Stages::default(),
+            resumed: 0,
+            is_upgrade: false,
+        };
+        let source = match job.sound_key()? {
+            Some(key) if key.lagrange_layout().is_some() => Source::Present,
+            version_1 => job.make(use_trapdoor, version_1)?,
+        };
         Derivation::discard(job.work_folder())?;
         job.report(source)?;
     }
@@ -66,6 +77,8 @@ struct Job<'a> {
     stages: Stages,
     /// The pieces that an earlier run had finished.
     resumed: u64,
+    /// Whether it replaces a sound key of version 1.
+    is_upgrade: bool,
 }
 
 impl Job<'_> {
@@ -74,39 +87,46 @@ impl Job<'_> {
     }
 
     /// Checks all of a key that is there. A bad one goes at once, as the disk may not hold two.
-    fn is_there(&mut self) -> Result<bool> {
+    fn sound_key(&mut self) -> Result<Option<LagrangeFile>> {
         if !self.path.exists() {
-            return Ok(false);
+            return Ok(None);
         }
         let progress = progress(format!("checking the {} key", self.circuit));
         let key = LagrangeFile::open(&self.path, &self.circuit.identifier(), self.file.verifying_key());
-        match self.stages.time("check", || key?.verify(&progress)) {
-            Ok(()) => Ok(true),
+        match self.stages.time("check", || key.and_then(|key| key.verify(&progress).map(|()| key))) {
+            Ok(key) => Ok(Some(key)),
             Err(error @ precast_srs::SrsError::Read { .. }) => Err(error.into()),
             Err(error) => {
                 tracing::warn!("replacing the key: {error}");
                 fs::remove_file(&self.path).with_context(|| format!("cannot remove {:?}", self.path))?;
-                Ok(false)
+                Ok(None)
             }
         }
     }
 
-    fn make(&mut self, use_trapdoor: bool) -> Result<Source> {
+    /// A key of `version_1` stays in place, for a daemon to use, until the new one is renamed over it.
+    fn make(&mut self, use_trapdoor: bool, version_1: Option<LagrangeFile>) -> Result<Source> {
+        self.is_upgrade = version_1.is_some();
         let (circuit, choice) = (self.circuit, self.choice);
         let pce = Arc::new(self.stages.time("compile", || {
             let _spinner = output::spinner(format_args!("compiling {circuit}"));
             super::compile(circuit, self.options)
         })?);
         let plain = ProvingKey::new(pce.clone(), self.file.clone())?;
+        let hints = circuit.lagrange_hints(pce.shape());
         let (key, source) = if use_trapdoor {
             let _spinner = output::spinner(format_args!("evaluating {circuit} at its trapdoor"));
             let key = self.stages.time("trapdoor", || {
-                anyhow::Ok(development_setup(circuit, &pce, choice.fixed_base()?)?.lagrange_key())
+                anyhow::Ok(development_setup(circuit, &pce, choice.fixed_base()?)?.lagrange_key_with(&hints)?)
             })?;
             plain.with_lagrange(key.clone()).context("the trapdoor does not fit; pass --no-trapdoor")?;
             (key, Source::Trapdoor)
         } else {
-            (self.derive(&plain, &self.work_folder())?, Source::Parameters)
+            let start = match version_1 {
+                Some(key) => plain.with_lagrange(Arc::new(key))?,
+                None => plain,
+            };
+            (self.derive(&start, &hints, &self.work_folder())?, Source::Parameters)
         };
         let progress = progress(format!("writing the {circuit} key"));
         self.stages
@@ -114,8 +134,8 @@ impl Job<'_> {
         Ok(source)
     }
 
-    fn derive(&mut self, plain: &ProvingKey, folder: &Path) -> Result<Arc<dyn Srs>> {
-        let derivation = Derivation::open(plain, folder)?;
+    fn derive(&mut self, start: &ProvingKey, hints: &LagrangeHints, folder: &Path) -> Result<Arc<dyn Srs>> {
+        let derivation = Derivation::open_with(start, hints, folder)?;
         let arithmetic = self.choice.point_arithmetic()?;
         let (progress, (done, all)) =
             (progress(format!("deriving the {} key", self.circuit)), derivation.progress());
@@ -126,7 +146,7 @@ impl Job<'_> {
     }
 
     fn report(self, source: Source) -> Result<()> {
-        let Self { circuit, path, stages, resumed, choice, .. } = self;
+        let Self { circuit, path, stages, resumed, is_upgrade, choice, .. } = self;
         let (bytes, backend) = (path.metadata()?.len(), crate::commands::prove::describe(choice));
         let (source, what) = match source {
             Source::Present => ("present", "was there already, and is sound".to_owned()),
@@ -141,11 +161,15 @@ impl Job<'_> {
             "key": path.to_string_lossy(),
             "bytes": bytes,
             "source": source,
+            "upgraded": is_upgrade,
             "resumed_pieces": resumed,
             "seconds": stages.to_json(),
         });
-        let text =
-            format_args!("{circuit}: the Lagrange key {path:?} ({}) {what}{stages}", HumanBytes(bytes));
+        let upgrade = if is_upgrade { ", and replaces one of version 1" } else { "" };
+        let text = format_args!(
+            "{circuit}: the Lagrange key {path:?} ({}) {what}{upgrade}{stages}",
+            HumanBytes(bytes)
+        );
         output::print(self.options.json, &result, text)
     }
 }
