@@ -3,6 +3,7 @@
 use filecoin_proofs::SectorShapeBase;
 use precast_groth16::LagrangeHints;
 use precast_pce::Shape;
+use precast_witness::Bitmap;
 
 use crate::fast::centre;
 use crate::registry::SEAL;
@@ -18,17 +19,18 @@ impl CircuitId {
         let mut hints = LagrangeHints::default();
         hints.fold_linear = true;
         match self.kind() {
-            Kind::PoRep => {
-                let params = porep::public_params::<SectorShapeBase>(SEAL[self.registered_proof() as usize]);
-                let challenges = params.challenges.num_challenges_per_partition();
-                hints.centre = Some(centre::empty_sector(self.size(), challenges, shape.aux()));
-            }
+            Kind::PoRep => hints.centre = Some(self.porep_centre(shape.aux())),
             Kind::WindowPost => {
                 hints.blocks = Some(post::public_params(self.registered_proof()).sector_count)
             }
             Kind::Snap | Kind::WinningPost => {}
         }
         hints
+    }
+
+    fn porep_centre(self, aux: usize) -> Bitmap {
+        let params = porep::public_params::<SectorShapeBase>(SEAL[self.registered_proof() as usize]);
+        centre::empty_sector(self.size(), params.challenges.num_challenges_per_partition(), aux)
     }
 }
 
@@ -41,18 +43,29 @@ mod tests {
     use super::*;
     use crate::{Contents, Statement, sample_with};
 
-    #[test]
-    fn an_empty_sector_has_every_bit_of_the_centre_and_one_with_data_has_not() {
-        let circuit: CircuitId = "porep-2k".parse().unwrap();
+    /// A partition of the circuit has so many `hashes` in the paths of tree D.
+    fn assert_centred_on_the_empty_sector(name: &str, hashes: usize) {
+        let circuit: CircuitId = name.parse().unwrap();
         let witness = |contents| {
             Statement::new(&sample_with(circuit, 3, contents).unwrap()).unwrap().witness(0).unwrap()
         };
         let (empty, full) = (witness(Contents::EmptySector), witness(Contents::Full));
-        let centre = centre::empty_sector(circuit.size(), 2, empty.aux_len());
+        let centre = circuit.porep_centre(empty.aux_len());
         assert!(centre.ones().all(|variable| empty.bits().get(variable)));
         assert!(centre.ones().any(|variable| !full.bits().get(variable)));
-        // Two paths have six hashes of about 45,000 bits each, of which over a third are set.
-        assert!(centre.ones().count() > 2 * 6 * 15_000, "{}", centre.ones().count());
+        // A hash has about 45,000 bits, of which over a third are set.
+        assert!(centre.ones().count() > hashes * 15_000, "{}", centre.ones().count());
+    }
+
+    #[test]
+    fn an_empty_sector_has_every_bit_of_the_centre_and_one_with_data_has_not() {
+        assert_centred_on_the_empty_sector("porep-2k", 2 * 6);
+    }
+
+    #[test]
+    #[ignore = "takes ten seconds of processor time"]
+    fn so_it_is_at_production_size() {
+        assert_centred_on_the_empty_sector("porep-32g", 18 * 30);
     }
 
     #[test]

@@ -89,9 +89,9 @@ impl Derivation {
             if pass.pieces(&self.sources) > 0 {
                 self.run(pass, arithmetic, progress)?;
             }
-            if let Pass::Fold = pass {
-                // Their room goes to the later passes, and to the key's own file.
-                Pass::WEIGHTS.into_iter().try_for_each(|vector| self.sources.workspace.remove(vector))?;
+            // Their room goes to the later passes, and to the key's own file.
+            for &vector in pass.last_reads(&self.sources) {
+                self.sources.workspace.remove(vector)?;
             }
             self.journal = Journal { pass: self.journal.pass + 1, ..Journal::default() };
         }

@@ -1,10 +1,9 @@
 //! The Lagrange key: H in the Lagrange basis of the circuit's domain, and L with all that is linear folded in.
 //!
 //! Let `D` be `x d/dx`, acting on values over the domain of `n` points with root `w`. Differentiating
-//! `AB - C = h (x^n - 1)` gives `n h = a Db + b Da - Dc` there. Split `a` into `A0`, the part of the constant
-//! one and of the key's centre, and the rest `a~`, and `b` likewise.
-//! Row `i` then has the scalar `a~ Db~ + b~ Da~` and the point
-//! `P_i = sum_k w^(-ik) H_k / n^2`. All else is linear in the witness, with these weights for the rows:
+//! `AB - C = h (x^n - 1)` gives `n h = a Db + b Da - Dc` there. Split `a` into `A0`, the part of the constant one
+//! and of the key's centre, and the rest `a~`, and `b` likewise. Row `i` then has the scalar `a~ Db~ + b~ Da~` and
+//! the point `P_i = sum_k w^(-ik) H_k / n^2`. All else is linear in the witness, with these weights for the rows:
 //!
 //! ```text
 //! W_A = (D B0) P + D'(B0 P)      W_B = (D A0) P + D'(A0 P)      W_C = -D'P      (D' is D transposed)

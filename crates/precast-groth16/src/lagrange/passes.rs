@@ -64,7 +64,16 @@ impl Pass {
     /// Where [`Fold`](Self::Fold) finds each matrix's weights.
     pub(super) const WEIGHTS: [Vector; 3] = [Vector::A, Vector::X, Vector::C];
 
-    /// None, for a pass that this derivation does not need.
+    /// The vectors that nothing reads once this pass is finished.
+    pub(super) fn last_reads(self, sources: &Sources) -> &'static [Vector] {
+        match self {
+            Self::Fold => &Self::WEIGHTS,
+            Self::FoldLinear(Query::L) if sources.folded_vector(Query::L).is_some() => &[Vector::Y],
+            _ => &[],
+        }
+    }
+
+    /// A pass that this derivation does not need has no pieces.
     pub(super) fn pieces(self, sources: &Sources) -> usize {
         let shape = sources.plan.pce.shape();
         let pieces = Pieces::new(shape.domain());

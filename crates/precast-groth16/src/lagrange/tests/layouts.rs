@@ -1,6 +1,6 @@
-//! Keys with hints, and what the last release stored.
+//! Keys with hints, and files of version 1.
 //!
-//! `version-1` holds what that release wrote for [`Subject::of_blocks`] with two blocks: a key, and the folder of
+//! `version-1` holds what commit 215e439 wrote for [`Subject::of_blocks`] with two blocks: a key, and the folder of
 //! a derivation that was stopped after 35 of its 48 pieces.
 
 use std::fs;
@@ -122,8 +122,9 @@ fn the_public_parameters_give_the_trapdoors_file_however_often_they_stop() {
 
 #[test]
 fn hints_serve_circuits_without_blocks() {
-    for family in [Family::Mixed, Family::Degenerate] {
-        let circuit = RandomCircuit::new(family, 30, 1);
+    let mut folds_only_l = false;
+    for (family, seed) in [(Family::Mixed, 1), (Family::Degenerate, 1), (Family::Degenerate, 2)] {
+        let circuit = RandomCircuit::new(family, 30, seed);
         let (subject, folder) =
             (Subject::new(precast_pce::record(circuit).unwrap()), tempfile::tempdir().unwrap());
         let hints = LagrangeHints { blocks: None, ..subject.every_hint(0) };
@@ -131,7 +132,10 @@ fn hints_serve_circuits_without_blocks() {
         let [found, expected] = [&subject.with(subject.key(&hints)), &subject.plain]
             .map(|key| sums(key, precast_witness::generate(circuit).unwrap()).unwrap());
         assert_eq!((found.h + found.l, found.a), (expected.h + expected.l, expected.a));
+        let layout = subject.key(&hints).lagrange_layout().cloned().unwrap();
+        folds_only_l |= !layout.folded.is_empty() && !layout.has_own_a;
     }
+    assert!(folds_only_l, "no circuit keeps the parameters' A, as PoRep does");
 }
 
 #[test]
@@ -147,7 +151,7 @@ fn a_version_1_key_is_upgraded_without_a_transform() {
 }
 
 #[test]
-fn the_last_releases_unfinished_work_is_taken_over() {
+fn unfinished_work_of_version_1_is_taken_over() {
     let subject = Subject::of_blocks(2);
     let centred = subject.every_hint(2);
     let uncentred = LagrangeHints { centre: None, ..centred.clone() };
