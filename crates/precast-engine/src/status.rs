@@ -23,6 +23,8 @@ pub struct Status {
     pub threads: usize,
     /// Its devices, in the order of its backends.
     pub devices: Vec<DeviceStatus>,
+    /// Why each card that has no backend could not be opened.
+    pub unopened_devices: Vec<String>,
     /// The loaded circuits.
     pub circuits: Vec<CircuitStatus>,
     /// The circuits that are loaded or in a [watched](crate::Config::watch_params) folder.
@@ -120,6 +122,8 @@ pub struct CircuitStatus {
     pub srs_bytes: u64,
     /// The name of its Lagrange key, if it has one.
     pub lagrange_key: Option<String>,
+    /// Why a Lagrange key that was made for it is not in use.
+    pub lagrange_fault: Option<String>,
     /// The memory that it holds on all devices together.
     pub resident_bytes: u64,
     /// The size of its PCE on the host; zero with the PCE off.

@@ -62,6 +62,7 @@ impl Default for Config {
     fn default() -> Self {
         let mut engine = precast_engine::Config::default();
         engine.preload_winning = true;
+        engine.watch_params = true;
         Self {
             listen: Address::default(),
             status_listen: None,

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use precast_engine::{Engine, Readiness, Status};
-use precast_filecoin::{CircuitId, ParamsDir, Provenance};
 use tokio::task::JoinError;
 
 use crate::drain::Drain;
@@ -16,7 +15,6 @@ pub(crate) const PULSE: Duration = Duration::from_millis(50);
 
 pub(crate) struct Daemon {
     pub(crate) engine: Engine,
-    pub(crate) params: ParamsDir,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) uploads: Uploads,
     /// Whether the uploads' rooms were taken out of the engine's budget.
@@ -70,21 +68,7 @@ impl Daemon {
         }
     }
 
-    /// Whether the network would reject this circuit's proofs. It reads the verifying key.
-    pub(crate) fn is_unofficial(&self, circuit: CircuitId) -> bool {
-        self.params.check_vk(circuit).is_ok_and(|provenance| provenance != Provenance::Official)
-    }
-
     pub(crate) fn metrics_text(&self) -> String {
         self.metrics.render(&self.status())
-    }
-}
-
-pub(crate) fn state_name(readiness: &Readiness) -> &'static str {
-    match readiness {
-        Readiness::Starting => "starting",
-        Readiness::Ready => "serving",
-        Readiness::Draining => "draining",
-        _ => "failed",
     }
 }

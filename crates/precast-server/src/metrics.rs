@@ -5,17 +5,19 @@
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use precast_engine::{Answer, DeviceStatus, EngineError, Fault, KindStatus, Observer, Readiness, Status};
+use precast_engine::{
+    Answer, DeviceStatus, EngineError, Fault, KindStatus, Observer, ParameterStatus, Readiness, Status,
+};
 use precast_filecoin::Kind;
 use prometheus_client::encoding::text::encode;
-use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use crate::protocol::{classify, kind_name};
-use crate::status::total;
+use crate::status::{VERSION, is_unofficial, oldest_age, total};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -81,12 +83,16 @@ impl Metrics {
     pub(crate) fn render(&self, status: &Status) -> String {
         let mut registry = Registry::default();
         register_totals(&mut registry, status);
-        register_kinds(&mut registry, &status.kinds);
+        register_build(&mut registry, &status.devices);
+        register_kinds(&mut registry, status);
+        register_circuits(&mut registry, &status.parameters);
         register_devices(&mut registry, &status.devices);
         registry.register("cuzk_proof_duration_seconds", "From submission to proof", self.durations.clone());
         registry.register("precast_stage_duration_seconds", "A proof's time in a stage", self.stages.clone());
-        registry.register("precast_requests_refused", "Requests refused on submission", self.refused.clone());
+        registry.register("precast_requests_refused", "Requests that were refused", self.refused.clone());
         registry.register("precast_device_faults", "Errors and invalid proofs", self.faults.clone());
+        let dropped = ConstCounter::new(crate::log::dropped_lines());
+        registry.register("precast_log_lines_dropped", "Log lines that nothing read in time", dropped);
         let mut text = String::new();
         encode(&mut text, &registry).expect("a string takes any text");
         text
@@ -103,7 +109,8 @@ fn register_totals(registry: &mut Registry, status: &Status) {
         ("cuzk_queue_depth", "Jobs not yet begun", total(status, |jobs| jobs.pending as u64)),
         ("cuzk_running_jobs", "Jobs under way", total(status, |jobs| jobs.in_progress as u64)),
         ("cuzk_gpu_workers", "Device workers", status.devices.len() as u64),
-        ("precast_serving", "1 while the daemon is healthy", serving.into()),
+        ("precast_serving", "1 while the daemon takes work and can prove", serving.into()),
+        ("precast_problems", "Problems that need an operator", status.health.problems.len() as u64),
         ("precast_host_memory_used_bytes", "Host memory in use or reserved", status.memory_used),
         ("precast_host_memory_budget_bytes", "The host budget", status.memory_budget),
     ] {
@@ -119,7 +126,34 @@ fn gauges(values: impl Iterator<Item = ((&'static str, String), u64)>) -> Family
     family
 }
 
-fn register_kinds(registry: &mut Registry, kinds: &[KindStatus]) {
+fn register_build(registry: &mut Registry, devices: &[DeviceStatus]) {
+    let build = Family::<Labels, Gauge>::default();
+    for worker in devices {
+        build
+            .get_or_create(&vec![("version", VERSION.into()), ("backend", worker.device.backend.into())])
+            .set(1);
+    }
+    registry.register("precast_build_info", "The release, and the backend in use", build);
+}
+
+fn register_circuits(registry: &mut Registry, circuits: &[ParameterStatus]) {
+    let mut register = |name, help, value: fn(&ParameterStatus) -> bool| {
+        let values = circuits.iter().map(|it| (("circuit", it.circuit.to_string()), value(it).into()));
+        registry.register(name, help, gauges(values));
+    };
+    register("precast_circuit_provable", "1 while it can be proved", |it| it.provable);
+    register("precast_circuit_loaded", "1 while it is loaded", |it| it.loaded);
+    register("precast_circuit_unofficial", "1 if the network rejects its proofs", is_unofficial);
+    register("precast_circuit_lagrange_key", "1 if it proves with a Lagrange key", |it| it.has_lagrange_key);
+}
+
+fn register_kinds(registry: &mut Registry, status: &Status) {
+    let kinds = &status.kinds;
+    let ages = Kind::ALL.into_iter().map(|kind| {
+        let jobs = status.jobs.iter().filter(|job| job.circuit.kind() == kind);
+        (kind_label(Some(kind)), oldest_age(jobs).as_secs())
+    });
+    registry.register("precast_oldest_job_age_seconds", "The age of the oldest unanswered job", gauges(ages));
     let mut register = |name, help, value: fn(&KindStatus) -> u64| {
         registry.register(
             name,

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use indicatif::HumanBytes;
+use precast_engine::Readiness;
 use serde_json::{Value, json};
 
 use crate::protocol::pb;
@@ -17,10 +18,21 @@ impl Report {
     /// The fields of the protocol's `GetStatusResponse`, under their names there.
     pub fn to_json(&self) -> Value {
         let mut report = json!(self.0);
-        for (index, circuit) in self.0.loaded_srs.iter().enumerate() {
-            report["loaded_srs"][index]["tier"] = circuit.tier().as_str_name().into();
+        for (field, circuits) in [("loaded_srs", &self.0.loaded_srs), ("stored_srs", &self.0.stored_srs)] {
+            for (index, circuit) in circuits.iter().enumerate() {
+                report[field][index]["tier"] = circuit.tier().as_str_name().into();
+            }
         }
         report
+    }
+
+    /// Why the daemon needs attention: any state but serving, and each problem. Empty if it is healthy.
+    pub fn problems(&self) -> Vec<String> {
+        // cuzk reports no state.
+        let state = Some(&*self.0.state).filter(|&state| !["", Readiness::Ready.name()].contains(&state));
+        let problems =
+            state.map(|state| format!("its state is {state}")).into_iter().chain(self.0.problems.clone());
+        problems.map(|problem| problem.replace(char::is_control, " ")).collect()
     }
 }
 
@@ -32,6 +44,9 @@ impl fmt::Display for Report {
         let uptime = humantime::format_duration(Duration::from_secs(status.uptime_seconds));
         let (proved, failed) = (status.total_proofs_completed, status.total_proofs_failed);
         writeln!(f, "state    {state}, up {uptime}, {proved} proved, {failed} failed")?;
+        if !status.version.is_empty() {
+            writeln!(f, "build    precast {}", status.version)?;
+        }
         for problem in &status.problems {
             writeln!(f, "problem  {}", problem.replace(char::is_control, " "))?;
         }
@@ -39,13 +54,20 @@ impl fmt::Display for Report {
             (HumanBytes(status.pinned_memory_bytes), HumanBytes(status.pinned_memory_limit_bytes));
         writeln!(f, "memory   {used} of {budget} on the host")?;
         status.gpus.iter().try_for_each(|gpu| device(f, gpu))?;
-        status.loaded_srs.iter().try_for_each(|srs| circuit(f, srs))?;
+        status.loaded_srs.iter().chain(&status.stored_srs).try_for_each(|srs| circuit(f, srs))?;
         for queue in &status.queues {
             writeln!(
                 f,
                 "queue    {:<13}{} waiting, {} running",
                 queue.proof_kind, queue.pending, queue.in_progress
             )?;
+        }
+        if status.oldest_job_seconds > 0 {
+            let age = humantime::format_duration(Duration::from_secs(status.oldest_job_seconds));
+            writeln!(f, "queue    the oldest job was submitted {age} ago")?;
+        }
+        if status.total_refused_as_busy > 0 {
+            writeln!(f, "queue    {} refused as busy", status.total_refused_as_busy)?;
         }
         Ok(())
     }
@@ -64,7 +86,13 @@ fn device(f: &mut fmt::Formatter<'_>, gpu: &pb::GpuStatus) -> fmt::Result {
 }
 
 fn circuit(f: &mut fmt::Formatter<'_>, srs: &pb::SrsStatus) -> fmt::Result {
-    let place = if srs.tier() == Tier::Hot { "on a device" } else { "on the host" };
+    let size = HumanBytes(srs.size_bytes);
+    let place = match srs.tier() {
+        Tier::Hot => format!("{size}, on a device"),
+        Tier::Warm => format!("{size}, on the host"),
+        Tier::Cold => "not loaded".into(),
+    };
+    let key = if srs.lagrange_key { "with a Lagrange key" } else { "no Lagrange key" };
     let caveat = if srs.unofficial { "; unofficial parameters: the network rejects its proofs" } else { "" };
-    writeln!(f, "circuit  {:<13}{}, {place}{caveat}", srs.circuit_id, HumanBytes(srs.size_bytes))
+    writeln!(f, "circuit  {:<13}{place}, {key}{caveat}", srs.circuit_id)
 }

@@ -21,7 +21,7 @@ use crate::listener::{Listener, is_exposed};
 use crate::metrics::Metrics;
 use crate::tls::Certificates;
 use crate::upload::Uploads;
-use crate::{Address, Config, ServerError, Tls, agent, routes, signals};
+use crate::{Address, Config, ServerError, Tls, agent, routes, signals, status};
 
 /// How long the last answers get to leave. A client that never hangs up must not keep the daemon.
 const GRACE: Duration = Duration::from_secs(5);
@@ -168,7 +168,8 @@ impl Server {
     /// answered by then.
     pub fn run(self, engine: Engine, params: ParamsDir) -> Result<(), ServerError> {
         let Self { grpc, pages, agent, drain, uploads, metrics, shares_budget, stopper, runtime, .. } = self;
-        let daemon = Arc::new(Daemon { engine, params, metrics, uploads, shares_budget, drain });
+        status::log_parameters(&engine.status(), &params);
+        let daemon = Arc::new(Daemon { engine, metrics, uploads, shares_budget, drain });
         let ended = runtime.block_on(async {
             let (services, health) = routes::grpc_services(&daemon);
             tracing::info!(address = %grpc.1, "listening for gRPC");

@@ -2,21 +2,26 @@
 
 use std::time::Duration;
 
-use precast_engine::{CircuitStatus, DeviceStatus, JobStatus, KindStatus, PartitionState, Status};
+use precast_engine::{
+    CircuitStatus, DeviceStatus, JobStatus, KindStatus, ParameterStatus, PartitionState, Status,
+};
+use precast_filecoin::{ParamsDir, Provenance};
 use serde_json::{Value, json};
 
-use crate::daemon::{Daemon, state_name};
+use crate::daemon::Daemon;
 use crate::protocol::pb::srs_status::Tier;
 use crate::protocol::{kind_name, pb};
 
+pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
+
 pub(crate) fn message(daemon: &Daemon) -> pb::GetStatusResponse {
     let status = daemon.status();
-    let circuit = |loaded: &CircuitStatus| pb::SrsStatus {
-        circuit_id: loaded.circuit.to_string(),
-        tier: if loaded.resident_bytes > 0 { Tier::Hot } else { Tier::Warm }.into(),
-        size_bytes: loaded.srs_bytes,
-        ref_count: loaded.users as u32,
-        unofficial: daemon.is_unofficial(loaded.circuit),
+    let circuits = |loaded: bool| {
+        let usable = status.parameters.iter().filter(|parameters| parameters.provenance.is_some());
+        usable
+            .filter(|parameters| parameters.loaded == loaded)
+            .map(|parameters| srs(&status, parameters))
+            .collect()
     };
     let queue = |jobs: &KindStatus| pb::QueueStatus {
         proof_kind: kind_name(jobs.kind).into(),
@@ -25,16 +30,58 @@ pub(crate) fn message(daemon: &Daemon) -> pb::GetStatusResponse {
     };
     pb::GetStatusResponse {
         gpus: status.devices.iter().map(gpu).collect(),
-        loaded_srs: status.circuits.iter().map(circuit).collect(),
+        loaded_srs: circuits(true),
+        stored_srs: circuits(false),
         queues: status.kinds.iter().map(queue).collect(),
         total_proofs_completed: total(&status, |jobs| jobs.completed),
         total_proofs_failed: status.failed,
+        total_refused_as_busy: status.refused_as_busy,
+        oldest_job_seconds: oldest_age(&status.jobs).as_secs(),
+        version: VERSION.into(),
         uptime_seconds: status.uptime.as_secs(),
         pinned_memory_bytes: status.memory_used,
         pinned_memory_limit_bytes: status.memory_budget,
-        state: state_name(&status.health.readiness).into(),
+        state: status.health.readiness.name().into(),
         problems: status.health.problems,
     }
+}
+
+fn srs(status: &Status, parameters: &ParameterStatus) -> pb::SrsStatus {
+    let loaded = status.circuits.iter().find(|loaded| loaded.circuit == parameters.circuit);
+    let tier = match loaded {
+        Some(loaded) if loaded.resident_bytes > 0 => Tier::Hot,
+        Some(_) => Tier::Warm,
+        None => Tier::Cold,
+    };
+    pb::SrsStatus {
+        circuit_id: parameters.circuit.to_string(),
+        tier: tier.into(),
+        size_bytes: loaded.map_or(0, |loaded| loaded.srs_bytes),
+        ref_count: loaded.map_or(0, |loaded| loaded.users as u32),
+        unofficial: is_unofficial(parameters),
+        lagrange_key: parameters.has_lagrange_key,
+    }
+}
+
+/// Whether the network would reject the circuit's proofs.
+pub(crate) fn is_unofficial(parameters: &ParameterStatus) -> bool {
+    parameters.provenance.is_some_and(|provenance| provenance != Provenance::Official)
+}
+
+/// Says which circuits can be proved, and which proofs the network would reject.
+pub(crate) fn log_parameters(status: &Status, folder: &ParamsDir) {
+    for ParameterStatus { circuit, provenance, .. } in &status.parameters {
+        if let Some(provenance) = provenance.filter(|&provenance| provenance != Provenance::Official) {
+            tracing::warn!("{circuit} has {provenance} parameters: the network rejects its proofs");
+        }
+    }
+    let circuits: Vec<_> = status.parameters.iter().filter(|it| it.provable).map(|it| it.circuit).collect();
+    tracing::info!(folder = ?folder.path(), ?circuits, "parameters");
+}
+
+/// Zero if there is no job.
+pub(crate) fn oldest_age<'a>(jobs: impl IntoIterator<Item = &'a JobStatus>) -> Duration {
+    jobs.into_iter().map(|job| job.age).max().unwrap_or_default()
 }
 
 fn gpu(DeviceStatus { device, work, .. }: &DeviceStatus) -> pb::GpuStatus {
@@ -73,8 +120,7 @@ pub(crate) fn json(daemon: &Daemon) -> Value {
             .map(|loaded| allocation(loaded, bytes(loaded)))
             .collect()
     };
-    let unofficial =
-        status.circuits.iter().map(|loaded| loaded.circuit).filter(|&circuit| daemon.is_unofficial(circuit));
+    let unofficial = status.parameters.iter().filter(|parameters| is_unofficial(parameters));
     json!({
         "uptime_secs": status.uptime.as_secs_f64(),
         "memory": {
@@ -101,9 +147,22 @@ pub(crate) fn json(daemon: &Daemon) -> Value {
             "shells_in_flight": checking,
             "pending_handles": running,
         },
-        "state": state_name(&status.health.readiness),
+        "state": status.health.readiness.name(),
         "problems": status.health.problems,
-        "unofficial_params": unofficial.map(|circuit| circuit.to_string()).collect::<Value>(),
+        "unofficial_params": unofficial.map(|parameters| parameters.circuit.to_string()).collect::<Value>(),
+        "circuits": status.parameters.iter().map(circuit).collect::<Value>(),
+        "oldest_job_secs": oldest_age(&status.jobs).as_secs_f64(),
+        "version": VERSION,
+    })
+}
+
+fn circuit(parameters: &ParameterStatus) -> Value {
+    json!({
+        "circuit_id": parameters.circuit.to_string(),
+        "loaded": parameters.loaded,
+        "provable": parameters.provable,
+        "parameters": parameters.provenance.map(|provenance| provenance.to_string()),
+        "lagrange_key": parameters.has_lagrange_key,
     })
 }
 

@@ -44,7 +44,7 @@ enum Command {
     Serve(commands::serve::Args),
     /// Show the devices, queue and memory of the daemon at --addr, or at 127.0.0.1:9820
     #[cfg(feature = "server")]
-    Status(commands::remote::Daemon),
+    Status(commands::remote::StatusArgs),
     /// Check that the backends agree, stage by stage and on whole proofs
     #[cfg(feature = "equivalence")]
     Equivalence(commands::equivalence::Args),
@@ -84,7 +84,7 @@ fn run(Cli { command, options }: Cli) -> anyhow::Result<ExitCode> {
         #[cfg(feature = "server")]
         Command::Serve(args) => return commands::serve::run(args, options),
         #[cfg(feature = "server")]
-        Command::Status(daemon) => daemon.status(&options),
+        Command::Status(args) => commands::remote::status(&args, &options),
         #[cfg(feature = "equivalence")]
         Command::Equivalence(args) => commands::equivalence::run(&args, &options),
         #[cfg(feature = "equivalence")]

@@ -50,6 +50,7 @@ pub(super) const KEYS: &[(&str, Meaning)] = &[
     ("gpus.memory_limit", set!(device_memory = |v| v.unless("auto", memory))),
     ("gpus.keep_free", set!(keep_free = |v| memory_or_zero(v))),
     ("gpus.addition", set!(addition = |v| addition(v))),
+    ("gpus.timeout", set!(engine.device_timeout = |v| device_timeout(v))),
     ("gpus.gpu_threads", Nothing("a device needs one host thread")),
     ("gpus.gpu_workers_per_device", Nothing("one worker keeps a device busy")),
     ("scheduler.max_batch_size", set!(engine.max_batch_size = |v| v.number(0).map(|jobs| jobs.max(1)))),
@@ -125,4 +126,10 @@ fn log_level(value: Value<'_>) -> Read<String> {
 fn log_format(value: Value<'_>) -> Read<bool> {
     let json = value.unless("", |value| value.choice(&[("text", false), ("pretty", false), ("json", true)]));
     Ok(json?.unwrap_or(false))
+}
+
+/// A shorter one would take a healthy device out of service for one slow read of its parameters.
+fn device_timeout(value: Value) -> Read<Duration> {
+    let timeout = value.duration()?;
+    if timeout < Duration::from_secs(10) { Err("it must be at least 10s".into()) } else { Ok(timeout) }
 }

@@ -8,9 +8,10 @@
  * @typedef {{ worker_id: number, gpu_ordinal: number, name: string, current_job: ?string, fault: ?string,
  *   memory_used_bytes: number, memory_total_bytes: number }} Device
  * @typedef {{ circuit_id: string, bytes: number, last_used_secs_ago: number }} Allocation
- * @typedef {{ state: string, uptime_secs: number, problems: string[], unofficial_params: string[],
+ * @typedef {{ circuit_id: string, lagrange_key: boolean }} Circuit
+ * @typedef {{ state: string, version: string, uptime_secs: number, problems: string[], unofficial_params: string[],
  *   pipelines: Job[], gpu_workers: Device[], memory: { total_bytes: number, used_bytes: number },
- *   allocations: { srs: Allocation[], pce: Allocation[] },
+ *   allocations: { srs: Allocation[], pce: Allocation[] }, circuits: Circuit[],
  *   counters: { total_completed: number, total_failed: number } }} Status
  * @typedef {{ ph: string, name: string, tid: number, ts: number, dur: number,
  *   args: Record<string, string> }} TraceEvent
@@ -21,8 +22,8 @@
 const MOST_JOBS = 200;
 /** @type {Record<string, string>} */
 const STAGE_COLOURS = {
-  parse: "#b08968", load: "#aab1bd", witness: "#e3b505", rows: "#1f9d8b", ntt: "#8e5bd0", msm_h: "#3574d4",
-  msm_bits: "#8cc0f2", msm_wide: "#e8790c", verify: "#1f8a55",
+  parse: "#b08968", check: "#7f5539", load: "#aab1bd", witness: "#e3b505", rows: "#1f9d8b", ntt: "#8e5bd0",
+  msm_h: "#3574d4", msm_bits: "#8cc0f2", msm_wide: "#e8790c", verify: "#1f8a55",
 };
 /** @type {Record<string, [colour: string, meaning: string]>} */
 const STATES = {
@@ -113,13 +114,15 @@ function showStatus(status) {
   const unofficial = status.unofficial_params.join(", ");
   const caveat = unofficial ? [`The parameters of ${unofficial} are not official: the network rejects their proofs.`] : [];
   showState(status.state, [...status.problems, ...caveat].join("\n"));
-  byId("summary").textContent = `up ${duration(status.uptime_secs)}, ${pipelines.length} in the queue, ` +
-    `${counters.total_completed} proved, ${counters.total_failed} failed`;
+  byId("summary").textContent = `${status.version}, up ${duration(status.uptime_secs)}, ` +
+    `${pipelines.length} in the queue, ${counters.total_completed} proved, ${counters.total_failed} failed`;
   fillTable("devices", status.gpu_workers.map(deviceRow), "none");
   byId("memory").replaceChildren(gauge(memory.used_bytes, memory.total_bytes));
   const circuits = allocations.srs.map((srs) => {
     const pce = allocations.pce.find((pce) => pce.circuit_id === srs.circuit_id);
-    return [srs.circuit_id, size(pce?.bytes ?? 0), size(srs.bytes), `${duration(srs.last_used_secs_ago)} ago`];
+    const hasKey = status.circuits.some((it) => it.circuit_id === srs.circuit_id && it.lagrange_key);
+    const parameters = size(srs.bytes) + (hasKey ? ", with a Lagrange key" : "");
+    return [srs.circuit_id, size(pce?.bytes ?? 0), parameters, `${duration(srs.last_used_secs_ago)} ago`];
   });
   fillTable("circuits", circuits, "none loaded");
   const more = pipelines.length > MOST_JOBS ? [[`and ${pipelines.length - MOST_JOBS} more`]] : [];

@@ -1,10 +1,14 @@
 use std::io::{ErrorKind, Write};
+use std::net::TcpStream;
 use std::process::Command;
 
 use precast_filecoin::Request;
 use serde_json::{Value, json};
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_check_response::ServingStatus;
+use tonic_health::pb::health_client::HealthClient;
 
-use super::rig::{Mode, Rig, assert_proved, window};
+use super::rig::{Mode, Rig, assert_proved, until, window};
 use crate::protocol::pb;
 
 const AWKWARD_ID: &str = "<b id=\"bold\">a & \\ \"b\"</b>";
@@ -46,7 +50,12 @@ async fn status_has_every_field_of_cuzks() {
     assert_eq!(status["gpu_workers"][0]["current_job"], AWKWARD_ID);
     assert_eq!(status["pipelines"][0]["partitions"][0]["state"], "gpu");
     assert_eq!(status["counters"]["completed_by_kind"]["window-post"], 1);
-    assert_eq!(status["unofficial_params"], json!(["wpost-2k"]));
+    assert_eq!(status["unofficial_params"], json!(["wpost-2k", "winning-2k"]));
+    let circuit = |id, loaded| json!({"circuit_id": id, "loaded": loaded, "provable": true, "parameters": "development", "lagrange_key": false});
+    assert_eq!(status["circuits"], json!([circuit("wpost-2k", true), circuit("winning-2k", false)]));
+    assert_eq!(status["version"], env!("CARGO_PKG_VERSION"));
+    assert!(status["oldest_job_secs"].as_f64().unwrap() > 0.0);
+    assert_eq!(status["oldest_job_secs"], status["pipelines"][0]["started_secs_ago"]);
     assert!(rig.get("/other").0.contains(" 404 "));
 }
 
@@ -68,10 +77,52 @@ async fn metrics_have_cuzks_names_by_both_ways() {
             "cuzk_proof_duration_seconds_sum{proof_kind=\"window_post\"} ",
             "precast_stage_duration_seconds_count{proof_kind=\"window_post\",stage=\"msm_h\"} 1\n",
             "precast_requests_refused_total{proof_kind=\"window_post\",reason=\"bad_input\"} 1\n",
+            "precast_log_lines_dropped_total ",
+            "precast_problems 0\n",
+            "precast_circuit_provable{circuit=\"winning-2k\"} 1\n",
+            "precast_circuit_loaded{circuit=\"winning-2k\"} 0\n",
+            "precast_circuit_unofficial{circuit=\"winning-2k\"} 1\n",
+            "precast_circuit_lagrange_key{circuit=\"wpost-2k\"} 0\n",
+            "precast_oldest_job_age_seconds{proof_kind=\"window_post\"} ",
+            concat!("precast_build_info{version=\"", env!("CARGO_PKG_VERSION"), "\",backend=\"cpu\"} 1\n"),
             "precast_device_busy_seconds_total{worker=\"0\"} ",
         ] {
             assert!(text.contains(&format!("\n{line}")), "{line} is not in {text}");
         }
+    }
+}
+
+#[tokio::test]
+async fn every_view_shows_a_daemon_that_can_prove_nothing_and_one_that_can_prove_something() {
+    for (failing, state, agent) in [(2, "unable", "drain #unable\n"), (1, "serving", "ready 100%\n")] {
+        let rig = Rig::with(Mode::Work, |config| {
+            config.agent_listen = "127.0.0.1:0".parse().ok();
+            config.engine.host_budget = Some(1 << 20);
+            config.engine.preload =
+                ["wpost-2k", "winning-2k"].map(|id| id.parse().unwrap())[..failing].into();
+        });
+        let mut caller = rig.caller().await;
+        until("it had started", async || caller.status().await.state == state).await;
+        let problems = caller.status().await.problems;
+        assert!(
+            problems.len() == failing && problems[0].starts_with("cannot preload wpost-2k"),
+            "{problems:?}"
+        );
+
+        let status: Value = serde_json::from_str(&rig.get("/status").1).unwrap();
+        assert_eq!((&status["state"], &status["problems"]), (&json!(state), &json!(problems)));
+        let is_serving = state == "serving";
+        let metrics = rig.get("/metrics").1;
+        assert!(metrics.contains(&format!("\nprecast_problems {failing}\n")), "{metrics}");
+        assert!(metrics.contains(&format!("\nprecast_serving {}\n", u8::from(is_serving))), "{metrics}");
+        let line =
+            TcpStream::connect(rig.agent.as_ref().unwrap().to_string()).and_then(std::io::read_to_string);
+        assert_eq!(line.unwrap(), agent);
+        let mut health = HealthClient::new(rig.channel().await);
+        let wanted = if is_serving { ServingStatus::Serving } else { ServingStatus::NotServing };
+        let mut check =
+            async || health.check(HealthCheckRequest::default()).await.unwrap().into_inner().status();
+        until("gRPC health agreed", async || check().await == wanted).await;
     }
 }
 
@@ -117,7 +168,7 @@ async fn the_live_page_shows_the_daemon_in_a_real_browser() {
     for shown in [
         ">serving</span>",
         "1 in the queue, 1 proved, 1 failed",
-        "The parameters of wpost-2k are not official",
+        "The parameters of wpost-2k, winning-2k are not official",
         "title=\"partition 0: being proved\"",
         ">device-0</span>",
         "title=\"msm_h, ",

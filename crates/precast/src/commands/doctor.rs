@@ -8,7 +8,7 @@ use std::io::ErrorKind;
 
 use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
-use precast_engine::{Engine, EngineError, host_memory};
+use precast_engine::{Engine, EngineError, host_memory, missing_posts};
 use precast_filecoin::{CircuitId, Kind, ParamsDir, ParamsError, Provenance};
 use serde_json::{Value, json};
 
@@ -47,7 +47,11 @@ impl Report {
 
 pub(crate) fn run(options: &Options) -> Result<()> {
     let mut report = Report { json: options.json, checks: Vec::new(), broken: Vec::new() };
-    report.add(Verdict::Ok, "build", format_args!("backends: {}", backends::built_in()))?;
+    report.add(
+        Verdict::Ok,
+        "build",
+        format_args!("{}; backends: {}", env!("CARGO_PKG_VERSION"), backends::built_in()),
+    )?;
     let choice = backend(options, &mut report)?;
     let engine = choice.as_ref().map(|choice| devices(options, choice, &mut report)).transpose()?.flatten();
     cache(options, &mut report)?;
@@ -59,6 +63,9 @@ pub(crate) fn run(options: &Options) -> Result<()> {
             Err(error) => (Verdict::Broken, format!("{error:#}")),
         };
         report.add(verdict, circuit, detail)?;
+    }
+    for (circuit, problem) in missing_posts(&circuits) {
+        report.add(Verdict::Broken, circuit, problem)?;
     }
     if let Some(&porep) = circuits.iter().find(|circuit| circuit.kind() == Kind::PoRep) {
         aggregation(porep, &params, &mut report)?;
@@ -90,6 +97,9 @@ fn devices(options: &Options, choice: &Choice, report: &mut Report) -> Result<Op
         Err(error) => return report.add(Verdict::Broken, "devices", error).map(|()| None),
     };
     let status = engine.status();
+    for failure in &status.unopened_devices {
+        report.add(Verdict::Broken, "devices", format_args!("{failure}; leave it out with --devices"))?;
+    }
     for worker in &status.devices {
         let device = &worker.device;
         let (subject, name) = match device.ordinal {
@@ -171,6 +181,14 @@ fn load(circuit: CircuitId, params: &ParamsDir, on: Option<(&Choice, &Engine)>) 
             0 => "it fits in memory".into(),
             bytes => format!("it fits in memory, and holds {} of the devices'", HumanBytes(bytes)),
         };
+        match resident.map(|loaded| (&loaded.lagrange_key, &loaded.lagrange_fault)) {
+            Some((Some(_), _)) => fit += "; it proves with a Lagrange key",
+            Some((_, Some(fault))) => warnings += &format!("; it proves without its Lagrange key: {fault}"),
+            _ if choice.uses_lagrange() => {
+                fit += &format!("; it has no Lagrange key, which `precast params optimize {circuit}` makes");
+            }
+            _ => fit += "; this backend uses no Lagrange key",
+        }
         // Each circuit is judged alone. One that stays gives way to the next by itself.
         let _ = engine.evict(circuit);
         if choice.name() == "cpu" && circuit.size().is_production() {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use precast_filecoin::Request;
 use precast_server::{Address, Client, Tls};
 use serde_json::json;
@@ -28,6 +28,23 @@ pub(crate) struct Daemon {
     tls_key: Option<PathBuf>,
 }
 
+#[derive(clap::Args)]
+pub(crate) struct StatusArgs {
+    #[command(flatten)]
+    daemon: Daemon,
+    /// Exit with 1 if the daemon is not serving, or has a problem
+    #[arg(long)]
+    check: bool,
+}
+
+pub(crate) fn status(args: &StatusArgs, options: &Options) -> Result<()> {
+    let report = args.daemon.connect()?.status()?;
+    output::print(options.json, &report.to_json(), report.to_string().trim_end())?;
+    let problems = report.problems();
+    ensure!(!args.check || problems.is_empty(), "the daemon needs attention: {}", problems.join("; "));
+    Ok(())
+}
+
 impl Daemon {
     fn address(&self) -> Address {
         self.addr.clone().unwrap_or_default()
@@ -37,11 +54,6 @@ impl Daemon {
         let mut tls = Tls::default();
         (tls.ca, tls.cert, tls.key) = (self.tls_ca.clone(), self.tls_cert.clone(), self.tls_key.clone());
         Ok(Client::connect(&self.address(), &tls)?)
-    }
-
-    pub(crate) fn status(&self, options: &Options) -> Result<()> {
-        let report = self.connect()?.status()?;
-        output::print(options.json, &report.to_json(), report.to_string().trim_end())
     }
 
     /// Has the daemon prove `request`, and writes the proof to `out`, which the user calls `name`.

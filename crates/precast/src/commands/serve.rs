@@ -9,7 +9,6 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use indicatif::HumanBytes;
-use precast_filecoin::{CircuitId, Kind, ParamsDir, ParamsError, Provenance};
 use precast_server::{Address, Log, Server};
 use tracing::{info, warn};
 
@@ -73,7 +72,6 @@ fn serve(Settings { mut config, options, .. }: Settings, mut reloader: Reloader)
     config.engine.observer = Some(server.observer());
     let uploads = server.share_budget(&mut config.engine);
     let params = options.params_dir();
-    log_params(&params);
     let engine = options.start_engine(&choice, config.engine)?;
     let status = engine.status();
     for (worker, device) in status.devices.iter().map(|status| &status.device).enumerate() {
@@ -90,25 +88,4 @@ fn choose_backend(options: &Options) -> Result<Choice> {
         bail!("{why}; pass `--backend cpu` to serve on the CPU");
     }
     Ok(choice)
-}
-
-/// Says which circuits can be proved, and which proofs the network would reject.
-fn log_params(params: &ParamsDir) {
-    let mut usable = Vec::new();
-    for circuit in CircuitId::all() {
-        match params.check(circuit) {
-            Ok(provenance) => {
-                if provenance != Provenance::Official {
-                    warn!("{circuit} has {provenance} parameters: the network rejects its proofs");
-                }
-                usable.push(circuit);
-            }
-            Err(ParamsError::Missing { .. }) => {}
-            Err(error) => warn!("{error}"),
-        }
-    }
-    info!(folder = ?params.path(), circuits = ?usable, "parameters");
-    if !usable.iter().any(|circuit| circuit.kind() == Kind::WinningPost) {
-        warn!("there are no WinningPoSt parameters, so this daemon cannot prove a block");
-    }
 }

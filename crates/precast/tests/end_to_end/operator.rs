@@ -1,10 +1,10 @@
-//! `precast params list`, `check` and `fetch`, and `precast doctor`.
+//! `precast params list`, `check` and `fetch`, `precast doctor` and `precast status`.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Output, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use precast_filecoin::CircuitId;
 use serde_json::Value;
@@ -101,31 +101,130 @@ fn a_fetch_onto_a_full_disk_leaves_only_what_can_be_resumed() {
     assert_eq!(states(&rig.run("params list --json")), ["partial", "missing"]);
 }
 
-/// Runs the doctor, and returns its exit status with what it says about `subject`.
-fn doctor(rig: &Rig, words: &str, subject: &str) -> (i32, String) {
+/// Runs the doctor, and asserts its exit status and a part of what it says about each subject.
+#[track_caller]
+fn assert_doctor(rig: &Rig, words: &str, code: i32, findings: &[(&str, &str)]) {
     let output = rig.run(&format!("doctor --json {words}"));
     let report: Value = serde_json::from_slice(&output.stdout).unwrap();
-    assert_eq!(report["healthy"], output.status.success());
-    let check =
-        report["checks"].as_array().unwrap().iter().find(|check| check["subject"] == subject).unwrap();
-    let [status, detail] = ["status", "detail"].map(|field| check[field].as_str().unwrap());
-    (output.status.code().unwrap(), format!("{status}: {detail}"))
+    assert_eq!((output.status.code(), &report["healthy"]), (Some(code), &(code == 0).into()), "{report}");
+    for &(subject, text) in findings {
+        let check = report["checks"].as_array().unwrap().iter().find(|check| check["subject"] == subject);
+        let [status, detail] = ["status", "detail"].map(|field| check.unwrap()[field].as_str().unwrap());
+        assert!(format!("{status}: {detail}").contains(text), "{subject}: {status}: {detail}");
+    }
 }
 
 #[test]
 fn the_doctor_says_what_to_fix() {
     let rig = Rig::window_post();
-    let expect = |words: &str, subject, code, text: &str| {
-        let found = doctor(&rig, words, subject);
-        assert!(found.0 == code && found.1.contains(text), "{words}: {found:?}");
-    };
-    expect("--backend cpu", "device", 0, "passed the known-answer test");
-    expect("--backend cpu", "wpost-2k", 0, "warning: development parameters; it fits");
-    expect("--backend cpu --params absent", "parameters", 1, "run `precast params fetch CIRCUIT`");
-    expect("--backend cuda --devices 99", "backend", 1, "broken: ");
+    let findings = [
+        ("device", "passed the known-answer test"),
+        ("wpost-2k", "warning: development parameters; it fits"),
+        ("wpost-2k", "it has no Lagrange key"),
+        ("winning-2k", "broken: there are no winning-2k parameters, which would cost a block"),
+    ];
+    assert_doctor(&rig, "--backend cpu", 1, &findings);
+    assert_doctor(
+        &rig,
+        "--backend cpu --params absent",
+        1,
+        &[("parameters", "run `precast params fetch CIRCUIT`")],
+    );
+    assert_doctor(&rig, "--backend cuda --devices 99", 1, &[("backend", "broken: ")]);
+    rig.write("cache/wpost-2k.0.lagrange", "");
+    assert_doctor(&rig, "--backend cpu", 1, &[("wpost-2k", "without its Lagrange key")]);
     fs::remove_dir_all(rig.path("cache")).unwrap();
     rig.write("cache", "a file");
-    expect("--backend cpu", "cache", 0, "warning: cannot write");
     rig.write(rig.params().params_path(wpost()), "<html>");
-    expect("--backend cpu", "wpost-2k", 1, ".params");
+    assert_doctor(&rig, "--backend cpu", 1, &[("cache", "warning: cannot write"), ("wpost-2k", ".params")]);
+}
+
+/// A daemon on the rig's folders, which logs to the file `log`.
+struct Served<'a> {
+    rig: &'a Rig,
+    process: Child,
+}
+
+impl<'a> Served<'a> {
+    const STATUS: &'static str = "status --addr unix:daemon.sock";
+
+    fn start(rig: &'a Rig) -> Self {
+        let log = fs::File::create(rig.path("log")).unwrap();
+        let process =
+            rig.command("serve --backend cpu --listen unix:daemon.sock").stderr(log).spawn().unwrap();
+        Self { rig, process }
+    }
+
+    /// Waits until `read` gives a text with all of `wanted` in it.
+    #[track_caller]
+    fn until(wanted: &[&str], read: impl Fn() -> Vec<u8>) {
+        let start = Instant::now();
+        loop {
+            let text = String::from_utf8(read()).unwrap();
+            if wanted.iter().all(|part| text.contains(part)) {
+                return;
+            }
+            assert!(start.elapsed() < Duration::from_secs(120), "{wanted:?} is not in {text}");
+            std::thread::sleep(Duration::from_millis(200));
+        }
+    }
+
+    #[track_caller]
+    fn shows(&self, wanted: &[&str]) {
+        Self::until(wanted, || self.rig.run(Self::STATUS).stdout);
+    }
+
+    #[track_caller]
+    fn logs(&self, wanted: &str) {
+        Self::until(&[wanted], || self.rig.read("log"));
+    }
+
+    fn check(&self) -> Output {
+        self.rig.run(&format!("{} --check", Self::STATUS))
+    }
+}
+
+impl Drop for Served<'_> {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+#[test]
+fn status_follows_the_parameter_folder_and_the_key_in_use() {
+    let rig = Rig::window_post();
+    fs::rename(rig.path("params"), rig.path("elsewhere")).unwrap();
+    let daemon = Served::start(&rig);
+    daemon.shows(&["state    unable", "problem  no parameters can be read in \"params\""]);
+    assert!(rig.run(Served::STATUS).status.success());
+    assert_failed(&daemon.check(), &["its state is unable", "no parameters"]);
+    let prove = || rig.run("prove wpost.json --addr unix:daemon.sock --out again.proof");
+    assert_failed(&prove(), &["parameters are missing"]);
+    daemon.logs(&format!("refused job={:?}", rig.request("wpost.json").request_id));
+    daemon.logs("a problem has begun problem=\"no parameters");
+
+    fs::rename(rig.path("elsewhere"), rig.path("params")).unwrap();
+    let not_loaded = "wpost-2k     not loaded, no Lagrange key; unofficial parameters";
+    daemon.shows(&["state    serving", "0 proved, 1 failed", "problem  there are no winning-2k", not_loaded]);
+    daemon.logs("a problem has ended problem=\"no parameters");
+    assert_failed(&daemon.check(), &["winning-2k"]);
+    assert!(prove().status.success());
+
+    let vk = rig.params().vk_path(wpost());
+    fs::rename(&vk, rig.path("vk")).unwrap();
+    daemon.shows(&["wpost-2k proves only while it stays loaded", "no Lagrange key; unofficial parameters"]);
+    fs::rename(rig.path("vk"), &vk).unwrap();
+
+    rig.succeeds("params generate winning-2k");
+    rig.succeeds("params optimize wpost-2k");
+    daemon.logs("preloaded circuit=winning-2k");
+    daemon.shows(&["with a Lagrange key"]);
+    assert!(prove().status.success() && daemon.check().status.success());
+    daemon.logs("using the Lagrange key");
+    assert_doctor(&rig, "--backend cpu", 0, &[("wpost-2k", "it proves with a Lagrange key")]);
+
+    let winning = rig.params().params_path("winning-2k".parse().unwrap());
+    fs::File::options().write(true).open(winning).unwrap().set_len(1 << 20).unwrap();
+    daemon.shows(&["problem  winning-2k", "truncated"]);
 }

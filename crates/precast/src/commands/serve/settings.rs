@@ -64,6 +64,7 @@ impl Settings {
             "gpus.devices": options.devices,
             "gpus.memory_limit": options.device_memory,
             "gpus.keep_free": options.open_options().keep_free,
+            "gpus.timeout": engine.device_timeout.as_secs_f64(),
             "gpus.addition": options.open_options().addition.to_string(),
             "scheduler.max_batch_size": engine.max_batch_size,
             "scheduler.max_batch_wait_ms": engine.max_batch_wait.as_millis() as u64,
