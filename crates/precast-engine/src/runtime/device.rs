@@ -22,7 +22,7 @@ use crate::{DeviceWork, EngineError};
 pub(super) enum Command {
     Run(Batch),
     Abort(BatchNo),
-    Prepare(Chore),
+    Prepare(KeyLoad),
     /// Drops a key. A batch that was using it starts over.
     Unload(CircuitId),
     /// Drops the sender.
@@ -31,7 +31,7 @@ pub(super) enum Command {
 }
 
 /// A key to load between other work, and to warm if someone waits for that.
-pub(super) struct Chore {
+pub(super) struct KeyLoad {
     pub(super) key: Arc<Loaded>,
     pub(super) warmed: Option<Sender<Result<(), EngineError>>>,
 }
@@ -102,7 +102,7 @@ pub(super) fn serve(
             backend: &mut *backend,
             keys: BTreeMap::new(),
             batches: BTreeMap::new(),
-            chores: VecDeque::new(),
+            key_loads: VecDeque::new(),
             open_span: None,
             room_due: Duration::ZERO,
             room_failed: false,
@@ -117,7 +117,7 @@ struct Worker<'a> {
     backend: &'a mut dyn Backend,
     keys: BTreeMap<CircuitId, KeyId>,
     batches: BTreeMap<Lane, Batch>,
-    chores: VecDeque<Chore>,
+    key_loads: VecDeque<KeyLoad>,
     /// The name, subject, start and end of the latest steps, which make one span while they are alike.
     open_span: Option<(&'static str, String, Duration, Duration)>,
     /// When the backend is next asked to make room for other programs.
@@ -128,7 +128,7 @@ struct Worker<'a> {
 
 impl Worker<'_> {
     fn run(&mut self, inbox: &Receiver<Command>) {
-        let mut chores_turn = true;
+        let mut key_loads_turn = true;
         while self.take_commands(inbox).is_continue() {
             let now = self.core.now();
             let turn = next_turn(self.batches.iter().map(|(&lane, batch)| Contender {
@@ -136,16 +136,16 @@ impl Worker<'_> {
                 switchable: batch.switchable,
                 waited: now - batch.last_step,
             }));
-            // Chores touch the shared memory, so they fit in only where another key's batch would.
+            // Key loads touch the shared memory, so they fit in only where another key's batch would.
             let gap = turn != Some(Lane::Winning) && self.batches.values().all(|batch| batch.switchable);
             match turn {
-                Some(lane) if !(gap && chores_turn && !self.chores.is_empty()) => {
+                Some(lane) if !(gap && key_loads_turn && !self.key_loads.is_empty()) => {
                     self.step(lane);
-                    chores_turn = true;
+                    key_loads_turn = true;
                 }
                 _ => {
-                    self.chore();
-                    chores_turn = false;
+                    self.advance_key_load();
+                    key_loads_turn = false;
                 }
             }
         }
@@ -156,7 +156,7 @@ impl Worker<'_> {
         loop {
             self.core.devices[self.index].count_turn();
             self.make_room();
-            let command = if self.batches.is_empty() && self.chores.is_empty() {
+            let command = if self.batches.is_empty() && self.key_loads.is_empty() {
                 self.close_span();
                 self.publish(None);
                 match inbox.recv_timeout(self.room_due.saturating_sub(self.core.now())) {
@@ -179,7 +179,7 @@ impl Worker<'_> {
                         self.end(batch, Err(BatchError::Returned));
                     }
                 }
-                Command::Prepare(chore) => self.chores.push_back(chore),
+                Command::Prepare(key_load) => self.key_loads.push_back(key_load),
                 Command::Unload(circuit) => self.unload(circuit),
                 Command::Sync(sender) => drop(sender),
                 Command::Stop => return ControlFlow::Break(()),
@@ -226,7 +226,7 @@ impl Worker<'_> {
             self.backend.unload(key);
             self.core.send(Event::MemoryFreed(self.index));
         }
-        self.chores.retain(|chore| chore.key.circuit != circuit || chore.warmed.is_some());
+        self.key_loads.retain(|key_load| key_load.key.circuit != circuit || key_load.warmed.is_some());
         for batch in self.batches.values_mut().filter(|batch| batch.key.circuit == circuit) {
             batch.reset_progress();
         }
@@ -245,19 +245,19 @@ impl Worker<'_> {
         Ok(key)
     }
 
-    /// Does one piece of the first chore.
-    fn chore(&mut self) {
-        let Some(chore) = self.chores.pop_front() else { return };
-        let (circuit, start) = (chore.key.circuit, self.core.now());
-        let warming = chore.warmed.is_some() && self.keys.contains_key(&circuit);
-        let more = self.key(&chore.key).and_then(|key| match warming {
+    /// Does one piece of the first key load.
+    fn advance_key_load(&mut self) {
+        let Some(key_load) = self.key_loads.pop_front() else { return };
+        let (circuit, start) = (key_load.key.circuit, self.core.now());
+        let warming = key_load.warmed.is_some() && self.keys.contains_key(&circuit);
+        let more = self.key(&key_load.key).and_then(|key| match warming {
             true => self.backend.warm(key),
-            false => Ok(chore.warmed.is_some()),
+            false => Ok(key_load.warmed.is_some()),
         });
         self.extend_span(if warming { "warm" } else { "load" }, &circuit.to_string(), start);
         self.publish(None);
         let result = match more.map_err(|error| self.classify(circuit, error)) {
-            Ok(true) => return self.chores.push_back(chore),
+            Ok(true) => return self.key_loads.push_back(key_load),
             Ok(false) | Err(BatchError::Returned) => Ok(()),
             Err(BatchError::Hopeless(error)) => Err(error),
             Err(BatchError::Device(reason) | BatchError::OutOfMemory(reason)) => {
@@ -265,7 +265,7 @@ impl Worker<'_> {
             }
         };
         // If nobody waits, the key's first batch meets the error again and reports it.
-        if let Some(warmed) = chore.warmed {
+        if let Some(warmed) = key_load.warmed {
             let _ = warmed.send(result);
         }
     }

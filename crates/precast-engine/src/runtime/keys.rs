@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use precast_filecoin::{CircuitId, Kind};
 use precast_srs::Query;
 
-use super::device::{Chore, Command};
+use super::device::{Command, KeyLoad};
 use super::live::Activity;
 use super::{Core, State, lock, pools};
 use crate::error::guarded;
@@ -65,7 +65,7 @@ impl Core {
             let loaded = Arc::new(Loaded { circuit, key, stamp, audit: OnceLock::new() });
             // The devices take the key, or say that they are too small, while its witnesses are made.
             for device in self.devices_in_service(&state) {
-                self.devices[device].send(Command::Prepare(Chore { key: loaded.clone(), warmed: None }));
+                self.devices[device].send(Command::Prepare(KeyLoad { key: loaded.clone(), warmed: None }));
             }
             state.keys.insert(circuit, loaded.clone());
             loaded.pce_bytes()
@@ -82,8 +82,9 @@ impl Core {
         let start = self.now();
         let devices = self.devices_in_service(&lock(&self.state));
         // Every device must be done with the key before it may be evicted, so an error cuts nothing short.
-        let results = self
-            .ask_devices(devices, |reply| Command::Prepare(Chore { key: key.clone(), warmed: Some(reply) }));
+        let results = self.ask_devices(devices, |reply| {
+            Command::Prepare(KeyLoad { key: key.clone(), warmed: Some(reply) })
+        });
         let mut state = lock(&self.state);
         state.jobs.entry(job).and_modify(|live| live.record(Activity::Device, [start, self.now()]));
         self.apply(&mut state, Event::Finished(job, results.into_iter().collect()));
@@ -137,7 +138,13 @@ impl Core {
             Err(EngineError::Unavailable(_)) => {}
             Err(error) => tracing::error!(%circuit, %error, "cannot preload"),
         }
-        lock(&self.state).problems.note_preload(circuit, &result.map(drop));
+        let result = result.map(drop);
+        let problems = &mut lock(&self.state).problems;
+        problems.note_preload(circuit, &result);
+        // One device may have failed while others can prove. If the failures add up, the watcher's sample decides.
+        if result.is_err() && self.config.watch_params {
+            problems.note_job(circuit, &result);
+        }
     }
 
     pub(super) fn preload_at_start(self: &Arc<Self>) {

@@ -100,7 +100,6 @@ impl State {
     fn is_provable(&self, circuit: CircuitId) -> bool {
         (self.keys.contains_key(&circuit) || self.stored(circuit).is_some())
             && !self.problems.is_failing(circuit)
-            && !self.problems.has_failed_preload(circuit)
     }
 
     /// A loaded key speaks for itself, whatever has happened to its files.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use precast_filecoin::Kind::{self, PoRep, Snap, WindowPost, WinningPost};
 use precast_filecoin::Provenance;
+use precast_groth16::ProverError;
 
 use super::device::{Call, Script};
 use super::toy::{Files, Toy, circuit, proves_in, request, tricky};
@@ -81,10 +82,33 @@ fn a_missing_post_circuit_is_a_problem_that_leaves_it_serving() {
 fn a_failed_preload_is_a_problem_until_a_retry_succeeds() {
     let config = Config { preload: Kind::ALL.map(circuit).into(), ..daemon_config() };
     let rig = daemon(config, Toy { load_panics: Mutex::new(true), ..Toy::default() });
-    assert!(rig.is_unable() && rig.engine.health().problems[0].starts_with("cannot preload porep-2k"));
+    assert!(rig.engine.health().problems[0].starts_with("cannot preload porep-2k"));
+    rig.until(|_| rig.is_unable());
     *rig.toy.load_panics.lock().unwrap() = false;
     rig.until_healthy();
     assert_eq!(rig.engine.status().circuits.len(), 4);
+}
+
+#[test]
+fn preloads_that_fail_on_one_card_of_two_leave_it_serving() {
+    let full = Script::default();
+    full.fail_at(Call::Warm, usize::MAX, || ProverError::OutOfMemory(1 << 30));
+    let config = Config { preload: Kind::ALL.map(circuit).into(), watch_params: true, ..Config::default() };
+    let rig = Rig::start(config, Arc::default(), vec![full, Script::default()]).unwrap();
+    let health = rig.engine.wait_ready();
+    assert_eq!((health.readiness, health.problems.len()), (Readiness::Ready, 4));
+    rig.prove(&request(WindowPost, 1, 1));
+}
+
+#[test]
+fn a_lagrange_key_that_cannot_be_used_is_a_problem_while_its_circuit_is_loaded() {
+    let rig =
+        daemon(daemon_config(), Toy { lagrange_fault: Some("it is truncated".into()), ..Toy::default() });
+    let health = rig.engine.health();
+    assert_eq!(health.problems, ["winning-2k proves without its Lagrange key: it is truncated"]);
+    assert_eq!(health.readiness, Readiness::Ready);
+    rig.engine.evict(circuit(WinningPost)).unwrap();
+    rig.until_healthy();
 }
 
 #[test]

@@ -93,6 +93,7 @@ pub(super) struct Toy {
     pub(super) files: Mutex<Files>,
     pub(super) missing: Mutex<Option<Kind>>,
     pub(super) damaged: Mutex<bool>,
+    pub(super) lagrange_fault: Option<String>,
     pub(super) has_digest: Mutex<bool>,
     pub(super) load_panics: Mutex<bool>,
     /// The loading of this kind, and requests with the trick `slow`, `slow STAGE` or a check, wait at the gate.
@@ -157,7 +158,7 @@ impl Source for Arc<Toy> {
         }
         let proving = ProvingKey::new(key.pce().unwrap().clone(), Arc::new(srs)).unwrap();
         let verify = Box::new(|inputs: &[Scalar], proof: &ProofBytes| verifier.verify(inputs, proof));
-        Ok(Key { proving, verify, pce: None, provenance, lagrange_fault: None })
+        Ok(Key { proving, verify, pce: None, provenance, lagrange_fault: self.lagrange_fault.clone() })
     }
 
     fn audit(&self, _: CircuitId) -> Result<bool, EngineError> {
