@@ -15,10 +15,6 @@ use tokio::time::sleep;
 use crate::daemon::PULSE;
 use crate::protocol::is_post;
 
-/// How long a daemon that has finished its queue waits for a moment without a PoSt. A stream of them that
-/// never pauses must not keep it for ever.
-const LULL_TIMEOUT: Duration = Duration::from_secs(30);
-
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Phase {
     Serving,
@@ -77,8 +73,9 @@ impl Drain {
         }
     }
 
-    /// Stops taking sealing calls, and returns when it is time to stop accepting connections.
-    pub(crate) async fn run(&self, engine: &Engine) {
+    /// Stops taking sealing calls, and returns when it is time to stop accepting connections: when there is
+    /// no work, or `lull_timeout` after there was any but new PoSts.
+    pub(crate) async fn run(&self, engine: &Engine, lull_timeout: Duration) {
         if let Some(delay) = self.pool_delay {
             self.phase.send_replace(Phase::Announced);
             sleep(delay).await;
@@ -87,7 +84,7 @@ impl Drain {
         let began = Instant::now();
         let is_backlog = |job: &JobStatus| !is_post(job.circuit.kind()) || job.age >= began.elapsed();
         let mut backlog_seen = began;
-        while !self.is_idle(engine) && backlog_seen.elapsed() < LULL_TIMEOUT {
+        while !self.is_idle(engine) && backlog_seen.elapsed() < lull_timeout {
             sleep(PULSE).await;
             if engine.status().jobs.iter().any(is_backlog) {
                 backlog_seen = Instant::now();

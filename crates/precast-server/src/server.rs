@@ -23,8 +23,12 @@ use crate::tls::Certificates;
 use crate::upload::Uploads;
 use crate::{Address, Config, ServerError, Tls, agent, routes, signals, status};
 
-/// How long the last answers get to leave. A client that never hangs up must not keep the daemon.
-const GRACE: Duration = Duration::from_secs(5);
+/// How long the last answers get to leave. It is short, because a client with a dead link never hangs up, and
+/// a WinningPoSt may be waiting for the next daemon.
+const GRACE: Duration = Duration::from_secs(2);
+/// How long a daemon that has finished its queue waits for a moment without a PoSt. A stream of them that
+/// never pauses must not keep it for ever.
+const LULL_TIMEOUT: Duration = Duration::from_secs(30);
 /// The head start that HTTP/2's GOAWAY gets over the refusals that were held back for it.
 const GOAWAY_LEAD: Duration = Duration::from_millis(100);
 /// Sizes the rooms for uploads while no host budget is known.
@@ -233,7 +237,7 @@ async fn drain_when_told(daemon: &Daemon, stopper: &Stopper) {
     if daemon.engine.health().readiness != Readiness::Draining {
         stopper.0.notified().await;
     }
-    daemon.drain.run(&daemon.engine).await;
+    daemon.drain.run(&daemon.engine, LULL_TIMEOUT).await;
 }
 
 /// Ends when the engine has failed, with the reason.

@@ -1,6 +1,10 @@
 use std::net::TcpStream;
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use precast_engine::Engine;
+use tokio::time::timeout;
 use tonic::Code;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
@@ -10,7 +14,8 @@ use tonic_reflection::pb::v1::server_reflection_client::ServerReflectionClient;
 use tonic_reflection::pb::v1::server_reflection_request::MessageRequest;
 use tonic_reflection::pb::v1::server_reflection_response::MessageResponse;
 
-use super::rig::{Mode, Rig, assert_proved, request, until, window};
+use super::rig::{Mode, PARAMS, Rig, Scripted, assert_proved, request, until, window};
+use crate::drain::Drain;
 use crate::protocol::pb::await_proof_response::Status as Outcome;
 use crate::{Address, Config, Server};
 
@@ -42,6 +47,19 @@ async fn it_is_not_healthy_until_winning_post_is_warm() {
 }
 
 #[tokio::test]
+async fn it_is_healthy_only_while_it_has_parameters() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("params");
+    let rig = Rig::with(Mode::Work, |config| config.params = Some(path.clone()));
+    let mut caller = rig.caller().await;
+    until("it knew", async || caller.status().await.state == "unable" && !is_serving(&rig, "").await).await;
+    std::os::unix::fs::symlink(PARAMS.path(), &path).unwrap();
+    until("it served", async || is_serving(&rig, "").await).await;
+    std::fs::remove_file(&path).unwrap();
+    until("it stopped serving", async || !is_serving(&rig, "").await).await;
+}
+
+#[tokio::test]
 async fn a_drain_proves_posts_to_its_end_holds_sealing_and_removes_the_socket() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("a.sock");
@@ -69,6 +87,21 @@ async fn a_drain_proves_posts_to_its_end_holds_sealing_and_removes_the_socket() 
     assert!(refusal.code() == Code::Unavailable && refusal.message().contains("draining"), "{refusal}");
     rig.ended().await.unwrap();
     assert!(!path.exists());
+}
+
+#[tokio::test]
+async fn a_drain_waits_for_its_backlog_but_not_for_ever_for_new_posts() {
+    let device = Scripted::boxed(&Arc::new(Mutex::new(Mode::Stall)));
+    let engine = Engine::start(Default::default(), PARAMS.clone(), vec![device]).unwrap();
+    let backlog = engine.submit(window(1)).unwrap();
+    let (drain, lull_timeout) = (Drain::new(None), Duration::from_millis(100));
+    let mut drained = pin!(drain.run(&engine, lull_timeout));
+    assert!(timeout(5 * lull_timeout, &mut drained).await.is_err());
+
+    let new_post = engine.submit(window(2)).unwrap();
+    drop(backlog);
+    timeout(Duration::from_secs(120), drained).await.unwrap();
+    assert!(new_post.progress().is_some());
 }
 
 #[tokio::test]

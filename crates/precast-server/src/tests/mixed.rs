@@ -155,3 +155,20 @@ fn a_failed_daemon_answers_and_exits_and_the_next_takes_the_second_try() {
         assert_proved(&window(1), &second_try.await.unwrap().unwrap());
     });
 }
+
+#[test]
+fn a_second_signal_ends_a_drain_although_the_log_is_blocked() {
+    serve_if_started_for_that();
+    run_with_limit(Duration::from_secs(300), async {
+        let test = "tests::mixed::a_second_signal_ends_a_drain_although_the_log_is_blocked";
+        let (socket, address) = socket();
+        let mut daemon = Process::activate(test, PARAMS.path(), SETTINGS, &socket);
+        daemon.tell(Mode::Stall);
+        let mut caller = Caller::connect(&address).await;
+        caller.submit(window(1)).await.unwrap();
+        daemon.signal("TERM");
+        until("it drained", async || caller.status().await.state == "draining").await;
+        daemon.signal("TERM");
+        assert_eq!(daemon.exit_status().await, Some(1));
+    });
+}

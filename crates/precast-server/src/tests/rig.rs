@@ -238,7 +238,8 @@ impl Rig {
             Config { listen: any_port.clone(), status_listen: Some(any_port), ..Config::default() };
         config.engine.preload_winning = false;
         adjust(&mut config);
-        let (mode, params) = (Arc::new(Mutex::new(mode)), PARAMS.clone());
+        let mode = Arc::new(Mutex::new(mode));
+        let params = config.params.as_ref().map_or_else(|| PARAMS.clone(), ParamsDir::new);
         // The server has a runtime of its own, which may not start on the thread of a test's runtime.
         let mut server =
             std::thread::scope(|scope| scope.spawn(|| Server::bind(&config)).join()).unwrap().unwrap();

@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::{UnixDatagram, UnixListener, UnixStream};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::daemon::{Daemon, SOCKET};
@@ -93,13 +93,20 @@ fn a_log_that_nobody_reads_holds_up_no_answer_and_its_lost_lines_are_counted() {
     let rig = Rig::window_post();
     // Each is a warning, and together they are more than the pipe and the queue hold.
     rig.write("a.toml", (0..10_000).map(|key| format!("k{key} = 0\n")).collect::<String>());
+    let folder = short_folder();
     let [mut read_late, mut never_read] = ["a", "b"].map(|name| {
-        Daemon::spawn(&mut rig.command(&format!("serve --backend cpu --listen unix:{name} --json -c a.toml")))
+        let mut command = rig.command(&format!("serve --backend cpu --listen unix:{name} --json -c a.toml"));
+        Daemon::spawn(command.arg(format!("--status-listen=unix:{}", folder.path().join(name).display())))
     });
     for name in ["a", "b"] {
         until("it listened", || rig.run(&format!("status --addr unix:{name}")).status.success());
     }
     prove(&rig, "unix:b");
+    let mut pages = UnixStream::connect(folder.path().join("b")).unwrap();
+    pages.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+    let metrics = io::read_to_string(pages).unwrap();
+    let dropped = metrics.lines().find_map(|line| line.strip_prefix("precast_log_lines_dropped_total "));
+    assert!(dropped.unwrap().parse::<u64>().unwrap() > 1000);
     never_read.signal("TERM");
     assert_eq!(never_read.exit_status(), Some(0));
     assert!(read_late.logs("log lines were dropped")["lines"].as_u64().unwrap() > 1000);
@@ -138,4 +145,21 @@ fn silent_connections_are_closed_and_keep_no_call_out() {
         connection.set_read_timeout(Some(LIMIT)).unwrap();
         connection.read_to_end(&mut Vec::new()).expect("the daemon closes it");
     }
+}
+
+#[test]
+fn a_daemon_without_descriptors_says_so_and_goes_on_when_it_has_some() {
+    let rig = Rig::window_post();
+    let mut daemon = Daemon::start(&rig, "--json");
+    daemon.logs("serving");
+    let process = format!("--pid={}", daemon.process.id());
+    let limit = |soft_limit: u32| {
+        let limited = Command::new("prlimit").args([&process, &format!("--nofile={soft_limit}:")]).status();
+        assert!(limited.unwrap().success());
+    };
+    limit(3);
+    let mut caller = rig.command(&format!("status --addr {SOCKET}")).stdout(Stdio::null()).spawn().unwrap();
+    daemon.logs("cannot accept a connection: Too many open files");
+    limit(500);
+    assert!(caller.wait().unwrap().success());
 }
