@@ -141,7 +141,9 @@ fn check_names_every_mistake_that_would_keep_the_daemon_from_proving() {
         assert!(serde_json::from_slice::<Value>(&output.stdout).unwrap().is_object());
         (output.status.code(), String::from_utf8(output.stderr).unwrap())
     };
-    assert_eq!(check("gpus.backend = 'cpu'"), (Some(0), String::new()));
+    let (status, said) = check("gpus.backend = 'cpu'");
+    assert_eq!((status, said.lines().count()), (Some(0), 1), "{said}");
+    assert!(said.contains("WARN there are no winning-2k parameters"), "{said}");
 
     let absent_backend = if cfg!(feature = "cuda") { "gpu" } else { "cuda" };
     let (status, said) = check(&format!(

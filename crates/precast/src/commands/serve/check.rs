@@ -2,9 +2,10 @@
 
 use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
-use precast_engine::host_memory;
+use precast_engine::{host_memory, missing_posts};
 use precast_filecoin::{CircuitId, ParamsDir};
 use precast_server::{Config, Server};
+use tracing::warn;
 
 use super::choose_backend;
 use super::settings::Settings;
@@ -51,8 +52,13 @@ fn parameters(params: &ParamsDir, preload: &[CircuitId]) -> Vec<String> {
     if let Err(error) = std::fs::read_dir(params.path()) {
         return vec![format!("cannot read the parameter folder {folder}: {error}; set srs.param_cache")];
     }
-    if !CircuitId::all().any(|circuit| params.check(circuit).is_ok()) {
+    let usable: Vec<_> = CircuitId::all().filter(|&circuit| params.check(circuit).is_ok()).collect();
+    if usable.is_empty() {
         return vec![format!("the parameter folder {folder} has no usable circuit; run `precast doctor`")];
+    }
+    // Only a warning, because a daemon may be meant for sealing alone.
+    for (_, problem) in missing_posts(&usable) {
+        warn!("{problem}");
     }
     let unusable = preload.iter().filter_map(|&circuit| params.check(circuit).err());
     unusable.map(|error| format!("srs.preload: {error}")).collect()
