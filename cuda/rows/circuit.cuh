@@ -7,7 +7,7 @@
 struct alignas(8) Term {
     static constexpr u32 ONE = ~0u, SLOT = 1u << 31;
     /// Coefficients below this index are small: each index is the code of its value, as in `RowCodes`.
-    static constexpr u32 SMALL = 16;
+    static constexpr u32 SMALL = 16, PLUS_ONE = RowCodes::ZERO + 1, MINUS_ONE = RowCodes::ZERO - 1;
     u32 column, coefficient;
 };
 

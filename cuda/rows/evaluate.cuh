@@ -79,8 +79,8 @@ struct WideShare {
             u32 rank = circuit.wide.rank(operand.variable);
             if (rank < first_value || rank >= end_value) continue;
             Fr value = values[rank - first_value];
-            if (term.coefficient == RowCodes::ZERO - 1) sum = sum - value;
-            else sum = sum + (term.coefficient == RowCodes::ZERO + 1 ? value : value * coefficient);
+            if (term.coefficient != Term::PLUS_ONE && term.coefficient != Term::MINUS_ONE) value = value * coefficient;
+            sum = term.coefficient == Term::MINUS_ONE ? sum - value : sum + value;
         }
         sink.put(row, which, sum, first_value > 0);
     }
