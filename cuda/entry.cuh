@@ -8,7 +8,7 @@
 // The host reads the size of a block from its bound. `blocks` must fit on a multiprocessor at once, which
 // sets the budget of registers.
 #define ENTRY(name, Kernel, threads, blocks, index)                                            \
-    extern "C" __global__ void __launch_bounds__(threads, blocks) name(Kernel kernel, u32 count) { \
+    extern "C" __global__ void __launch_bounds__(threads, blocks) name(const __grid_constant__ Kernel kernel, u32 count) { \
         u32 i = index;                                                                         \
         if (i < count) kernel(i);                                                              \
     }

@@ -24,9 +24,16 @@ INLINE u32 leading_zeros(u32 x) { return __clz(x); }
 INLINE u32 reverse_word(u32 x) { return __brev(x); }
 INLINE u32 swap_bytes(u32 x) { return __byte_perm(x, 0, 0x0123); }
 INLINE u32 fetch_add(u32* counter, u32 x) { return atomicAdd(counter, x); }
+INLINE u32 exchange(u32* word, u32 x) { return atomicExch(word, x); }
+INLINE u32 compare_swap(u32* word, u32 expected, u32 x) { return atomicCAS(word, expected, x); }
 INLINE int64_t multiply_add(int32_t a, int32_t b, int64_t c) {
     asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(c) : "r"(a), "r"(b));
     return c;
+}
+/// A plain copy may be split into four loads.
+INLINE Quad load_quad(const Quad* from) {
+    uint4 q = *(const uint4*)from;
+    return {{q.x, q.y, q.z, q.w}};
 }
 INLINE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
@@ -55,7 +62,14 @@ INLINE u32 reverse_word(u32 x) {
 }
 INLINE u32 swap_bytes(u32 x) { return __builtin_bswap32(x); }
 INLINE u32 fetch_add(u32* counter, u32 x) { return (*counter += x) - x; }
+INLINE u32 exchange(u32* word, u32 x) {
+    u32 held = *word;
+    *word = x;
+    return held;
+}
+INLINE u32 compare_swap(u32* word, u32 expected, u32 x) { return *word == expected ? exchange(word, x) : *word; }
 INLINE int64_t multiply_add(int32_t a, int32_t b, int64_t c) { return int64_t(a) * b + c; }
+INLINE Quad load_quad(const Quad* from) { return *from; }
 INLINE void prefetch(const void*) {}
 
 template <class Body>

@@ -64,9 +64,8 @@ struct Xyzz {
     INLINE void chord(const F& p, const F& r) {
         F pp = p.squared();
         zz = times(zz, pp);
-        F ppp = times(p, pp);
+        auto [ppp, q] = times_both(pp, p, x);
         zzz = times(zzz, ppp);
-        F q = times(x, pp);
         x = r.squared() - ppp - q - q;
         y = F::difference_of_products(r, q - x, ppp, y);
     }

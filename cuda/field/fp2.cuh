@@ -1,10 +1,21 @@
 // The quadratic extension Fp[u] / (u^2 + 1), in which G2's coordinates lie.
 #pragma once
-#include "bls12_381.cuh"
+#include "common_factor.cuh"
 
 // Calls keep a point addition inside the instruction cache; operands passed by value stay in registers.
 OUTLINE Fp called_product(Fp a, Fp b) { return a * b; }
 OUTLINE Fp called_sum_of_products(Fp a, Fp b, Fp c, Fp d) { return Fp::sum_of_products(a, b, c, d); }
+OUTLINE Fp called_sum_of_squares(Fp a, Fp b) { return Fp::sum_of_squares(a, b); }
+
+template <class F>
+struct Products {
+    F first, second;
+};
+
+OUTLINE Products<Fp> called_products(Fp factor, Fp a, Fp b) {
+    CommonFactor by_factor(factor);
+    return {by_factor * a, by_factor * b};
+}
 
 /// `c0 + c1 u`.
 struct Fp2 {
@@ -31,13 +42,27 @@ struct Fp2 {
         return a * b - c * d;
     }
 
-    /// The conjugate over the norm.
-    INLINE Fp2 inverse() const {
-        Fp scale = called_sum_of_products(c0, c0, c1, c1).inverse();
-        return {called_product(c0, scale), called_product(c1.complement(), scale)};
+    INLINE Fp2 conjugate() const { return {c0, -c1}; }
+    INLINE Fp norm() const { return called_sum_of_squares(c0, c1); }
+
+    INLINE Fp2 scaled(const Fp& factor) const {
+        Products<Fp> products = called_products(factor, c0, c1);
+        return {products.first, products.second};
     }
+
+    INLINE Fp2 inverse() const { return conjugate().scaled(norm().inverse()); }
 };
 
 /// A product in either field, in few instructions.
 INLINE Fp times(const Fp& a, const Fp& b) { return called_product(a, b); }
 INLINE Fp2 times(const Fp2& a, const Fp2& b) { return a * b; }
+
+/// Two products with a factor in common, in either field.
+INLINE Products<Fp> times_both(const Fp& factor, const Fp& a, const Fp& b) {
+#ifdef NO_BOTH
+    return {times(factor, a), times(factor, b)};
+#else
+    return called_products(factor, a, b);
+#endif
+}
+INLINE Products<Fp2> times_both(const Fp2& factor, const Fp2& a, const Fp2& b) { return {factor * a, factor * b}; }

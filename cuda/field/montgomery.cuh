@@ -106,17 +106,15 @@ struct alignas(16) Montgomery {
         return reduce_rows([&](Columns<N>& sum, int i) { sum.add_row(limb, b.limb[i], i > 0); });
     }
 
-    /// The square, with each mixed product computed once: row `i` multiplies limb `i` by itself and by
-    /// twice the limbs above it.
     INLINE Montgomery squared() const {
-        static_assert(LAZY, "the running sum needs the spare bits");
+        return reduce_rows([&](Columns<N>& sum, int i) { add_row_of_square(sum, i, i > 0); });
+    }
+
+    /// `a^2 + b^2`, with one reduction for both squares.
+    static INLINE Montgomery sum_of_squares(const Montgomery& a, const Montgomery& b) {
         return reduce_rows([&](Columns<N>& sum, int i) {
-            u32 row[N] = {};
-            UNROLL for (int j = 0; j < N; j++) {
-                if (j == i) row[j] = limb[j];
-                if (j > i) row[j] = limb[j] << 1 | (j > i + 1 ? limb[j - 1] >> 31 : 0);
-            }
-            sum.add_row(row, limb[i], i > 0, i);
+            a.add_row_of_square(sum, i, i > 0);
+            b.add_row_of_square(sum, i, false);
         });
     }
 
@@ -145,6 +143,18 @@ struct alignas(16) Montgomery {
     INLINE Montgomery inverse() const { return is_zero() ? zero() : invert(*this); }
 
   private:
+    /// Computes each mixed product of a square once: row `i` multiplies limb `i` by itself and by twice the
+    /// limbs above it.
+    INLINE void add_row_of_square(Columns<N>& sum, int i, bool shifted) const {
+        static_assert(LAZY, "the running sum needs the spare bits");
+        u32 row[N] = {};
+        UNROLL for (int j = 0; j < N; j++) {
+            if (j == i) row[j] = limb[j];
+            if (j > i) row[j] = limb[j] << 1 | (j > i + 1 ? limb[j - 1] >> 31 : 0);
+        }
+        sum.add_row(row, limb[i], shifted, i);
+    }
+
     static OUTLINE Montgomery invert(Montgomery x) {
         static_assert(LAZY, "the result may exceed the modulus");
         Montgomery r;

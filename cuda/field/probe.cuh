@@ -1,4 +1,4 @@
-// Exposes the field operations: to tests, on the host and on a device alike, and to the benchmark.
+// Exposes the field operations: to tests, on the host and on a device alike, and to measurements.
 #pragma once
 #include "fp2.cuh"
 
@@ -35,5 +35,19 @@ struct RepeatProducts {
             b = b * a;
         }
         values[i] = b;
+    }
+};
+
+/// One thread for each word of some made-up field elements, on which a card can be timed.
+struct Scramble {
+    u32* words;
+    /// The words of an element, and what its highest word stays below.
+    u32 limbs, top;
+
+    INLINE void operator()(u32 i) const {
+        u64 x = (i + u64(1)) * 0x9e3779b97f4a7c15;
+        UNROLL for (int round = 0; round < 2; round++) x = (x ^ x >> 29) * 0xbf58476d1ce4e5b9;
+        u32 word = x >> 32;
+        words[i] = i % limbs == limbs - 1 ? u64(word) * top >> 32 : word;
     }
 };

@@ -4,15 +4,14 @@
 // scalars unbalances a warp. A bucket belongs to the thread that holds its first entry; a thread that
 // starts inside a bucket sets its share aside as a carry, which later launches merge.
 #pragma once
-#include "../curve/xyzz.cuh"
-#include "keys.cuh"
+#include "point_table.cuh"
 
 template <class F>
 struct Accumulate {
     /// Below this many entries a thread, merging carries would cost more than the threads gain.
     static constexpr u32 LEAST_ENTRIES = 8;
 
-    const Affine<F>* points;
+    PointTable<F> points;
     const u32* entries;
     /// Where each bucket's entries end.
     const u32* ends;
@@ -45,10 +44,10 @@ struct Accumulate {
                 target = buckets + bucket;
                 sum = *target;
             }
-            Affine<F> point = points[next & ~NEGATE];
+            Affine<F> point = *points.at(next);
             if (next & NEGATE) point.y = -point.y;
             next = entries[lesser(i + 1, end - 1)];
-            prefetch_all(points + (next & ~NEGATE));
+            prefetch_all(points.at(next));
             if (i + 1 == stop && i + 1 < end) prefetch_all(buckets + bucket + 1);
             sum.add(point);
         }
@@ -69,11 +68,6 @@ struct Accumulate {
             else high = middle;
         }
         return low;
-    }
-
-    template <class T>
-    static INLINE void prefetch_all(const T* value) {
-        UNROLL for (u32 offset = 0; offset < sizeof(T); offset += 64) prefetch((const char*)value + offset);
     }
 };
 

@@ -1,144 +1,97 @@
-// Adds rounds of points to affine buckets, at six products each: all of a thread's additions in a round
-// share one inversion (Montgomery's trick).
+// Adds rounds of points to affine buckets. All of a thread's additions in a round share one inversion
+// (Montgomery's trick).
 //
 // Only the chord rule is here. Buckets start from a point that no parameters hold, so infinity, doubling
 // and cancelling come only with degenerate points. They set `degenerate`, and the host turns to XYZZ.
 #pragma once
-#include "../curve/xyzz.cuh"
-#include "../inbox.cuh"
-#include "rounds.cuh"
+#include "add_rounds.cuh"
 
 /// Starts each four buckets at P, -P, -P, P. Both their sum and their moment are then zero.
+template <class F>
 struct SeedBuckets {
-    Affine<Fp> seed;
-    Affine<Fp>* buckets;
+    /// Its x, then its y. G1's leaves half of the room empty.
+    F seed[2 * sizeof(Fp2) / sizeof(F)];
+    Affine<F>* buckets;
     u64 padding;
 
-    INLINE void operator()(u32 i) const { buckets[i] = {seed.x, (i + 1) & 2 ? -seed.y : seed.y}; }
+    INLINE void operator()(u32 i) const { buckets[i] = {seed[0], (i + 1) & 2 ? -seed[1] : seed[1]}; }
 };
 
-/// Thread `t` owns every `threads`-th slot. Each sweep over them finishes one round's additions and begins
-/// the next one's. Inverses come out in the reverse of the order in which they went in, so sweeps alternate.
-///
-/// Between the two halves a slot keeps the bucket's x, and the slope's numerator times the denominators
-/// before it. The bucket's y can go, because the added point is on the chord too.
-struct AddRounds {
-    static constexpr u32 BLOCK = 128;
+/// One pass of a thread over its slots. It finishes the additions of round `last` and begins those of `next`.
+struct Sweep {
+    Round last, next;
+    /// The slot that it starts at, the way to the following one, and how many follow.
+    u32 slot, step, left;
 
-    const Affine<Fp>* points;
-    const u32* entries;
-    const u32* owners;
-    const Round* rounds;
-    Affine<Fp>* buckets;
-    /// Two field elements for each slot, and for a whole last warp.
+    /// The first sweep ends nothing: it takes the bucket where the others take the last round's point.
+    INLINE bool is_first() const { return last.slots == 0; }
+};
+
+/// Thread `t` owns every `threads`-th slot. Inverses come out in the reverse of the order in which they went
+/// in, so its sweeps alternate in direction.
+///
+/// Between the two halves of an addition a slot keeps `KEPT` elements of Fp. The bucket's y is not among them,
+/// because the added point is on the chord too.
+template <class F, u32 KEPT>
+struct AffineRounds {
+    static constexpr u32 FP_QUADS = sizeof(Fp) / sizeof(Quad);
+
+    SortedPoints<F> in;
+    Affine<F>* buckets;
+    /// Room for every slot, and for a whole last warp.
     Quad* kept;
-    const u32* crowded;
     u32* degenerate;
     u32 threads, padding;
 
-    INLINE void operator()(u32 t) const {
-        if (*crowded) return;
-        Mail inbox;
+    /// `add(sweep, inverse)` gets the inverse of the product of the last round's denominators, and returns the
+    /// product of the next round's.
+    template <class Add>
+    INLINE void run(u32 t, Add add) const {
+        if (*in.crowded) return;
         Round last = {0, 0};
         Fp inverse = Fp::one();
-        NO_UNROLL for (u32 r = 0; t < (r ? last.slots : rounds[0].slots); r++) {
-            Round next = rounds[r];
-            Fp product = sweep(inbox, t, r & 1, last, inverse, next);
+        NO_UNROLL for (u32 r = 0; t < (r ? last.slots : in.rounds[0].slots); r++) {
+            Round next = in.rounds[r];
+            u32 left = ((r ? last.slots : next.slots) - 1 - t) / threads;
+            bool downwards = r & 1;
+            Sweep sweep = {last, next, downwards ? t + left * threads : t, downwards ? 0 - threads : threads, left};
+            Fp product = add(sweep, inverse);
             if (product.is_zero()) *degenerate = 1;
             if (t < next.slots) inverse = product.inverse();
             last = next;
         }
     }
 
-  private:
-    /// The inbox holds what the next slot needs, and the indices of the slot after that.
-    static constexpr u32 FIELD = sizeof(Fp) / sizeof(Quad), PAIR = 2 * FIELD;
-    static constexpr u32 ENDING = 0, KEPT = PAIR, BEGINNING = 2 * PAIR, INDICES = 3 * PAIR;
-    using Mail = Inbox<INDICES + 1, BLOCK>;
-
-    /// Returns the product of the next round's denominators. `inverse` is the inverse of the last one's.
-    INLINE Fp sweep(Mail& inbox, u32 t, bool downwards, Round last, Fp inverse, Round next) const {
-        // The first sweep ends nothing: it takes the bucket where the others take the last round's point.
-        bool first = last.slots == 0;
-        u32 left = ((first ? next.slots : last.slots) - 1 - t) / threads;
-        u32 slot = downwards ? t + left * threads : t, step = downwards ? 0 - threads : threads;
-        // The second index is the next round's entry or, where there is none, the bucket to write.
-        auto order_indices = [&](u32 s) {
-            inbox.order(inbox[INDICES].word[0], first ? owners + s : entries + last.first_entry + s);
-            inbox.order(inbox[INDICES].word[1], s < next.slots ? entries + next.first_entry + s : owners + s);
-        };
-        auto order_first_half = [&](u32 s, u32 entry) {
-            order_point(inbox, ENDING, first ? buckets : points, entry);
-            if (!first) UNROLL for (u32 i = 0; i < PAIR; i++) inbox.order(inbox[KEPT + i], kept_at(s) + 32 * i);
-        };
-        auto order_second_half = [&](u32 s, u32 entry) {
-            if (s < next.slots) order_point(inbox, BEGINNING, points, entry);
-        };
-
-        order_indices(slot);
-        inbox.wait();
-        u32 ending = inbox[INDICES].word[0], beginning = inbox[INDICES].word[1];
-        order_first_half(slot, ending);
-        order_second_half(slot, beginning);
-        if (left) order_indices(slot + step);
-
-        Fp product = Fp::one();
-        NO_UNROLL for (;; slot += step, left--) {
-            inbox.wait();
-            Fp x = read(inbox, ENDING), y, slope, kept_x = read(inbox, KEPT);
-            if (!first) {
-                slope = read(inbox, KEPT + FIELD) * inverse;
-                inverse = inverse * (x - kept_x);
-                Fp sum_x = slope.squared() - kept_x - x;
-                y = slope * (x - sum_x) - read_y(inbox, ENDING, ending);
-                x = sum_x;
-            } else {
-                y = read(inbox, ENDING + FIELD);
-            }
-            Fp run = read(inbox, BEGINNING) - x, rise = read_y(inbox, BEGINNING, beginning) - y;
-            bool infinite = read(inbox, BEGINNING + FIELD).is_null();
-            u32 bucket = beginning;
-            if (left) {
-                ending = inbox[INDICES].word[0], beginning = inbox[INDICES].word[1];
-                order_first_half(slot + step, ending);
-                order_second_half(slot + step, beginning);
-                if (left > 1) order_indices(slot + 2 * step);
-            }
-            if (slot < next.slots) {
-                if (infinite) *degenerate = 1;
-                write(kept_at(slot), x);
-                write(kept_at(slot) + 32 * FIELD, rise * product);
-                product = product * run;
-            } else {
-                buckets[bucket] = {x, y};
-            }
-            if (!left) return product;
-        }
+    /// The entry whose addition ends in this sweep or, in the first, the bucket to read.
+    INLINE const u32* ending_of(const Sweep& sweep, u32 slot) const {
+        return sweep.is_first() ? in.owners + slot : in.entries + sweep.last.first_entry + slot;
     }
 
-    static INLINE void order_point(Mail& inbox, u32 to, const Affine<Fp>* from, u32 entry) {
-        UNROLL for (u32 i = 0; i < PAIR; i++) inbox.order(inbox[to + i], (const Quad*)(from + (entry & ~NEGATE)) + i);
+    /// The entry whose addition begins or, where there is none, the bucket to write.
+    INLINE const u32* beginning_of(const Sweep& sweep, u32 slot) const {
+        return slot < sweep.next.slots ? in.entries + sweep.next.first_entry + slot : in.owners + slot;
     }
 
-    static INLINE Fp read(Mail& inbox, u32 at) {
+    INLINE const Affine<F>* ending_point(const Sweep& sweep, u32 ending) const {
+        return sweep.is_first() ? buckets + ending : in.points.at(ending);
+    }
+
+    /// Quad `i` of a slot. A slot's quads lie 32 apart, so that each access of a warp is one run of memory.
+    INLINE Quad* kept_quad(u32 slot, u32 i) const { return kept + (slot / 32 * (32 * KEPT * FP_QUADS) + slot % 32) + 32 * i; }
+
+    INLINE void keep(u32 slot, u32 element, const Fp& f) const {
+        UNROLL for (u32 i = 0; i < FP_QUADS; i++)
+            *kept_quad(slot, element * FP_QUADS + i) = {{f.limb[4 * i], f.limb[4 * i + 1], f.limb[4 * i + 2], f.limb[4 * i + 3]}};
+    }
+
+    /// The element whose quad `i` is `quad(i)`.
+    template <class Quads>
+    static INLINE Fp from_quads(Quads quad) {
         Fp f;
-        UNROLL for (u32 i = 0; i < FIELD; i++) {
-            Quad q = inbox[at + i];
+        UNROLL for (u32 i = 0; i < FP_QUADS; i++) {
+            Quad q = quad(i);
             UNROLL for (u32 k = 0; k < 4; k++) f.limb[4 * i + k] = q.word[k];
         }
         return f;
-    }
-
-    static INLINE Fp read_y(Mail& inbox, u32 point, u32 entry) {
-        Fp y = read(inbox, point + FIELD);
-        return entry & NEGATE ? y.complement() : y;
-    }
-
-    /// A slot's quads lie 32 apart, so that each access of a warp is one run of memory.
-    INLINE Quad* kept_at(u32 slot) const { return kept + (slot / 32 * (32 * PAIR) + slot % 32); }
-
-    static INLINE void write(Quad* to, const Fp& f) {
-        UNROLL for (u32 i = 0; i < FIELD; i++)
-            to[32 * i] = {{f.limb[4 * i], f.limb[4 * i + 1], f.limb[4 * i + 2], f.limb[4 * i + 3]}};
     }
 };

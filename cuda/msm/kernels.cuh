@@ -2,12 +2,13 @@
 #pragma once
 #include "../entry.cuh"
 #include "accumulate.cuh"
-#include "affine.cuh"
+#include "affine_g1.cuh"
+#include "affine_g2.cuh"
 #include "reduce.cuh"
 #include "sort.cuh"
+#include "terms.cuh"
 
 PER_THREAD(dense_keys, DenseKeys, 256, 4)
-PER_THREAD(wide_keys, WideKeys, 256, 4)
 PER_THREAD(bit_keys, BitKeys, 256, 4)
 PER_THREAD(count_keys, CountKeys, 256, 4)
 PER_THREAD(sum_counts, SumCounts, 256, 4)
@@ -22,6 +23,15 @@ PER_BLOCK(sort_tiles, SortTiles, 512, 2)
 PER_BLOCK(count_bins, CountBins, 512, 2)
 PER_THREAD(plan_rounds, PlanRounds, 128, 1)
 PER_BLOCK(place_bins, PlaceBins, 512, 2)
-PER_THREAD(seed_buckets, SeedBuckets, 256, 4)
-PER_THREAD(add_rounds, AddRounds, AddRounds::BLOCK, 4)
-PER_THREAD(reduce_affine_buckets, ReduceAffineBuckets, 128, 3)
+PER_CURVE(add_rounds_xyzz, AddRoundsXyzz, 4)
+PER_CURVE(seed_buckets, SeedBuckets, 4)
+PER_THREAD(add_rounds_affine_g1, AddRoundsAffineG1, AddRoundsAffineG1::BLOCK, 4)
+#ifndef G2_BLOCKS
+#define G2_BLOCKS 3
+#endif
+PER_THREAD(add_rounds_affine_g2, AddRoundsAffineG2, 128, G2_BLOCKS)
+PER_CURVE(reduce_affine_buckets, ReduceAffineBuckets, 3)
+
+PER_CURVE(stage_terms, StageTerms, 8)
+PER_THREAD(group_terms, GroupTerms, 256, 4)
+PER_CURVE(merge_groups, MergeGroups, 3)

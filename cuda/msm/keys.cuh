@@ -5,40 +5,36 @@
 
 constexpr u32 NO_KEY = ~0u, NEGATE = 1u << 31;
 
-/// Cuts 255 bits into `windows` signed digits: the lowest `wider` of `width + 1` bits, the rest of `width`.
-struct Digits {
+/// One thread for each scalar. Cuts its 255 bits into `windows` signed digits: the lowest `wider` of
+/// `width + 1` bits, the rest of `width`.
+///
+/// It cuts the Montgomery form as it stands, and the host takes the radix out of the sum. That saves a
+/// reduction, and spreads small values over the buckets as it does large ones.
+struct DenseKeys {
+    const Fr* scalars;
     /// The key of window `w` and scalar `i` goes to `keys[w * stride + i]`.
     u32* keys;
-    u32 stride, first_bucket, windows, width, wider, padding;
+    /// Scalar `i` belongs to sum `i % sums`. Buckets lie by window, and within a window by sum.
+    u32 stride, sums, windows, width, wider, padding;
 
     /// Booth's recoding: a window borrows the top bit of the one below, and its own top bit counts negative.
-    INLINE void write(u32 i, const Fr& scalar) const {
+    INLINE void operator()(u32 i) const {
         // Of a scalar and its opposite one is below 2^254, which leaves the last window's sign clear.
-        Integer<Fr::N> x = scalar.to_integer();
+        Fr x = scalars[i];
         u32 sign = x.limb[Fr::N - 1] >> 30 ? NEGATE : 0;
-        if (sign) {
-            Chain chain;
-            UNROLL for (int k = 0; k < Fr::N; k++) x.limb[k] = chain.sub(ScalarField::modulus(k), x.limb[k], k > 0);
-        }
-        u32 bucket = first_bucket, carry = 0;
+        if (sign) x = x.complement();
+        u32 first_bucket = 0, carry = 0, sum = i % sums;
         NO_UNROLL for (u32 w = 0; w < windows; w++) {
             u32 bits = width + (w < wider), raw = x.limb[0] & ((1u << bits) - 1), top = raw >> (bits - 1);
             u32 size = top ? (1u << bits) - raw - carry : raw + carry;
-            keys[w * stride + i] = size ? (bucket + size - 1) | (sign ^ top << 31) : NO_KEY;
+            u32 bucket = first_bucket + (sum << (bits - 1)) + size - 1;
+            keys[w * stride + i] = size ? bucket | (sign ^ top << 31) : NO_KEY;
             carry = top;
-            bucket += 1u << (bits - 1);
+            first_bucket += sums << (bits - 1);
             UNROLL for (int k = 0; k < Fr::N; k++)
                 x.limb[k] = x.limb[k] >> bits | (k + 1 < Fr::N ? x.limb[k + 1] << (32 - bits) : 0);
         }
     }
-};
-
-/// One thread for each scalar; scalar `i` belongs to point `i`.
-struct DenseKeys {
-    Digits digits;
-    const Fr* scalars;
-
-    INLINE void operator()(u32 i) const { digits.write(i, Fr(scalars[i])); }
 };
 
 /// The variables that have a point in one chunk of a query. Thread `t` takes variable `first_variable + t`.
@@ -47,26 +43,6 @@ struct QueryChunk {
     u32 first_variable, first_point;
 
     INLINE u32 point(u32 variable) const { return used.rank(variable) - first_point; }
-};
-
-/// Keys for a witness's wide values `first_value` to `end_value`.
-struct WideKeys {
-    Digits digits;
-    QueryChunk chunk;
-    RankedBits wide;
-    const Fr* values;
-    /// Receives the point of each value.
-    u32* points;
-    u32 first_value, end_value;
-
-    INLINE void operator()(u32 t) const {
-        u32 variable = chunk.first_variable + t;
-        if (!wide.contains(variable)) return;
-        u32 rank = wide.rank(variable), i = rank - first_value;
-        if (rank < first_value || rank >= end_value) return;
-        points[i] = chunk.point(variable);
-        digits.write(i, chunk.used.contains(variable) ? values[i] : Fr::zero());
-    }
 };
 
 /// One key a point for a whole batch: its low bits are the variable's bit in each partition. The bits

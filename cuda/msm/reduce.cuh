@@ -29,7 +29,8 @@ struct ReduceBuckets {
     }
 };
 
-using ReduceAffineBuckets = ReduceBuckets<Fp, Affine<Fp>>;
+template <class F>
+using ReduceAffineBuckets = ReduceBuckets<F, Affine<F>>;
 
 /// The first level over bit patterns: for each partition, sums of `fan` buckets in which its bit is set.
 template <class F>

@@ -24,17 +24,17 @@ struct Tiles {
     /// For each window, for each tile, for each bin: the start and the length of its keys in the tile.
     u32* segments;
     u32 tiles, scalars;
-    /// The lowest `wider` windows have two groups of `2^log_group_bins` bins, the others one.
-    u32 wider, log_group_bins, log_bin, padding;
+    /// The lowest `wider` windows have two runs of `narrow_bins` bins, the others one.
+    u32 wider, narrow_bins, log_bin, padding;
 
-    INLINE u32 first_bin(u32 window) const { return (window + lesser(window, wider)) << log_group_bins; }
-    INLINE u32 bins(u32 window) const { return (window < wider ? 2 : 1) << log_group_bins; }
+    INLINE u32 first_bin(u32 window) const { return (window + lesser(window, wider)) * narrow_bins; }
+    INLINE u32 bins(u32 window) const { return (window < wider ? 2 : 1) * narrow_bins; }
 
     /// Runs `visit(bucket, entry)` for all of a bin's entries, on a whole block.
     template <class Visit>
     INLINE void across_bin(u32 bin, Visit visit) const {
         constexpr u32 LANES = 4;
-        u32 group = bin >> log_group_bins, window = group < 2 * wider ? group / 2 : group - wider;
+        u32 group = bin / narrow_bins, window = group < 2 * wider ? group / 2 : group - wider;
         u32 first = first_bin(window), stride = bins(window);
         const u32* segment = segments + first * tiles + (bin - first);
         across_block(tiles * LANES, [&](u32 t) {

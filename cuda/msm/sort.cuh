@@ -58,16 +58,15 @@ struct SpreadCounts {
 /// One thread for each key. Afterwards each cursor marks the end of its bucket's entries.
 struct ScatterKeys {
     const u32* keys;
-    /// The point of each of the `stride` scalars; null if scalar `i` has point `i`.
-    const u32* points;
     u32* cursors;
     /// Receives point indices, with their keys' signs.
     u32* entries;
+    /// The keys of a window: key `i` belongs to point `i % stride`.
     u64 stride;
 
     INLINE void operator()(u32 i) const {
-        u32 key = keys[i], scalar = i % u32(stride);
+        u32 key = keys[i];
         if (key == NO_KEY) return;
-        entries[fetch_add(cursors + (key & ~NEGATE), 1)] = (points ? points[scalar] : scalar) | (key & NEGATE);
+        entries[fetch_add(cursors + (key & ~NEGATE), 1)] = i % u32(stride) | (key & NEGATE);
     }
 };

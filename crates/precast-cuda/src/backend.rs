@@ -100,6 +100,7 @@ impl Backend for CudaBackend {
         device.memory_used = self.gpu.used();
         device.memory_peak = self.gpu.peak();
         device.pinned_bytes = self.uploader.pinned_bytes() as u64;
+        device.addition = Some(if self.tuning.allows_affine { "affine" } else { "xyzz" });
         device
     }
 

@@ -11,7 +11,8 @@ use crate::Result;
 use crate::driver::{self, Driver};
 use crate::gpu::{Arena, Buffer, Gpu, KERNELS, Lane, Ptr, Span, Uploader};
 use crate::kernels::{self, Fr, Kernel};
-use crate::msm::{AffineSum, DenseSum, DigitBuckets, Windows, XyzzSum};
+use crate::msm::race::timed;
+use crate::msm::{Demand, DenseSum, Folded, Plan, Points};
 use crate::ntt::Ntt;
 use crate::points::{self, Affine, Curve, Xyzz};
 use crate::tuning::{Addition, Tuning};
@@ -102,7 +103,7 @@ impl Bench {
         Ok(Rates { fp: rate(REPEAT_FP, 6)?, fr: rate(REPEAT_FR, 4)? })
     }
 
-    /// The sum of each point times its scalar, in the chunks and windows that the prover would take.
+    /// The sum of each point times its scalar, in the passes and windows that the prover would take.
     pub fn msm(
         &mut self,
         points: &[G1Affine],
@@ -114,20 +115,13 @@ impl Bench {
         if count == 0 || points.len() != count {
             return Err(ProverError::Misuse("a sum needs points, and a scalar for each"));
         }
-        let (windows, chunk) = (Windows::choose(count, |_| true), tuning.chunk_points.min(count));
+        let pass = tuning.pass_points.min(count);
+        let demand = Demand { sums: 1, terms: count, least_pass: pass, most_pass: pass };
+        let tuning = Tuning { allows_affine: tuning.allows_affine && method == Method::Best, ..tuning };
+        let plan = Plan::choose::<G1>(demand, gpu, &tuning, usize::MAX);
+        let windows = plan.windows;
         let lay_out = |arena: &mut Arena| {
-            let sum: Box<dyn DenseSum<G1>> =
-                if method == Method::Best && AffineSum::pays(gpu, &tuning, windows, chunk) {
-                    Box::new(AffineSum::new(arena, gpu, windows, chunk))
-                } else {
-                    Box::new(XyzzSum::new(
-                        arena,
-                        windows,
-                        chunk,
-                        gpu.resident_threads(G1::ACCUMULATE) * tuning.waves,
-                    ))
-                };
-            (sum, arena.take(count), arena.take(count), arena.take(2 * Windows::MOST_GROUPS))
+            (plan.lay_out(arena, gpu, &tuning), arena.take(count), arena.take(count), Folded::new(arena, 1))
         };
         let memory = Buffer::new(gpu, Arena::measure(lay_out))?;
         let (mut sum, bases, exponents, out) = lay_out(&mut memory.arena());
@@ -140,9 +134,10 @@ impl Bench {
             Ok(())
         })?;
         let (time, accumulation) =
-            median(repeats, || timed_sum(gpu, &mut *sum, chunk, (bases, exponents), out))?;
+            median(repeats, || timed_sum(gpu, &mut *sum, pass, (bases, exponents), out.points))?;
         let additions = (windows.count() * count).saturating_sub(windows.buckets()) as u64;
-        Ok(Msm { sum: DigitBuckets::read(gpu, windows, 1, out)?[0], time, accumulation, additions })
+        let sum = Folded { windows: Some(windows), ..out }.read(gpu)?[0];
+        Ok(Msm { sum, time, accumulation, additions })
     }
 
     /// Replaces coefficients by their evaluations over the domain, in bit-reversed order.
@@ -172,33 +167,23 @@ impl Bench {
 fn timed_sum(
     gpu: &Arc<Gpu>,
     sum: &mut dyn DenseSum<G1>,
-    chunk: usize,
+    pass: usize,
     (points, scalars): (Span<Affine<G1>>, Span<Fr>),
     out: Span<Xyzz<G1>>,
 ) -> Result<(Duration, Duration)> {
     let mut marks = Vec::new();
     let time = timed(gpu, || {
         sum.clear(gpu)?;
-        for first in (0..points.len()).step_by(chunk) {
-            let range = first..points.len().min(first + chunk);
+        for first in (0..points.len()).step_by(pass) {
+            let range = first..points.len().min(first + pass);
             sum.sort(gpu, scalars.slice(range.clone()))?;
             let start = gpu.mark(Lane::Compute)?;
-            sum.accumulate(gpu, points.slice(range))?;
+            sum.accumulate(gpu, Points::of::<G1>(points.slice(range)))?;
             marks.push((start, gpu.mark(Lane::Compute)?));
         }
-        sum.reduce(gpu, out)?
-            .then_some(())
-            .ok_or(ProverError::Misuse("affine additions need well-spread terms"))
+        sum.reduce(gpu, out)?.then_some(()).ok_or(ProverError::Misuse("rounds need well-spread terms"))
     })?;
     Ok((time, marks.iter().map(|(start, end)| end.since(start)).sum::<Result<_>>()?))
-}
-
-fn timed(gpu: &Arc<Gpu>, work: impl FnOnce() -> Result<()>) -> Result<Duration> {
-    let start = gpu.mark(Lane::Compute)?;
-    work()?;
-    let end = gpu.mark(Lane::Compute)?;
-    end.wait()?;
-    end.since(&start)
 }
 
 fn median<T: Ord>(repeats: usize, mut run: impl FnMut() -> Result<T>) -> Result<T> {

@@ -106,6 +106,12 @@ impl Key {
         used.select(points.start)..used.select(points.end - 1) + 1
     }
 
+    /// The points of `query` that belong to these variables.
+    pub(crate) fn points_among(&self, query: Query, variables: &Range<usize>) -> Range<usize> {
+        let used = &self.used[used_index(query)];
+        used.rank(variables.start)..used.rank(variables.end)
+    }
+
     pub(crate) fn parameter_bytes(&self) -> usize {
         Query::ALL.iter().map(|&query| self.points(query) * query.point_bytes()).sum()
     }

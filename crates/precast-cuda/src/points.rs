@@ -1,5 +1,7 @@
 //! The two curves, and how their points and scalars look in device memory.
 
+use std::sync::LazyLock;
+
 use blst::{blst_fp, blst_fr};
 use blstrs::{Fp, Fp2, G1Affine, G1Projective, G2Affine, G2Projective, Scalar};
 use bytemuck::Pod;
@@ -13,6 +15,8 @@ use crate::kernels::{self, Fr, Kernel, Normalize};
 /// The points that share an inversion.
 const INVERSION_BATCH: usize = 16;
 
+const SEED_TEXT: &[u8] = b"an empty bucket";
+
 /// A point by `x` and `y`.
 pub(crate) type Affine<C> = [<C as Curve>::Limbs; 2];
 /// A point by `x`, `y`, `zz` and `zzz`.
@@ -24,10 +28,21 @@ pub(crate) trait Curve: Group<Scalar = Scalar> {
     /// A coordinate in Montgomery form, which a device and blst share.
     type Limbs: Pod + Send + Sync;
 
+    /// The elements of Fp that a slot keeps between the halves of an affine addition.
+    const KEPT: usize;
+    /// The time of a round's inversion, in products of coordinates.
+    const INVERSION_COST: f64;
+
     const ACCUMULATE: Kernel;
     const MERGE_CARRIES: Kernel;
     const REDUCE_BUCKETS: Kernel;
     const SELECT_BUCKETS: Kernel;
+    const ADD_ROUNDS_XYZZ: Kernel;
+    const SEED_BUCKETS: Kernel;
+    const ADD_ROUNDS_AFFINE: Kernel;
+    const REDUCE_AFFINE_BUCKETS: Kernel;
+    const STAGE_TERMS: Kernel;
+    const MERGE_GROUPS: Kernel;
     const DECODE: Kernel;
     const ENCODE: Kernel;
     const MULTIPLY_BASE: Kernel;
@@ -37,6 +52,8 @@ pub(crate) trait Curve: Group<Scalar = Scalar> {
     fn limbs(base: Self::Base) -> Self::Limbs;
     fn jacobian(x: Self::Base, y: Self::Base, z: Self::Base) -> Self;
     fn to_device(&self) -> Affine<Self>;
+    /// The point at which affine buckets start. It comes from a hash, so that no parameters hold it.
+    fn bucket_seed() -> Self;
 
     fn from_device(point: Xyzz<Self>) -> Self {
         let [x, y, zz, zzz] = point.map(Self::base);
@@ -48,10 +65,19 @@ impl Curve for G1Projective {
     type Base = Fp;
     type Limbs = [u64; 6];
 
+    const KEPT: usize = 2;
+    const INVERSION_COST: f64 = 24.0;
+
     const ACCUMULATE: Kernel = kernels::ACCUMULATE_G1;
     const MERGE_CARRIES: Kernel = kernels::MERGE_CARRIES_G1;
     const REDUCE_BUCKETS: Kernel = kernels::REDUCE_BUCKETS_G1;
     const SELECT_BUCKETS: Kernel = kernels::SELECT_BUCKETS_G1;
+    const ADD_ROUNDS_XYZZ: Kernel = kernels::ADD_ROUNDS_XYZZ_G1;
+    const SEED_BUCKETS: Kernel = kernels::SEED_BUCKETS_G1;
+    const ADD_ROUNDS_AFFINE: Kernel = kernels::ADD_ROUNDS_AFFINE_G1;
+    const REDUCE_AFFINE_BUCKETS: Kernel = kernels::REDUCE_AFFINE_BUCKETS_G1;
+    const STAGE_TERMS: Kernel = kernels::STAGE_TERMS_G1;
+    const MERGE_GROUPS: Kernel = kernels::MERGE_GROUPS_G1;
     const DECODE: Kernel = kernels::DECODE_G1;
     const ENCODE: Kernel = kernels::ENCODE_G1;
     const MULTIPLY_BASE: Kernel = kernels::MULTIPLY_BASE_G1;
@@ -74,16 +100,31 @@ impl Curve for G1Projective {
         let point = G1Affine::from(self);
         [point.x(), point.y()].map(Self::limbs)
     }
+
+    fn bucket_seed() -> Self {
+        static SEED: LazyLock<G1Projective> =
+            LazyLock::new(|| G1Projective::hash_to_curve(SEED_TEXT, b"precast", &[]));
+        *SEED
+    }
 }
 
 impl Curve for G2Projective {
     type Base = Fp2;
     type Limbs = [[u64; 6]; 2];
 
+    const KEPT: usize = 6;
+    const INVERSION_COST: f64 = 9.0;
+
     const ACCUMULATE: Kernel = kernels::ACCUMULATE_G2;
     const MERGE_CARRIES: Kernel = kernels::MERGE_CARRIES_G2;
     const REDUCE_BUCKETS: Kernel = kernels::REDUCE_BUCKETS_G2;
     const SELECT_BUCKETS: Kernel = kernels::SELECT_BUCKETS_G2;
+    const ADD_ROUNDS_XYZZ: Kernel = kernels::ADD_ROUNDS_XYZZ_G2;
+    const SEED_BUCKETS: Kernel = kernels::SEED_BUCKETS_G2;
+    const ADD_ROUNDS_AFFINE: Kernel = kernels::ADD_ROUNDS_AFFINE_G2;
+    const REDUCE_AFFINE_BUCKETS: Kernel = kernels::REDUCE_AFFINE_BUCKETS_G2;
+    const STAGE_TERMS: Kernel = kernels::STAGE_TERMS_G2;
+    const MERGE_GROUPS: Kernel = kernels::MERGE_GROUPS_G2;
     const DECODE: Kernel = kernels::DECODE_G2;
     const ENCODE: Kernel = kernels::ENCODE_G2;
     const MULTIPLY_BASE: Kernel = kernels::MULTIPLY_BASE_G2;
@@ -105,6 +146,12 @@ impl Curve for G2Projective {
         let point = G2Affine::from(self);
         [point.x(), point.y()].map(Self::limbs)
     }
+
+    fn bucket_seed() -> Self {
+        static SEED: LazyLock<G2Projective> =
+            LazyLock::new(|| G2Projective::hash_to_curve(SEED_TEXT, b"precast", &[]));
+        *SEED
+    }
 }
 
 /// Queues the conversion of `points` to affine ones, at the start of `out`.
@@ -118,7 +165,6 @@ pub(crate) fn fr(scalar: Scalar) -> Fr {
     blst_fr::from(scalar).l
 }
 
-#[cfg(any(feature = "bench", feature = "conformance"))]
 pub(crate) fn scalar(l: Fr) -> Scalar {
     blst_fr { l }.into()
 }

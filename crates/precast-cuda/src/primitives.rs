@@ -9,12 +9,13 @@ use precast_groth16::conformance::{Primitives, Transform};
 use precast_pce::{Matrix, Pce};
 use precast_witness::Witness;
 
-use crate::gpu::{Arena, Buffer, Gpu, Span};
+use crate::gpu::{Arena, Buffer, Span};
 use crate::kernels::{Fr, RowCodes};
-use crate::msm::{AffineSum, DenseSum, DigitBuckets, Windows, XyzzSum};
+use crate::msm::{Demand, Folded, Method, Plan, Points};
 use crate::ntt::{Finish, Ntt, Pass};
 use crate::points::{Curve, fr, scalar};
 use crate::rows::{Form, RowPlan};
+use crate::tuning::Tuning;
 use crate::variables::WideValues;
 use crate::{CudaBackend, Result};
 
@@ -47,35 +48,54 @@ impl CudaBackend {
         Ok(gpu.download(data)?.into_iter().map(scalar).collect())
     }
 
-    /// Sums by the method that `lay_out` makes; `None` if that gives up.
-    pub(crate) fn msm<C: Curve, S: DenseSum<C>>(
+    /// The plan's sums of these interleaved terms, in one pass; `None` if its method gives up.
+    pub(crate) fn msm<C: Curve>(
         &mut self,
         points: impl Iterator<Item = C>,
         scalars: &[Scalar],
-        lay_out: impl Fn(&mut Arena, &Gpu) -> S,
-    ) -> Result<Option<C>> {
-        let (gpu, count) = (self.uploader.gpu().clone(), scalars.len());
+        plan: Plan,
+    ) -> Result<Option<Vec<C>>> {
+        let (gpu, tuning, count) = (self.uploader.gpu().clone(), self.tuning, scalars.len());
         let lay_out = |arena: &mut Arena| {
-            (lay_out(arena, &gpu), arena.take(count), arena.take(count), arena.take(2 * Windows::MOST_GROUPS))
+            (
+                plan.lay_out::<C>(arena, &gpu, &tuning),
+                arena.take(count),
+                arena.take(count),
+                Folded::new(arena, plan.sums),
+            )
         };
         let memory = Buffer::new(&gpu, Arena::measure(lay_out))?;
         let (mut sum, bases, exponents, out) = lay_out(&mut memory.arena());
         self.uploader.copy(bases, &points.map(|point| point.to_device()).collect::<Vec<_>>())?;
         self.uploader.copy(exponents, &scalars.iter().copied().map(fr).collect::<Vec<_>>())?;
         sum.clear(&gpu)?;
-        sum.add(&gpu, bases, exponents)?;
-        if !sum.reduce(&gpu, out)? {
+        sum.add(&gpu, Points::of::<C>(bases), exponents)?;
+        if !sum.reduce(&gpu, out.points)? {
             return Ok(None);
         }
-        Ok(DigitBuckets::<C>::read(&gpu, sum.windows(), 1, out)?.pop())
+        Folded { windows: Some(plan.windows), ..out }.read(&gpu).map(Some)
     }
 
-    fn xyzz_msm<C: Curve>(&mut self, points: impl Iterator<Item = C>, scalars: &[Scalar]) -> Result<C> {
-        let windows = Windows::choose(scalars.len(), |_| true);
-        let lay_out = |arena: &mut Arena, gpu: &Gpu| {
-            XyzzSum::new(arena, windows, scalars.len(), gpu.resident_threads(C::ACCUMULATE))
+    /// Tries rounds first at any size, with the addition that this device uses for large MSMs.
+    fn one_msm<C: Curve>(
+        &mut self,
+        points: impl Iterator<Item = C> + Clone,
+        scalars: &[Scalar],
+    ) -> Result<C> {
+        let terms = scalars.len();
+        let demand = Demand { sums: 1, terms, least_pass: terms, most_pass: terms };
+        let forced_method = Some(if self.tuning.allows_affine { Method::Affine } else { Method::Xyzz });
+        let plan = Plan::choose::<C>(
+            demand,
+            self.uploader.gpu(),
+            &Tuning { forced_method, ..self.tuning },
+            usize::MAX,
+        );
+        let sums = match self.msm(points.clone(), scalars, plan)? {
+            Some(sums) => Some(sums),
+            None => self.msm(points, scalars, plan.fallback())?,
         };
-        Ok(self.msm(points, scalars, lay_out)?.expect("XYZZ adds any points"))
+        Ok(sums.expect("the general method adds any terms")[0])
     }
 }
 
@@ -101,20 +121,11 @@ impl Primitives for CudaBackend {
         })
     }
 
-    /// Tries affine additions first at any size, if this device ever uses them.
     fn msm_g1(&mut self, points: &[G1Affine], scalars: &[Scalar]) -> Result<G1Projective> {
-        let (points, windows) =
-            (points.iter().map(G1Projective::from), Windows::choose(scalars.len(), |_| true));
-        let affine = |arena: &mut Arena, gpu: &Gpu| AffineSum::new(arena, gpu, windows, scalars.len());
-        if self.tuning.affine_slots.is_some()
-            && let Some(sum) = self.msm(points.clone(), scalars, affine)?
-        {
-            return Ok(sum);
-        }
-        self.xyzz_msm(points, scalars)
+        self.one_msm(points.iter().map(G1Projective::from), scalars)
     }
 
     fn msm_g2(&mut self, points: &[G2Affine], scalars: &[Scalar]) -> Result<G2Projective> {
-        self.xyzz_msm(points.iter().map(G2Projective::from), scalars)
+        self.one_msm(points.iter().map(G2Projective::from), scalars)
     }
 }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use crate::Result;
 use crate::gpu::Gpu;
+use crate::msm::Method;
+use crate::msm::race::Race;
 
 /// How an MSM adds points to its buckets. The proofs are the same either way.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,9 +32,12 @@ pub(crate) struct Tuning {
     /// How often an accumulation fills the device. More waves even out the multiprocessors, and leave
     /// more carries.
     pub(crate) waves: usize,
-    /// The fewest buckets for each thread with which affine additions repay their inversions; `None` where
-    /// memory is too slow for them.
-    pub(crate) affine_slots: Option<usize>,
+    /// The most G1 points that one pass of an MSM sorts and adds.
+    pub(crate) pass_points: usize,
+    /// Whether affine additions may be used, where they are reckoned to be faster.
+    pub(crate) allows_affine: bool,
+    /// A method to take wherever it can run, whatever it costs. Tests set it.
+    pub(crate) forced_method: Option<Method>,
     /// The digits of a fixed-base multiplication, in bits.
     pub(crate) base_width: u32,
 }
@@ -44,7 +49,9 @@ impl Default for Tuning {
             upload_values: 1 << 24,
             ring_bytes: 256 << 20,
             waves: 4,
-            affine_slots: Some(48),
+            pass_points: 1 << 24,
+            allows_affine: true,
+            forced_method: None,
             base_width: 16,
         }
     }
@@ -54,17 +61,18 @@ impl Tuning {
     /// The sizes for `gpu`, of which `memory_limit` bytes may be used.
     pub(crate) fn for_device(gpu: &Arc<Gpu>, memory_limit: Option<u64>, addition: Addition) -> Result<Self> {
         let (memory, default) = (gpu.free()?.min(memory_limit.unwrap_or(u64::MAX)), Self::default());
-        let is_affine = match addition {
-            // At their full rate affine additions move about eight bytes in each cycle of a multiprocessor.
-            Addition::Auto => gpu.info().bytes_per_cycle >= 9,
+        let allows_affine = match addition {
+            // A card without room for the race has none for an MSM in which affine additions would pay.
+            Addition::Auto => {
+                Race::FULL.run(gpu, &default, memory)?.is_some_and(|[affine, xyzz]| affine < xyzz)
+            }
             Addition::Xyzz => false,
             Addition::Affine => true,
         };
+        // Larger chunks make fewer passes over bits, and take larger buffers to stream.
         Ok(Self {
-            // A larger chunk gives a bucket more points each time it is loaded, and takes larger buffers to
-            // stream. Past 2^23 points, a window's entries outgrow the cache while they are sorted.
             chunk_points: if memory >= 32 << 30 { 1 << 23 } else { 1 << 22 },
-            affine_slots: default.affine_slots.filter(|_| is_affine),
+            allows_affine,
             ..default
         })
     }

@@ -86,6 +86,8 @@ pub struct Device {
     pub memory_peak: u64,
     /// Page-locked host memory, in bytes.
     pub pinned_bytes: u64,
+    /// How its large MSMs add points, `affine` or `xyzz`, for a backend that has a choice.
+    pub addition: Option<&'static str>,
 }
 
 impl Device {
@@ -99,6 +101,7 @@ impl Device {
             memory_used: 0,
             memory_peak: 0,
             pinned_bytes: 0,
+            addition: None,
         }
     }
 }

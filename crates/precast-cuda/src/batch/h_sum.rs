@@ -1,4 +1,4 @@
-//! The quotient over H, a chunk at a time.
+//! The MSM of the quotient over H, a few chunks at a time.
 
 use std::collections::VecDeque;
 
@@ -11,94 +11,85 @@ use crate::Result;
 use crate::gpu::{Arena, Feed, Span};
 use crate::kernels::Fr;
 use crate::key::{Chunk, Key};
-use crate::msm::{AffineSum, DenseSum, Windows, XyzzSum};
-use crate::points::{Curve, Xyzz};
+use crate::msm::{Demand, Folded, Msm, Plan, Points};
 
 fn feed(arena: &mut Arena, key: &Key) -> Feed {
     Feed::new(arena, key.chunk_points(Query::H) * Query::H.point_bytes())
 }
 
-fn xyzz(arena: &mut Arena, key: &Key, windows: Windows) -> XyzzSum<G1> {
-    XyzzSum::new(arena, windows, key.chunk_points(Query::H), key.threads(G1::ACCUMULATE))
-}
-
-fn affine(arena: &mut Arena, key: &Key, windows: Windows) -> Option<AffineSum> {
-    let chunk = key.chunk_points(Query::H);
-    AffineSum::pays(&key.gpu, &key.tuning, windows, chunk)
-        .then(|| AffineSum::new(arena, &key.gpu, windows, chunk))
-}
-
-enum Op {
-    Clear,
-    Add(Chunk),
-    Reduce,
+/// A pass over several chunks gives each bucket more points every time that it is loaded.
+fn demand(key: &Key) -> Demand {
+    let (terms, chunk) = (key.points(Query::H), key.chunk_points(Query::H));
+    let wanted = key.tuning.pass_points.min(terms.next_power_of_two()) / chunk;
+    let chunks = if chunk.is_power_of_two() { wanted.clamp(1, Points::MOST_PIECES) } else { 1 };
+    Demand { sums: 1, terms, least_pass: chunk, most_pass: chunks * chunk }
 }
 
 pub(super) struct HSum {
     feed: Feed,
-    /// The methods not yet given up, last first. They share their memory.
-    methods: Vec<Box<dyn DenseSum<G1>>>,
+    msm: Msm<G1>,
     scalars: Span<Fr>,
-    out: Span<Xyzz<G1>>,
-    ops: VecDeque<Op>,
+    out: Folded<G1>,
+    /// The chunks that are still to be added; `None` before the buckets are cleared.
+    chunks: Option<VecDeque<Chunk>>,
+    is_done: bool,
 }
 
 impl HSum {
-    /// The memory that it needs beside the scalars.
-    pub(super) fn size(key: &Key, windows: Windows) -> usize {
-        Arena::measure(|arena| (feed(arena, key), xyzz(arena, key, windows)))
+    /// The least memory that it needs beside the scalars.
+    pub(super) fn least(key: &Key) -> usize {
+        Arena::measure(|arena| feed(arena, key)) + Plan::least::<G1>(demand(key), &key.gpu, &key.tuning)
     }
 
     /// The memory past which it gets no faster.
     pub(super) fn most(key: &Key) -> usize {
-        let windows = Self::windows(key, usize::MAX);
-        Self::size(key, windows).max(Arena::measure(|arena| (feed(arena, key), affine(arena, key, windows))))
+        let plan = Plan::choose::<G1>(demand(key), &key.gpu, &key.tuning, usize::MAX);
+        Arena::measure(|arena| feed(arena, key)) + plan.size::<G1>(&key.gpu, &key.tuning)
     }
 
-    /// The best windows for `room` bytes.
-    pub(super) fn windows(key: &Key, room: usize) -> Windows {
-        Windows::choose(key.points(Query::H), |windows| Self::size(key, windows) <= room)
-    }
-
-    pub(super) fn new(
-        mut arena: Arena,
-        key: &Key,
-        windows: Windows,
-        scalars: Span<Fr>,
-        out: Span<Xyzz<G1>>,
-    ) -> Self {
+    /// Plans the MSM, and notes its windows in `out`.
+    pub(super) fn new(mut arena: Arena, key: &Key, scalars: Span<Fr>, out: &mut Folded<G1>) -> Self {
         let feed = feed(&mut arena, key);
-        let mut methods: Vec<Box<dyn DenseSum<G1>>> = vec![Box::new(xyzz(&mut arena.clone(), key, windows))];
-        if Arena::measure(|arena| affine(arena, key, windows)) <= arena.remaining() {
-            methods.extend(affine(&mut arena, key, windows).map(|sum| Box::new(sum) as _));
-        }
-        Self { feed, methods, scalars, out, ops: Self::plan(key) }
-    }
-
-    fn plan(key: &Key) -> VecDeque<Op> {
-        [Op::Clear].into_iter().chain(key.chunks(Query::H).map(Op::Add)).chain([Op::Reduce]).collect()
+        let plan = Plan::choose::<G1>(demand(key), &key.gpu, &key.tuning, arena.remaining());
+        out.windows = Some(plan.windows);
+        let msm = Msm::new(arena, plan, &key.gpu, &key.tuning);
+        Self { feed, msm, scalars, out: *out, chunks: None, is_done: false }
     }
 }
 
 impl Phase for HSum {
     fn is_done(&self) -> bool {
-        self.ops.is_empty()
+        self.is_done
     }
 
     fn step(&mut self, context: &mut Context) -> Result<Stage> {
-        let sum = self.methods.last_mut().expect("XYZZ never gives up");
-        match self.ops.pop_front().expect("a finished phase is not stepped") {
-            Op::Clear => sum.clear(context.gpu)?,
-            Op::Add(chunk) => {
-                let points = context.points(chunk, &mut self.feed)?;
-                sum.add(context.gpu, points.span.cast(), self.scalars.slice(context.key.point_range(chunk)))?;
+        let (key, gpu) = (context.key.clone(), context.gpu);
+        let Some(chunks) = &mut self.chunks else {
+            self.chunks = Some(key.chunks(Query::H).collect());
+            return self.msm.sum.clear(gpu).map(|()| Stage::MsmH);
+        };
+        let Some(&first) = chunks.front() else {
+            self.is_done = self.msm.sum.reduce(gpu, self.out.points)?;
+            if !self.is_done {
+                self.msm.fall_back(gpu, &key.tuning);
+                self.chunks = None;
             }
-            Op::Reduce if sum.reduce(context.gpu, self.out)? => {}
-            Op::Reduce => {
-                self.methods.pop();
-                self.ops = Self::plan(&context.key);
+            return Ok(Stage::MsmH);
+        };
+        let mut held = Vec::new();
+        while held.len() < self.msm.plan.pass / key.chunk_points(Query::H)
+            && let Some(chunk) = chunks.pop_front()
+        {
+            held.push(context.points(chunk, &mut self.feed)?);
+            // The feed holds one chunk for the kernels, so a chunk that streams ends the pass.
+            if context.residency.chunk(context.id, chunk).is_none() {
+                break;
             }
         }
+        let pieces: Vec<_> = held.iter().map(|points| points.span.cast()).collect();
+        let count = pieces.iter().map(|piece| piece.len()).sum();
+        let scalars = self.scalars.skip(key.point_range(first).start).first(count);
+        self.msm.sum.add(gpu, Points::in_pieces::<G1>(&pieces), scalars)?;
         Ok(Stage::MsmH)
     }
 }

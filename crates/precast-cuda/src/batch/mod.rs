@@ -104,11 +104,9 @@ impl Batch {
 
     fn plan_partition(&mut self, mut arena: Arena, key: &Key, tables: &Arc<Tables>) -> Vec<Box<dyn Phase>> {
         let h = arena.take(key.shape().domain());
-        let out = &mut self.results.h[self.planned];
-        let windows = *out.windows.insert(HSum::windows(key, arena.remaining()));
         vec![
             Box::new(Quotient::new(arena, key, tables, &self.assignments[self.planned], h)),
-            Box::new(HSum::new(arena, key, windows, h, out.wide)),
+            Box::new(HSum::new(arena, key, h, &mut self.results.h[self.planned])),
         ]
     }
 

@@ -7,11 +7,10 @@ use precast_srs::Query;
 use super::h_sum::HSum;
 use super::quotient::Quotient;
 use super::results::Results;
-use super::witness_sum::{Load, WitnessSum};
+use super::witness_sum::{Load, Memory};
 use crate::gpu::Arena;
 use crate::kernels::Fr;
 use crate::key::Key;
-use crate::msm::Windows;
 use crate::points::Curve;
 use crate::variables::Bitmaps;
 
@@ -36,13 +35,15 @@ impl Needs {
         let few = variables.min(key.tuning.upload_values.div_ceil(2));
         let many = (limit as usize / 16 / size_of::<Fr>()).clamp(few, variables);
 
-        let smallest_h = Windows::all().map(|windows| HSum::size(key, windows)).min().unwrap_or(0);
-        let mut least = h + Quotient::size(key, few).max(smallest_h);
+        let mut least = h + Quotient::size(key, few).max(HSum::least(key));
         let mut most = h + Quotient::size(key, many).max(HSum::most(key));
+        // Beyond this, the witnesses' sums would lose more by streaming parameters than they gain.
+        let ample = most.max(limit as usize / 4);
         for query in [Query::L, Query::A, Query::B1, Query::B2] {
             let (small, large) =
                 if query == Query::B2 { witness::<G2>(key, query) } else { witness::<G1>(key, query) };
-            (least, most) = (least.max(small), most.max(large));
+            least = least.max(small);
+            most = most.max(large.min(ample));
         }
         Self { least, most: most.max(least), results: Results::size(MAX_BATCH) }
     }
@@ -50,12 +51,9 @@ impl Needs {
 
 /// The least and the most for the sum over `query`, if every value is wide.
 fn witness<C: Curve>(key: &Key, query: Query) -> (usize, usize) {
-    let load = |partitions| Load { query, partitions, wide: key.shape().inputs() + key.shape().aux() };
-    let size = |partitions, windows| {
-        Arena::measure(|arena| Bitmaps::new(arena, key.shape(), partitions))
-            + WitnessSum::<C>::size(key, load(partitions), windows)
-    };
-    let smallest = |partitions| Windows::all().map(|windows| size(partitions, windows)).min().unwrap_or(0);
-    let least = (1..=MAX_BATCH).map(smallest).max().unwrap_or(0);
-    (least, size(1, WitnessSum::<C>::windows(key, load(1), usize::MAX)))
+    let load = |partitions| Load { query, partitions, terms: key.points(query) };
+    let bitmaps = |partitions| Arena::measure(|arena| Bitmaps::new(arena, key.shape(), partitions));
+    let least =
+        (1..=MAX_BATCH).map(|partitions| bitmaps(partitions) + Memory::<C>::least(key, load(partitions)));
+    (least.max().unwrap_or(0), bitmaps(1) + Memory::<C>::most(key, load(1)))
 }

@@ -91,14 +91,6 @@ fn attribute(device: sys::CUdevice, attribute: Attribute) -> Result<u64> {
     Ok(value as u64)
 }
 
-fn bytes_per_cycle(device: sys::CUdevice) -> Result<u64> {
-    let transfers = 2 * attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?;
-    let bytes = attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)? / 8;
-    let cycles = attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?
-        * attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
-    Ok((transfers * bytes).checked_div(cycles).unwrap_or(0))
-}
-
 impl Driver for Cuda {
     fn devices(&self) -> Result<Vec<DeviceInfo>> {
         let mut count = 0;
@@ -108,7 +100,7 @@ impl Driver for Cuda {
             call!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
             call!(cuDeviceTotalMem_v2(&mut memory, device))?;
             let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
-            Ok(DeviceInfo { ordinal, name, memory: memory as u64, bytes_per_cycle: bytes_per_cycle(device)? })
+            Ok(DeviceInfo { ordinal, name, memory: memory as u64 })
         };
         (0..count as u32).map(describe).collect()
     }

@@ -109,12 +109,7 @@ impl Pinned for Vec<u8> {
 
 impl Driver for Emulator {
     fn devices(&self) -> Result<Vec<DeviceInfo>> {
-        let describe = |ordinal| DeviceInfo {
-            ordinal,
-            name: "emulator".into(),
-            memory: self.memory as u64,
-            bytes_per_cycle: 12,
-        };
+        let describe = |ordinal| DeviceInfo { ordinal, name: "emulator".into(), memory: self.memory as u64 };
         Ok((0..self.state().records.len() as u32).map(describe).collect())
     }
 

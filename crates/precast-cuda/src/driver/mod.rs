@@ -20,8 +20,6 @@ pub struct DeviceInfo {
     pub name: String,
     /// Its memory, in bytes.
     pub memory: u64,
-    /// The nominal memory bandwidth, for each cycle of each multiprocessor.
-    pub(crate) bytes_per_cycle: u64,
 }
 
 /// A context, module, function, stream or event.

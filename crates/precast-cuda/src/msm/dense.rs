@@ -1,73 +1,77 @@
-//! A sum in which every point has a scalar, taken a chunk at a time.
+//! An MSM in which every point has a scalar, taken a pass at a time.
 
 use std::sync::Arc;
 
-use super::{DigitBuckets, Pass, Windows};
+use super::reduce::Tree;
+use super::{Pass, Plan, Points};
 use crate::Result;
 use crate::gpu::{Arena, Gpu, Span};
-use crate::kernels::{self, DenseKeys, Fr};
-use crate::points::{Affine, Curve, Xyzz};
+use crate::kernels::{self, Fr};
+use crate::points::{Curve, Xyzz};
 
 /// One way to add the points to their buckets.
 pub(crate) trait DenseSum<C: Curve>: Send {
-    fn windows(&self) -> Windows;
-
-    /// Starts a new sum.
+    /// Starts a new MSM.
     fn clear(&mut self, gpu: &Arc<Gpu>) -> Result<()>;
 
-    /// Sorts a chunk's digits by bucket. The scalars must have been queued before [`clear`](Self::clear).
+    /// Says that the scalars of the next sort were queued after the last one. A sort may otherwise run beside
+    /// the additions before it.
+    fn await_scalars(&mut self) {}
+
+    /// Sorts a pass's digits by bucket.
     fn sort(&mut self, gpu: &Arc<Gpu>, scalars: Span<Fr>) -> Result<()>;
 
-    /// Adds the points of the chunk that was sorted last.
-    fn accumulate(&self, gpu: &Gpu, points: Span<Affine<C>>) -> Result<()>;
+    /// Adds the points of the pass that was sorted last.
+    fn accumulate(&self, gpu: &Gpu, points: Points) -> Result<()>;
 
-    /// Writes what [`DigitBuckets::read`] needs to `out`, or returns `false` if this method cannot sum
-    /// these terms.
+    /// Writes the folded buckets to `out`, or returns `false` if this method cannot sum these terms.
     fn reduce(&self, gpu: &Gpu, out: Span<Xyzz<C>>) -> Result<bool>;
 
-    fn add(&mut self, gpu: &Arc<Gpu>, points: Span<Affine<C>>, scalars: Span<Fr>) -> Result<()> {
+    fn add(&mut self, gpu: &Arc<Gpu>, points: Points, scalars: Span<Fr>) -> Result<()> {
         self.sort(gpu, scalars)?;
         self.accumulate(gpu, points)
     }
 }
 
-/// Additions in XYZZ coordinates, which take any terms.
-pub(crate) struct XyzzSum<C: Curve> {
-    digits: DigitBuckets<C>,
+/// A counting sort and additions in XYZZ coordinates, which take any terms.
+pub(super) struct GeneralSum<C: Curve> {
+    plan: Plan,
+    buckets: Span<Xyzz<C>>,
+    tree: Tree<C>,
     pass: Pass<C>,
+    sorted_keys: usize,
 }
 
-impl<C: Curve> XyzzSum<C> {
-    /// Room for chunks of `chunk` points, added by at most `threads` threads.
-    pub(crate) fn new(arena: &mut Arena, windows: Windows, chunk: usize, threads: usize) -> Self {
+impl<C: Curve> GeneralSum<C> {
+    /// At most `threads` threads add.
+    pub(super) fn new(arena: &mut Arena, plan: Plan, threads: usize) -> Self {
         Self {
-            digits: DigitBuckets::new(arena, windows, 1),
-            pass: Pass::new(arena, chunk * windows.count(), windows.buckets(), threads),
+            plan,
+            buckets: arena.take(plan.buckets()),
+            tree: Tree::over_digits(arena, plan),
+            pass: Pass::new(arena, plan.pass * plan.windows.count(), plan.buckets(), threads),
+            sorted_keys: 0,
         }
     }
 }
 
-impl<C: Curve> DenseSum<C> for XyzzSum<C> {
-    fn windows(&self) -> Windows {
-        self.digits.windows
-    }
-
+impl<C: Curve> DenseSum<C> for GeneralSum<C> {
     fn clear(&mut self, gpu: &Arc<Gpu>) -> Result<()> {
-        gpu.zero(self.digits.buckets)
+        gpu.zero(self.buckets)
     }
 
     fn sort(&mut self, gpu: &Arc<Gpu>, scalars: Span<Fr>) -> Result<()> {
-        let (windows, count) = (self.windows(), scalars.len());
-        let keys = DenseKeys { digits: windows.digits(self.pass.keys, count, 0), scalars: scalars.ptr() };
-        gpu.launch(kernels::DENSE_KEYS, count, keys)?;
-        self.pass.sort(gpu, (windows.count(), count), None, windows.buckets())
+        let (Plan { windows, sums, .. }, count) = (self.plan, scalars.len());
+        gpu.launch(kernels::DENSE_KEYS, count, windows.keys(scalars, sums, self.pass.keys, count))?;
+        self.sorted_keys = windows.count() * count;
+        self.pass.sort(gpu, self.sorted_keys, count, self.buckets.len())
     }
 
-    fn accumulate(&self, gpu: &Gpu, points: Span<Affine<C>>) -> Result<()> {
-        self.pass.accumulate(gpu, self.windows().count() * points.len(), points, self.digits.buckets)
+    fn accumulate(&self, gpu: &Gpu, points: Points) -> Result<()> {
+        self.pass.accumulate(gpu, self.sorted_keys, points, self.buckets)
     }
 
     fn reduce(&self, gpu: &Gpu, out: Span<Xyzz<C>>) -> Result<bool> {
-        self.digits.reduce(gpu, out).map(|()| true)
+        self.tree.run(gpu, C::REDUCE_BUCKETS, self.buckets, out).map(|()| true)
     }
 }

@@ -1,14 +1,20 @@
-//! Sums of many points by buckets: keys are sorted, points added to their buckets, buckets folded.
+//! MSMs by Pippenger's method: keys are sorted, points added to their buckets, buckets folded.
 
-mod affine;
 mod dense;
 mod pass;
+mod plan;
+mod point_table;
+pub(crate) mod race;
 mod reduce;
 mod rounds;
+mod sorter;
+mod terms;
 mod windows;
 
-pub(crate) use affine::AffineSum;
-pub(crate) use dense::{DenseSum, XyzzSum};
+pub(crate) use dense::DenseSum;
 pub(crate) use pass::Pass;
-pub(crate) use reduce::{BitBuckets, DigitBuckets};
+pub(crate) use plan::{Demand, Method, Msm, Plan};
+pub(crate) use point_table::Points;
+pub(crate) use reduce::{BitBuckets, Folded};
+pub(crate) use terms::Terms;
 pub(crate) use windows::Windows;

@@ -1,9 +1,10 @@
 //! One pass over a chunk of points: sorts their keys and adds them to their buckets.
 
+use super::Points;
 use crate::Result;
 use crate::gpu::{Arena, Gpu, Ptr, Span};
 use crate::kernels::{self, Accumulate, CountKeys, MergeCarries, ScatterKeys, SpreadCounts, SumCounts};
-use crate::points::{Affine, Curve, Xyzz};
+use crate::points::{Curve, Xyzz};
 
 /// The counters that a thread of the prefix sum takes, and the carries that a thread merges.
 const SCAN_FAN: usize = 16;
@@ -13,7 +14,7 @@ const LEAST_ENTRIES: usize = 8;
 
 /// The working memory of a pass.
 pub(crate) struct Pass<C: Curve> {
-    /// For a kernel to fill before each [`run`](Self::run).
+    /// For a kernel to fill before each [`sort`](Self::sort).
     pub(crate) keys: Span<u32>,
     entries: Span<u32>,
     /// The buckets' counters, then each level of the tree above them.
@@ -34,54 +35,30 @@ impl<C: Curve> Pass<C> {
         }
     }
 
-    /// Adds points to `buckets` by the first `windows * stride` keys. Key `i` belongs to scalar
-    /// `i % stride`, whose point is at that index in `point_of`, if given, or else in `points` itself.
-    pub(crate) fn run(
-        &self,
-        gpu: &Gpu,
-        (windows, stride): (usize, usize),
-        (points, point_of): (Span<Affine<C>>, Option<Span<u32>>),
-        buckets: Span<Xyzz<C>>,
-    ) -> Result<()> {
-        self.sort(gpu, (windows, stride), point_of, buckets.len())?;
-        self.accumulate(gpu, windows * stride, points, buckets)
-    }
-
-    /// The first half of [`run`](Self::run).
-    pub(super) fn sort(
-        &self,
-        gpu: &Gpu,
-        (windows, stride): (usize, usize),
-        point_of: Option<Span<u32>>,
-        buckets: usize,
-    ) -> Result<()> {
-        let keys = self.keys.first(windows * stride);
+    /// Sorts the first `keys` keys into `buckets` buckets. Key `i` belongs to point `i % stride`.
+    pub(crate) fn sort(&self, gpu: &Gpu, keys: usize, stride: usize, buckets: usize) -> Result<()> {
+        let keys = self.keys.first(keys);
         let cursors = self.counts.ptr();
         gpu.zero(self.counts.first(scan_levels(buckets).sum()))?;
         gpu.launch(kernels::COUNT_KEYS, keys.len(), CountKeys { keys: keys.ptr(), counts: cursors })?;
         prefix_sum(gpu, self.counts, buckets)?;
-        let scatter = ScatterKeys {
-            keys: keys.ptr(),
-            points: point_of.map_or(Ptr::NULL, Span::ptr),
-            cursors,
-            entries: self.entries.ptr(),
-            stride: stride as u64,
-        };
+        let scatter =
+            ScatterKeys { keys: keys.ptr(), cursors, entries: self.entries.ptr(), stride: stride as u64 };
         gpu.launch(kernels::SCATTER_KEYS, keys.len(), scatter)
     }
 
-    /// The second half, after a sort of `keys` keys.
-    pub(super) fn accumulate(
+    /// Adds the points to their buckets, after a sort of `keys` keys.
+    pub(crate) fn accumulate(
         &self,
         gpu: &Gpu,
         keys: usize,
-        points: Span<Affine<C>>,
+        points: Points,
         buckets: Span<Xyzz<C>>,
     ) -> Result<()> {
         let (carry_keys, carries) = self.carries[0];
         let threads = carries.len().min(keys.div_ceil(LEAST_ENTRIES));
         let accumulate = Accumulate {
-            points: points.ptr(),
+            points: points.table,
             entries: self.entries.ptr(),
             ends: self.counts.ptr(),
             buckets: buckets.ptr(),

@@ -1,6 +1,8 @@
 //! Buckets, and the trees that fold them into a few points for the host.
 
-use super::Windows;
+use rayon::prelude::*;
+
+use super::{Plan, Windows};
 use crate::Result;
 use crate::gpu::{Arena, Gpu, Ptr, Span};
 use crate::kernels::{Kernel, ReduceBuckets, SelectBuckets};
@@ -26,9 +28,9 @@ impl<C: Curve> Tree<C> {
         Self { groups, with_moments, levels }
     }
 
-    /// The tree over the buckets of `sums` sums.
-    pub(super) fn over_digits(arena: &mut Arena, windows: Windows, sums: usize) -> Self {
-        Self::new(arena, sums * windows.groups(), windows.log_group(), true)
+    /// The tree over a dense MSM's buckets.
+    pub(super) fn over_digits(arena: &mut Arena, plan: Plan) -> Self {
+        Self::new(arena, plan.sums * plan.windows.groups(), plan.windows.log_group(), true)
     }
 
     /// Writes the groups' sums to `out`, followed by their moments. `kernel` reads the first level.
@@ -60,31 +62,29 @@ impl<C: Curve> Tree<C> {
     }
 }
 
-/// Pippenger's buckets for several sums over the same points.
-pub(crate) struct DigitBuckets<C: Curve> {
-    pub(crate) windows: Windows,
-    pub(crate) buckets: Span<Xyzz<C>>,
-    tree: Tree<C>,
+/// Where the tree of a dense MSM leaves its groups' sums and moments.
+#[derive(Clone, Copy)]
+pub(crate) struct Folded<C: Curve> {
+    pub(crate) points: Span<Xyzz<C>>,
+    /// Set when the MSM is planned, from the memory that it then has.
+    pub(crate) windows: Option<Windows>,
 }
 
-impl<C: Curve> DigitBuckets<C> {
-    pub(crate) fn new(arena: &mut Arena, windows: Windows, sums: usize) -> Self {
-        let buckets = arena.take(sums * windows.buckets());
-        Self { windows, buckets, tree: Tree::over_digits(arena, windows, sums) }
+impl<C: Curve> Folded<C> {
+    const MOST_POINTS: usize = 2 * Windows::MOST_GROUPS;
+
+    pub(crate) fn new(arena: &mut Arena, sums: usize) -> Self {
+        Self { points: arena.take(sums * Self::MOST_POINTS), windows: None }
     }
 
-    /// Writes what [`read`](Self::read) needs to `out`, which has `2 * Windows::MOST_GROUPS` points a sum.
-    pub(crate) fn reduce(&self, gpu: &Gpu, out: Span<Xyzz<C>>) -> Result<()> {
-        self.tree.run(gpu, C::REDUCE_BUCKETS, self.buckets, out)
-    }
-
-    /// The `count` sums, from what `reduce` wrote to `out`.
-    pub(crate) fn read(gpu: &Gpu, windows: Windows, count: usize, out: Span<Xyzz<C>>) -> Result<Vec<C>> {
-        let points = gpu.download(out.first(2 * count * windows.groups()))?;
+    /// Waits for the device, and finishes the sums on the host.
+    pub(crate) fn read(&self, gpu: &Gpu) -> Result<Vec<C>> {
+        let (windows, count) =
+            (self.windows.expect("the MSM has run"), self.points.len() / Self::MOST_POINTS);
+        let points = gpu.download(self.points.first(2 * count * windows.groups()))?;
         let points: Vec<C> = points.into_iter().map(C::from_device).collect();
         let (sums, moments) = points.split_at(points.len() / 2);
-        let pairs = sums.chunks(windows.groups()).zip(moments.chunks(windows.groups()));
-        Ok(pairs.map(|(sums, moments)| windows.combine(sums, moments)).collect())
+        Ok((0..count).into_par_iter().map(|index| windows.combine(index, count, sums, moments)).collect())
     }
 }
 

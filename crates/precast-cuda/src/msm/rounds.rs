@@ -1,103 +1,129 @@
-//! Sorts a chunk's digits into rounds. `cuda/msm/rounds.cuh` explains it.
+//! A dense MSM whose terms are sorted into rounds. `cuda/msm/rounds.cuh` explains them.
 
-use super::Windows;
+use std::sync::Arc;
+
+use super::reduce::Tree;
+use super::sorter::{Rounds, Sorter};
+use super::{DenseSum, Method, Plan, Points};
 use crate::Result;
-use crate::gpu::{Arena, Gpu, Lane, Span};
-use crate::kernels::{self, CountBins, DenseKeys, Fr, PlaceBins, PlanRounds, Tiles};
+use crate::gpu::{Arena, Gpu, Lane, Mark, Span};
+use crate::kernels::{AddRoundsXyzz, AffineRounds, Fr, SeedBuckets, SortedPoints};
+use crate::points::{Affine, Curve, Xyzz};
 
-/// The keys in a tile, which is also what a bin should get of a chunk.
-const LOG_TILE: u32 = 13;
-const LOG_BIN_BUCKETS: u32 = 10;
-/// A window of two groups must have at most 4,096 bins.
-const LOG_GROUP_BINS: u32 = 11;
-const ROUNDS: usize = 128;
-/// The most entries that a chunk may give a bucket on average, so that none has `ROUNDS` by chance.
-const MOST_LOAD: usize = 32;
-
-/// What a sort leaves.
-#[derive(Clone, Copy)]
-pub(super) struct Rounds {
-    pub(super) plan: Span<u64>,
-    pub(super) owners: Span<u32>,
-    pub(super) entries: Span<u32>,
+enum Buckets<C: Curve> {
+    /// With what each slot keeps between the halves of an addition.
+    Affine {
+        buckets: Span<Affine<C>>,
+        kept: Span<[u64; 6]>,
+    },
+    Xyzz(Span<Xyzz<C>>),
 }
 
-impl Rounds {
-    pub(super) fn new(arena: &mut Arena, windows: Windows, chunk: usize) -> Self {
-        Self {
-            plan: arena.take(ROUNDS),
-            owners: arena.take(windows.buckets()),
-            entries: arena.take(windows.count() * chunk),
-        }
-    }
+/// The blocks that add a pass do not end together. The next pass is sorted in the room that they leave.
+pub(super) struct RoundsSum<C: Curve> {
+    sorter: Sorter,
+    /// Those that were sorted last, and those before them.
+    rounds: [Rounds; 2],
+    /// When the additions will have finished with `rounds[1]`.
+    vacated: Option<Mark>,
+    buckets: Buckets<C>,
+    /// Whether the digits were crowded, and whether a point was degenerate.
+    faults: Span<u32>,
+    tree: Tree<C>,
 }
 
-/// The working memory of a sort.
-pub(super) struct Sorter {
-    windows: Windows,
-    log_bin: u32,
-    keys: Span<u32>,
-    segments: Span<u32>,
-    places: Span<u32>,
-    peers: Span<u64>,
-    census: Span<u32>,
-}
-
-impl Sorter {
-    /// Whether chunks of `chunk` random scalars are within its limits.
-    pub(super) fn takes(windows: Windows, chunk: usize) -> bool {
-        chunk <= (MOST_LOAD << windows.log_group()).min(1 << (LOG_TILE + LOG_GROUP_BINS))
-            && windows.log_group() <= LOG_BIN_BUCKETS + LOG_GROUP_BINS
-    }
-
-    pub(super) fn new(arena: &mut Arena, windows: Windows, chunk: usize) -> Self {
-        let (tiles, log_group) = (chunk.div_ceil(1 << LOG_TILE), windows.log_group());
-        let log_bin = log_group.saturating_sub(tiles.next_power_of_two().ilog2()).min(LOG_BIN_BUCKETS);
-        assert!(log_group - log_bin <= LOG_GROUP_BINS, "a window has too many bins");
-        let bins = windows.buckets() >> log_bin;
-        Self {
-            windows,
-            log_bin,
-            keys: arena.take((windows.count() * tiles) << LOG_TILE),
-            segments: arena.take(bins * tiles),
-            places: arena.take(windows.buckets()),
-            peers: arena.take(bins * ROUNDS),
-            census: arena.take(ROUNDS),
-        }
-    }
-
-    /// Fills `out`, or else sets `crowded`.
-    pub(super) fn run(
-        &self,
-        gpu: &Gpu,
-        lane: Lane,
-        scalars: Span<Fr>,
-        out: Rounds,
-        crowded: Span<u32>,
-    ) -> Result<()> {
-        let (windows, count) = (self.windows, scalars.len().div_ceil(1 << LOG_TILE));
-        let keys =
-            DenseKeys { digits: windows.digits(self.keys, count << LOG_TILE, 0), scalars: scalars.ptr() };
-        gpu.launch_on(lane, kernels::DENSE_KEYS, scalars.len(), keys)?;
-        let tiles = Tiles {
-            keys: self.keys.ptr(),
-            segments: self.segments.ptr(),
-            tiles: count as u32,
-            scalars: scalars.len() as u32,
-            wider: windows.wider() as u32,
-            log_group_bins: windows.log_group() - self.log_bin,
-            log_bin: self.log_bin,
-            padding: 0,
+impl<C: Curve> RoundsSum<C> {
+    pub(super) fn new(arena: &mut Arena, plan: Plan) -> Self {
+        let count = plan.buckets();
+        let buckets = if plan.method == Method::Affine {
+            Buckets::Affine {
+                buckets: arena.take(count),
+                kept: arena.take(count.next_multiple_of(32) * C::KEPT),
+            }
+        } else {
+            Buckets::Xyzz(arena.take(count))
         };
-        gpu.launch_on(lane, kernels::SORT_TILES, windows.count() * count, tiles)?;
+        Self {
+            sorter: Sorter::new(arena, plan),
+            rounds: [(); 2].map(|()| Rounds::new(arena, plan)),
+            vacated: None,
+            buckets,
+            faults: arena.take(2),
+            tree: Tree::over_digits(arena, plan),
+        }
+    }
+}
 
-        let [places, census, crowded, owners, entries] =
-            [self.places, self.census, crowded, out.owners, out.entries].map(Span::ptr);
-        let (peers, rounds, bins) = (self.peers.ptr(), out.plan.ptr(), windows.buckets() >> self.log_bin);
-        gpu.zero_on(lane, self.census)?;
-        gpu.launch_on(lane, kernels::COUNT_BINS, bins, CountBins { tiles, places, peers, census, crowded })?;
-        gpu.launch_on(lane, kernels::PLAN_ROUNDS, ROUNDS, PlanRounds { census, rounds })?;
-        let arguments = PlaceBins { tiles, places, peers, rounds, crowded, owners, entries };
-        gpu.launch_on(lane, kernels::PLACE_BINS, bins, arguments)
+impl<C: Curve> DenseSum<C> for RoundsSum<C> {
+    fn clear(&mut self, gpu: &Arc<Gpu>) -> Result<()> {
+        self.await_scalars();
+        gpu.zero(self.faults)?;
+        match self.buckets {
+            Buckets::Affine { buckets, .. } => {
+                let mut arguments = SeedBuckets { seed: [[0; 6]; 4], buckets: buckets.ptr(), padding: 0 };
+                let seed = C::bucket_seed().to_device();
+                arguments.seed[..size_of_val(&seed) / size_of::<[u64; 6]>()]
+                    .copy_from_slice(bytemuck::cast_slice(&seed));
+                gpu.launch(C::SEED_BUCKETS, buckets.len(), arguments)
+            }
+            Buckets::Xyzz(buckets) => gpu.zero(buckets),
+        }
+    }
+
+    fn await_scalars(&mut self) {
+        self.vacated = None;
+    }
+
+    fn sort(&mut self, gpu: &Arc<Gpu>, scalars: Span<Fr>) -> Result<()> {
+        let now = gpu.mark(Lane::Compute)?;
+        gpu.follow(Lane::Spare, self.vacated.as_ref().unwrap_or(&now))?;
+        self.vacated = Some(now);
+        self.rounds.swap(0, 1);
+        let sorted = self.sorter.run(gpu, Lane::Spare, scalars, self.rounds[0], self.faults);
+        // Even half a sort must end before later kernels take the memory for something else.
+        gpu.follow(Lane::Compute, &gpu.mark(Lane::Spare)?)?;
+        sorted
+    }
+
+    fn accumulate(&self, gpu: &Gpu, points: Points) -> Result<()> {
+        let Rounds { plan, owners, entries } = self.rounds[0];
+        let sorted = SortedPoints {
+            points: points.table,
+            entries: entries.ptr(),
+            owners: owners.ptr(),
+            rounds: plan.ptr(),
+            crowded: self.faults.ptr(),
+        };
+        match self.buckets {
+            Buckets::Affine { buckets, kept } => {
+                let threads = gpu.resident_threads(C::ADD_ROUNDS_AFFINE);
+                let arguments = AffineRounds {
+                    sorted,
+                    buckets: buckets.ptr(),
+                    kept: kept.ptr(),
+                    degenerate: self.faults.skip(1).ptr(),
+                    threads: threads as u32,
+                    padding: 0,
+                };
+                gpu.launch(C::ADD_ROUNDS_AFFINE, threads, arguments)
+            }
+            Buckets::Xyzz(buckets) => gpu.launch(
+                C::ADD_ROUNDS_XYZZ,
+                buckets.len(),
+                AddRoundsXyzz { sorted, buckets: buckets.ptr() },
+            ),
+        }
+    }
+
+    /// Waits for the additions. The tree is queued afterwards, so the device has work while the host plans on.
+    fn reduce(&self, gpu: &Gpu, out: Span<Xyzz<C>>) -> Result<bool> {
+        if gpu.download(self.faults)? != [0, 0] {
+            return Ok(false);
+        }
+        match self.buckets {
+            Buckets::Affine { buckets, .. } => self.tree.run(gpu, C::REDUCE_AFFINE_BUCKETS, buckets, out)?,
+            Buckets::Xyzz(buckets) => self.tree.run(gpu, C::REDUCE_BUCKETS, buckets, out)?,
+        }
+        Ok(true)
     }
 }

@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 
 use crate::gpu::Span;
-use crate::kernels::Digits;
-use crate::points::Curve;
+use crate::kernels::{DenseKeys, Fr};
+use crate::points::{Curve, scalar};
 
 /// A scalar or its opposite has 254 bits, and its top digit needs one more for the sign.
 const BITS: usize = 255;
@@ -26,14 +26,10 @@ impl Windows {
         Self::COUNTS.map(Self)
     }
 
-    /// The cheapest cut for `scalars` scalars among those that `fit`. One of them must.
-    pub(crate) fn choose(scalars: usize, fit: impl Fn(Self) -> bool) -> Self {
-        // A digit costs a mixed addition of 10 products; a bucket two full ones of 14, and its upkeep.
-        let cost = |windows: &Self| 10 * windows.0 * scalars + 40 * windows.buckets();
-        Self::all()
-            .filter(|&windows| fit(windows))
-            .min_by_key(cost)
-            .expect("working memory holds the smallest cut")
+    /// The cut into `count` digits.
+    pub(crate) const fn of(count: usize) -> Self {
+        assert!(*Self::COUNTS.start() <= count && count <= *Self::COUNTS.end());
+        Self(count)
     }
 
     pub(crate) fn count(self) -> usize {
@@ -61,12 +57,13 @@ impl Windows {
         self.groups() << self.log_group()
     }
 
-    /// The kernel's view, for the buckets of sum `index` and keys that are `stride` to a window.
-    pub(crate) fn digits(self, keys: Span<u32>, stride: usize, index: usize) -> Digits {
-        Digits {
+    /// Cuts the interleaved `scalars` of `sums` sums into `keys`, which are `stride` to a window.
+    pub(super) fn keys(self, scalars: Span<Fr>, sums: usize, keys: Span<u32>, stride: usize) -> DenseKeys {
+        DenseKeys {
+            scalars: scalars.ptr(),
             keys: keys.ptr(),
             stride: stride as u32,
-            first_bucket: (index * self.buckets()) as u32,
+            sums: sums as u32,
             windows: self.0 as u32,
             width: self.width() as u32,
             wider: self.wider() as u32,
@@ -74,16 +71,20 @@ impl Windows {
         }
     }
 
-    /// The whole sum, from each group's sum and moment. Bucket `j` of a window holds the digit `j + 1`.
-    pub(crate) fn combine<C: Curve>(self, sums: &[C], moments: &[C]) -> C {
+    /// Sum `index` of `count`, from every group's sum and moment. Groups lie by window, and within a window by
+    /// sum. Bucket `j` of a window holds the digit `j + 1`.
+    pub(super) fn combine<C: Curve>(self, index: usize, count: usize, sums: &[C], moments: &[C]) -> C {
         let shift = |point: C, bits: usize| (0..bits).fold(point, |point, _| point.double());
-        (0..self.0).rev().fold(C::identity(), |above, window| {
-            let first = window + window.min(self.wider());
+        let total = (0..self.0).rev().fold(C::identity(), |above, window| {
+            let is_wide = window < self.wider();
+            let first = (window + window.min(self.wider())) * count + (index << usize::from(is_wide));
             let mut sum = sums[first] + moments[first];
-            if window < self.wider() {
+            if is_wide {
                 sum += sums[first + 1] + moments[first + 1] + shift(sums[first + 1], self.width() - 1);
             }
-            shift(above, self.width() + usize::from(window < self.wider())) + sum
-        })
+            shift(above, self.width() + usize::from(is_wide)) + sum
+        });
+        // The digits were those of the scalars' Montgomery forms. The form 1 stands for the radix's inverse.
+        total * scalar([1, 0, 0, 0])
     }
 }

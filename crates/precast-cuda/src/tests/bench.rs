@@ -6,12 +6,14 @@ use group::Group;
 
 use super::{Platform, SMALL, rng};
 use crate::bench::{Bench, Method};
+use crate::msm;
+use crate::tuning::Tuning;
 
 on_both!(timed_stages_are_right);
 
 fn timed_stages_are_right(platform: &Platform) {
     let (mut bench, mut rng) = (Bench::on(platform.driver.clone(), 0).unwrap(), rng(8));
-    bench.tuning = SMALL;
+    bench.tuning = Tuning { forced_method: Some(msm::Method::Affine), ..SMALL };
     let points: Vec<G1Affine> = (0..128).map(|_| G1::random(&mut rng).into()).collect();
     let scalars: Vec<_> = (0..128).map(|_| Scalar::random(&mut rng)).collect();
     let sum: G1 = points.iter().zip(&scalars).map(|(point, scalar)| point * scalar).sum();

@@ -51,7 +51,9 @@ const SMALL: Tuning = Tuning {
     upload_values: 40,
     ring_bytes: 24 << 10,
     waves: 1,
-    affine_slots: Some(0),
+    pass_points: 96,
+    allows_affine: true,
+    forced_method: None,
     base_width: 4,
 };
 
@@ -75,6 +77,15 @@ impl Platform {
 
     fn real() -> Self {
         Self { driver: driver::system().unwrap(), is_real: true }
+    }
+
+    /// An emulator that runs `threads` threads at once. A real device has its own number.
+    fn with_threads(&self, threads: u32) -> Self {
+        if self.is_real {
+            Self::real()
+        } else {
+            Self::emulated(&Arc::new(Emulator::new(1, 1 << 30, threads)))
+        }
     }
 
     fn gpu(&self, ordinal: u32) -> Arc<Gpu> {

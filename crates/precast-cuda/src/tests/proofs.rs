@@ -4,12 +4,47 @@ use precast_groth16::conformance::equivalence::{Open, Suite};
 use precast_groth16::conformance::{self, Family, RandomCircuit, RowSource};
 
 use super::{Platform, SMALL};
+use crate::msm::Method;
 use crate::tuning::Tuning;
 
-on_both!(families, sizes, batches, interleaving, aborts_and_refusals);
+on_both!(
+    families,
+    every_method,
+    passes_of_several_chunks,
+    large_groups_of_equal_values,
+    sizes,
+    batches,
+    interleaving,
+    aborts_and_refusals
+);
 
 fn families(platform: &Platform) {
     conformance::check_families(&mut platform.backend(None, SMALL)).unwrap();
+}
+
+fn every_method(platform: &Platform) {
+    for method in [Method::Affine, Method::Xyzz, Method::General] {
+        let mut backend = platform.backend(None, Tuning { forced_method: Some(method), ..SMALL });
+        for &family in Family::ALL {
+            conformance::check_circuit(&mut backend, RandomCircuit::new(family, 70, 2), 2, RowSource::Pce)
+                .unwrap();
+        }
+    }
+}
+
+fn passes_of_several_chunks(platform: &Platform) {
+    for method in [Method::Affine, Method::General] {
+        let tuning = Tuning { chunk_points: 16, pass_points: 64, forced_method: Some(method), ..SMALL };
+        let circuit = RandomCircuit::new(Family::Mixed, 100, 3);
+        conformance::check_circuit(&mut platform.backend(None, tuning), circuit, 1, RowSource::Pce).unwrap();
+    }
+}
+
+/// More equal values than one group holds.
+fn large_groups_of_equal_values(platform: &Platform) {
+    let tuning = Tuning { chunk_points: 1024, pass_points: 1024, forced_method: Some(Method::Xyzz), ..SMALL };
+    let circuit = RandomCircuit::new(Family::EqualValues, 600, 4);
+    conformance::check_circuit(&mut platform.backend(None, tuning), circuit, 1, RowSource::Pce).unwrap();
 }
 
 fn sizes(platform: &Platform) {

@@ -6,40 +6,44 @@ use group::Group;
 
 use super::{Platform, SMALL, rng};
 use crate::CudaBackend;
-use crate::msm::{AffineSum, Windows, XyzzSum};
-use crate::points::Curve;
+use crate::msm::race::Race;
+use crate::msm::{Method, Plan, Windows};
+use crate::points::{Curve, scalar};
+use crate::tuning::Tuning;
 
 on_both!(
     edge_cases_in_g1,
     edge_cases_in_g2,
     wide_windows_cut_extreme_scalars_right,
-    affine_additions_sum_ordinary_terms,
+    rounds_sum_ordinary_terms,
+    rounds_keep_interleaved_sums_apart,
     affine_additions_give_up_on_degenerate_terms,
+    xyzz_rounds_give_up_only_on_crowded_buckets,
+    the_race_runs_within_its_room,
 );
 
 fn plain_sum<C: Curve>(terms: &[(C, Scalar)]) -> C {
     terms.iter().map(|&(point, scalar)| point * scalar).sum()
 }
 
-fn check<C: Curve>(
+/// The `sums` interleaved sums of `terms`, or `None` if the method gives up.
+fn msm<C: Curve>(
     backend: &mut CudaBackend,
-    case: &str,
-    windows: Windows,
-    threads: usize,
+    (method, windows): (Method, Windows),
+    sums: usize,
     terms: &[(C, Scalar)],
-) {
+) -> Option<Vec<C>> {
     let (points, scalars): (Vec<C>, Vec<_>) = terms.iter().copied().unzip();
-    let found = backend
-        .msm(points.into_iter(), &scalars, |arena, _| XyzzSum::new(arena, windows, terms.len(), threads));
-    assert_eq!(found.unwrap(), Some(plain_sum(terms)), "{case}, {windows:?}, {threads} threads");
+    backend.msm(points.into_iter(), &scalars, Plan { method, windows, sums, pass: terms.len() }).unwrap()
 }
 
-fn affine_sum(backend: &mut CudaBackend, count: usize, terms: &[(G1, Scalar)]) -> Option<G1> {
-    let (points, scalars): (Vec<G1>, Vec<_>) = terms.iter().copied().unzip();
-    let windows = Windows::all().find(|windows| windows.count() == count).unwrap();
-    backend
-        .msm(points.into_iter(), &scalars, |arena, gpu| AffineSum::new(arena, gpu, windows, terms.len()))
-        .unwrap()
+fn check<C: Curve>(backend: &mut CudaBackend, case: &str, how: (Method, Windows), terms: &[(C, Scalar)]) {
+    assert_eq!(msm(backend, how, 1, terms), Some(vec![plain_sum(terms)]), "{case}, {how:?}");
+}
+
+/// The scalar whose digits spell `value`: a device cuts Montgomery forms.
+fn spelling(value: Scalar) -> Scalar {
+    value * scalar([1, 0, 0, 0])
 }
 
 /// Scalars at the edges of the signed digits and of the negation.
@@ -47,7 +51,7 @@ fn extreme_scalars() -> Vec<Scalar> {
     let power = |bits: u64| Scalar::from(2).pow_vartime([bits]);
     let near =
         [0, 4, 21, 22, 128, 253, 254].map(|bits| [power(bits), power(bits) - Scalar::ONE, -power(bits)]);
-    near.concat()
+    near.concat().into_iter().map(spelling).collect()
 }
 
 fn edge_cases<C: Curve>(platform: &Platform) {
@@ -62,12 +66,18 @@ fn edge_cases<C: Curve>(platform: &Platform) {
         ("P + P", vec![(p, s); 32]),
         ("P - P", [(p, s), (-p, s), (p, -s), (p, s)].repeat(8)),
         ("infinity", vec![(C::identity(), s), (p, s), (C::identity(), s)]),
-        ("neighbouring buckets cancel", vec![(p, Scalar::from(2)), (-p, Scalar::ONE), (p, Scalar::from(3))]),
+        (
+            "neighbouring buckets cancel",
+            [(p, 2), (-p, 1), (p, 3)].map(|(p, n)| (p, spelling(n.into()))).into(),
+        ),
     ];
     let windows = Windows::all().last().unwrap();
+    // The general method cuts its entries among the threads wherever buckets end.
+    let mut by_threads = [1, 23, 1000].map(|threads| platform.with_threads(threads).backend(None, SMALL));
     for (case, terms) in &cases {
-        for threads in [1, 23, 1000] {
-            check(&mut backend, case, windows, threads, terms);
+        check(&mut backend, case, (Method::Xyzz, windows), terms);
+        for backend in &mut by_threads {
+            check(backend, case, (Method::General, windows), terms);
         }
     }
 }
@@ -86,19 +96,17 @@ fn wide_windows_cut_extreme_scalars_right(platform: &Platform) {
     let terms: Vec<_> = scalars.map(|scalar| (G1::random(&mut rng), scalar)).collect();
     let affordable = |windows: &Windows| platform.is_real || windows.buckets() < 1 << 13;
     for windows in Windows::all().filter(affordable) {
-        check(&mut backend, "extreme scalars", windows, 16, &terms);
+        check(&mut backend, "extreme scalars", (Method::General, windows), &terms);
     }
 }
 
-fn affine_additions_sum_ordinary_terms(platform: &Platform) {
+fn rounds_sum_ordinary_terms(platform: &Platform) {
     let (mut backend, mut rng) = (platform.backend(None, SMALL), rng(6));
-    let terms: Vec<_> = extreme_scalars().into_iter().map(|scalar| (G1::random(&mut rng), scalar)).collect();
-    for len in [0, 1, terms.len()] {
-        assert_eq!(
-            affine_sum(&mut backend, 51, &terms[..len]),
-            Some(plain_sum(&terms[..len])),
-            "{len} terms"
-        );
+    let in_g1: Vec<_> = extreme_scalars().into_iter().map(|scalar| (G1::random(&mut rng), scalar)).collect();
+    let in_g2: Vec<_> = extreme_scalars().into_iter().map(|scalar| (G2::random(&mut rng), scalar)).collect();
+    for len in [0, 1, in_g1.len()] {
+        check(&mut backend, "few terms", (Method::Affine, Windows::of(51)), &in_g1[..len]);
+        check(&mut backend, "few terms", (Method::Affine, Windows::of(51)), &in_g2[..len]);
     }
     // More than one tile, and windows of both widths. The points' logarithms spare a product for each.
     let (first, step) = (Scalar::random(&mut rng), Scalar::random(&mut rng));
@@ -108,21 +116,55 @@ fn affine_additions_sum_ordinary_terms(platform: &Platform) {
         let scalar = if i % 3 == 0 { Scalar::ZERO } else { Scalar::random(&mut rng) };
         terms.push((point, scalar));
         total += logarithm * scalar;
-        (point, logarithm) = (point + stride, logarithm + step);
+        point += stride;
+        logarithm += step;
     }
-    assert_eq!(affine_sum(&mut backend, 25, &terms), Some(G1::generator() * total));
+    for method in [Method::Affine, Method::Xyzz] {
+        let found = msm(&mut backend, (method, Windows::of(25)), 1, &terms);
+        assert_eq!(found, Some(vec![G1::generator() * total]), "{method:?}");
+    }
+}
+
+fn rounds_keep_interleaved_sums_apart(platform: &Platform) {
+    let (mut backend, mut rng) = (platform.backend(None, SMALL), rng(8));
+    let terms: Vec<_> = (0..60).map(|_| (G1::random(&mut rng), Scalar::random(&mut rng))).collect();
+    let of_sum = |sum: usize| plain_sum(&terms.iter().copied().skip(sum).step_by(3).collect::<Vec<_>>());
+    for method in [Method::Affine, Method::Xyzz, Method::General] {
+        let found = msm(&mut backend, (method, Windows::of(47)), 3, &terms);
+        assert_eq!(found, Some((0..3).map(of_sum).collect()), "{method:?}");
+    }
+}
+
+fn degenerate_terms<C: Curve>(platform: &Platform) {
+    let (mut backend, mut rng) = (platform.backend(None, SMALL), rng(7));
+    let (p, s) = (C::random(&mut rng), Scalar::random(&mut rng));
+    for (case, terms) in [
+        ("a crowded bucket", vec![(p, s); 128]),
+        ("infinity", vec![(p, s), (C::identity(), s)]),
+        ("a doubling", vec![(C::bucket_seed(), spelling(Scalar::ONE))]),
+        ("a bucket that cancels", vec![(C::bucket_seed(), -spelling(Scalar::ONE))]),
+    ] {
+        assert_eq!(msm(&mut backend, (Method::Affine, Windows::of(51)), 1, &terms), None, "{case}");
+    }
 }
 
 fn affine_additions_give_up_on_degenerate_terms(platform: &Platform) {
-    let (mut backend, mut rng) = (platform.backend(None, SMALL), rng(7));
-    let (p, s) = (G1::random(&mut rng), Scalar::random(&mut rng));
-    let seed = G1::hash_to_curve(b"an empty bucket", b"precast", &[]);
-    for (case, terms) in [
-        ("a crowded bucket", vec![(p, s); 128]),
-        ("infinity", vec![(p, s), (G1::identity(), s)]),
-        ("a doubling", vec![(seed, Scalar::ONE)]),
-        ("a bucket that cancels", vec![(seed, -Scalar::ONE)]),
-    ] {
-        assert_eq!(affine_sum(&mut backend, 51, &terms), None, "{case}");
-    }
+    degenerate_terms::<G1>(platform);
+    degenerate_terms::<G2>(platform);
+}
+
+fn xyzz_rounds_give_up_only_on_crowded_buckets(platform: &Platform) {
+    let (mut backend, mut rng) = (platform.backend(None, SMALL), rng(9));
+    let (term, how) = ((G1::random(&mut rng), Scalar::random(&mut rng)), (Method::Xyzz, Windows::of(51)));
+    check(&mut backend, "the fullest bucket", how, &[term; 127]);
+    assert_eq!(msm(&mut backend, how, 1, &[term; 128]), None);
+}
+
+fn the_race_runs_within_its_room(platform: &Platform) {
+    let (gpu, race) = (platform.gpu(0), Race { terms: 200, windows: Windows::of(51) });
+    let before = gpu.used();
+    assert!(race.run(&gpu, &Tuning::default(), u64::MAX).unwrap().is_some());
+    let needed = gpu.peak();
+    assert_eq!(gpu.used(), before);
+    assert_eq!(race.run(&gpu, &Tuning::default(), needed - 1).unwrap(), None);
 }

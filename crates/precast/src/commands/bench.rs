@@ -19,7 +19,7 @@ use precast_filecoin::{CircuitId, ParamsDir, Request};
 use self::inputs::in_parallel;
 use self::measure::Bench;
 use self::report::Report;
-use super::prove;
+use super::{prove, sample};
 use crate::backends::Choice;
 use crate::files::OutputFile;
 use crate::options::Options;
@@ -39,8 +39,10 @@ pub(crate) struct Args {
     #[arg(long)]
     no_lagrange: bool,
     /// Queue these requests in place of samples; the first is then proved again alone
-    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "count")]
+    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with_all = ["count", "contents"])]
     requests: Vec<PathBuf>,
+    #[command(flatten)]
+    contents: sample::ContentsArgs,
     /// Write the timeline of host and device work, which Perfetto opens
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
@@ -64,13 +66,16 @@ pub(crate) fn run(args: &Args, options: &Options) -> Result<()> {
     };
     let engine = Arc::new(start_engine(args, options, &choice, &params)?);
     let device_start = started.elapsed();
-    let (queued, alone) = inputs::requests(circuit, args.count, &args.requests)?;
+    let (queued, alone) = inputs::requests(circuit, args.count, args.contents.get(), &args.requests)?;
     let mut excluded = started.elapsed() - device_start;
 
     let devices: Vec<_> = engine.status().devices.into_iter().map(|status| status.device.name).collect();
     report.add("circuit", circuit.to_string(), circuit);
     report.add("backend", choice.name(), prove::describe(&choice));
     report.add("devices", devices.clone(), devices.join(", "));
+    if let Some(addition) = engine.status().devices[0].device.addition {
+        report.add("addition", addition, addition);
+    }
     report.add("parameters", provenance.clone(), provenance);
     report.seconds("device_start", device_start);
     report.seconds("making_requests", excluded);
@@ -100,7 +105,8 @@ fn start_engine(args: &Args, options: &Options, choice: &Choice, params: &Params
         return options.start_engine(choice, config);
     }
     let fixed_base = choice.fixed_base()?;
-    Ok(Engine::start_generating(config, params.clone(), fixed_base, choice.open(options.device_memory)?)?)
+    let backends = choice.open_with(&options.open_options())?.backends;
+    Ok(Engine::start_generating(config, params.clone(), fixed_base, backends)?)
 }
 
 /// Makes the parameters on the devices, and returns the time that this took beyond getting the PCE.

@@ -17,23 +17,39 @@ pub(crate) struct Args {
     /// The same seed gives the same request; another gives other sectors
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
+    #[command(flatten)]
+    contents: ContentsArgs,
+    /// Where to write the request
+    #[arg(long, short, value_name = "REQUEST")]
+    out: PathBuf,
+}
+
+/// What a sample holds.
+#[derive(clap::Args)]
+#[group(id = "contents")]
+pub(super) struct ContentsArgs {
     /// For PoRep: a sector without data
     #[arg(long, conflicts_with = "sectors")]
     empty: bool,
     /// For WindowPoSt: a partition of so many sectors, in place of a full one
     #[arg(long, value_name = "N")]
     sectors: Option<usize>,
-    /// Where to write the request
-    #[arg(long, short, value_name = "REQUEST")]
-    out: PathBuf,
 }
 
-pub(crate) fn run(Args { circuit, seed, empty, sectors, out }: &Args, options: &Options) -> Result<()> {
+impl ContentsArgs {
+    pub(super) fn get(&self) -> Contents {
+        if self.empty {
+            Contents::EmptySector
+        } else {
+            self.sectors.map_or(Contents::Full, Contents::Sectors)
+        }
+    }
+}
+
+pub(crate) fn run(Args { circuit, seed, contents, out }: &Args, options: &Options) -> Result<()> {
     let file = OutputFile::new(out)?;
     let spinner = output::spinner(format_args!("making a {circuit} request"));
-    let contents =
-        if *empty { Contents::EmptySector } else { sectors.map_or(Contents::Full, Contents::Sectors) };
-    let request = sample_with(*circuit, *seed, contents)?;
+    let request = sample_with(*circuit, *seed, contents.get())?;
     file.write(request.to_json().as_bytes())?;
     drop(spinner);
 

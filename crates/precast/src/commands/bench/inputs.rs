@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use precast_filecoin::{CircuitId, Kind, Request, sample};
+use precast_filecoin::{CircuitId, Contents, Kind, Request, sample_with};
 
 use crate::files::{self, MAX_REQUEST_BYTES};
 use crate::output;
@@ -12,13 +12,14 @@ use crate::output;
 pub(super) fn requests(
     circuit: CircuitId,
     count: Option<u16>,
+    contents: Contents,
     paths: &[PathBuf],
 ) -> Result<(Vec<Request>, Request)> {
     if paths.is_empty() {
         let count = count.unwrap_or(if circuit.kind() == Kind::WinningPost { 20 } else { 3 });
         let _spinner = output::spinner(format_args!("making {} sample requests", count + 1));
         let seeds: Vec<u64> = (0..=count.into()).collect();
-        let mut queued = in_parallel(&seeds, |seed| Ok(sample(circuit, seed + 1)?))?;
+        let mut queued = in_parallel(&seeds, |seed| Ok(sample_with(circuit, seed + 1, contents)?))?;
         let alone = queued.pop().expect("there is one more than the count");
         return Ok((queued, alone));
     }

@@ -1,0 +1,167 @@
+//! A whole batch's witnesses over one query. Each chunk of points serves every partition, for bits and
+//! wide values alike, so a query that streams is read once a batch.
+
+mod memory;
+mod schedule;
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub(super) use memory::{Load, Memory};
+use precast_groth16::{Assignment, Stage};
+use precast_srs::Query;
+use schedule::{Capacity, Op, Scheduler};
+
+use super::results::QueryResults;
+use super::{Context, Phase, parameters};
+use crate::Result;
+use crate::gpu::Arena;
+use crate::kernels::{self, BitKeys, Fr};
+use crate::key::{Chunk, Key, Tables};
+use crate::msm::Points;
+use crate::points::{Curve, scalars};
+use crate::variables::{Bitmaps, WideValues};
+
+/// Uploads the batch's bitmaps, which every query reads.
+pub(super) struct UploadBitmaps {
+    pub(super) batch: Arc<[Assignment]>,
+    pub(super) bitmaps: Bitmaps,
+    pub(super) next: usize,
+}
+
+impl Phase for UploadBitmaps {
+    fn is_done(&self) -> bool {
+        self.next == self.batch.len()
+    }
+
+    fn step(&mut self, context: &mut Context) -> Result<Stage> {
+        self.bitmaps.upload(context.uploader, self.next, self.batch[self.next].witness())?;
+        self.next += 1;
+        Ok(Stage::MsmBits)
+    }
+}
+
+/// What the sums over all queries share.
+#[derive(Clone)]
+pub(super) struct Witnesses {
+    pub(super) batch: Arc<[Assignment]>,
+    pub(super) bitmaps: Bitmaps,
+    pub(super) tables: Arc<Tables>,
+}
+
+pub(super) struct WitnessSum<C: Curve> {
+    query: Query,
+    witnesses: Witnesses,
+    memory: Memory<C>,
+    out: QueryResults<C>,
+    points: Option<parameters::Points>,
+    ops: VecDeque<Op>,
+}
+
+impl<C: Curve> WitnessSum<C> {
+    /// Plans the sum, and notes its windows in `out`.
+    pub(super) fn new(
+        arena: Arena,
+        key: &Key,
+        query: Query,
+        witnesses: Witnesses,
+        out: &mut QueryResults<C>,
+    ) -> Self {
+        let wide = witnesses.batch.iter().map(|a| WideValues(a.witness()).len()).max().unwrap_or(0);
+        let load = Load { query, partitions: witnesses.batch.len(), terms: wide.min(key.points(query)) };
+        let memory = Memory::new(arena, key, load);
+        out.wide.windows = Some(memory.msm.plan.windows);
+        let mut sum = Self { query, witnesses, memory, out: *out, points: None, ops: VecDeque::new() };
+        sum.schedule(key);
+        sum
+    }
+
+    fn schedule(&mut self, key: &Key) {
+        let (batch, memory) = (&self.witnesses.batch, &self.memory);
+        let capacity = Capacity {
+            values: memory.buffers.value_capacity,
+            terms: memory.terms.scalars.len() / batch.len(),
+            pass: memory.msm.plan.pass,
+        };
+        self.ops = Scheduler::plan(key, self.query, batch, capacity);
+    }
+
+    fn add_bits(&mut self, context: &mut Context, chunk: Chunk) -> Result<()> {
+        let (Witnesses { batch, bitmaps, tables }, buffers) = (&self.witnesses, &mut self.memory.buffers);
+        let points = self.points.insert(context.points(chunk, &mut buffers.points)?).span.cast();
+        let keys = BitKeys {
+            chunk: tables.query_chunk(&context.key, chunk),
+            bits: bitmaps.bits.ptr(),
+            keys: buffers.bits_pass.keys.ptr(),
+            stride: bitmaps.stride as u32,
+            partitions: batch.len() as u32,
+            buckets: buffers.bits.buckets.len() as u32,
+            padding: 0,
+        };
+        context.gpu.launch(kernels::BIT_KEYS, context.key.variable_range(chunk).len(), keys)?;
+        buffers.bits_pass.sort(context.gpu, points.len(), points.len(), buffers.bits.buckets.len())?;
+        buffers.bits_pass.accumulate(context.gpu, points.len(), Points::of::<C>(points), buffers.bits.buckets)
+    }
+
+    fn stage(&mut self, context: &mut Context, chunk: Chunk, variables: Range<usize>) -> Result<()> {
+        let Witnesses { batch, bitmaps, tables } = &self.witnesses;
+        let ranks = schedule::ranks(batch, &variables);
+        let runs =
+            batch.iter().zip(&ranks).flat_map(|(a, ranks)| WideValues(a.witness()).runs(ranks.clone()));
+        let runs: Vec<_> = runs.collect();
+        let bytes = ranks.iter().map(Range::len).sum::<usize>() * size_of::<Fr>();
+        let mut values =
+            self.memory.buffers.values.push(context.uploader, bytes, &scalars(&runs))?.cast::<Fr>();
+        let points = self.points.as_ref().expect("a chunk's bits come first").span.cast();
+        let chunk = (tables.query_chunk(&context.key, chunk), variables.end, points);
+        for (partition, ranks) in ranks.into_iter().enumerate() {
+            let count = ranks.len();
+            self.memory.terms.stage(
+                context.gpu,
+                partition,
+                (bitmaps.wide(partition), ranks, values),
+                chunk,
+            )?;
+            values = values.skip(count);
+        }
+        Ok(())
+    }
+}
+
+impl<C: Curve> Phase for WitnessSum<C> {
+    fn is_done(&self) -> bool {
+        self.ops.is_empty()
+    }
+
+    fn step(&mut self, context: &mut Context) -> Result<Stage> {
+        let (Memory { buffers, terms, msm }, gpu) = (&mut self.memory, context.gpu);
+        let op = self.ops.pop_front().expect("a finished phase is not stepped");
+        let stage = if matches!(op, Op::Bits(_) | Op::ReduceBits) { Stage::MsmBits } else { Stage::MsmWide };
+        match op {
+            Op::Clear => {
+                gpu.zero(buffers.bits.buckets)?;
+                msm.sum.clear(gpu)?;
+            }
+            Op::Bits(chunk) => self.add_bits(context, chunk)?,
+            Op::ClearTerms(count) => terms.clear(gpu, count)?,
+            Op::Stage(chunk, variables) => self.stage(context, chunk, variables)?,
+            Op::Group(count) => {
+                terms.group(gpu, count)?;
+                msm.sum.await_scalars();
+            }
+            Op::Add(range) => msm.sum.add(
+                gpu,
+                Points::of::<C>(terms.points.slice(range.clone())),
+                terms.scalars.slice(range),
+            )?,
+            Op::ReduceBits => buffers.bits.reduce(gpu, self.out.bits)?,
+            Op::ReduceWide if msm.sum.reduce(gpu, self.out.wide.points)? => {}
+            Op::ReduceWide => {
+                msm.fall_back(gpu, &context.key.tuning);
+                self.schedule(&context.key);
+            }
+        }
+        Ok(stage)
+    }
+}

@@ -1,0 +1,106 @@
+//! Sorts a pass's digits into rounds. `cuda/msm/rounds.cuh` explains it.
+
+use super::Plan;
+use crate::Result;
+use crate::gpu::{Arena, Gpu, Lane, Span};
+use crate::kernels::{self, CountBins, Fr, PlaceBins, PlanRounds, Tiles};
+
+/// The keys in a tile, which is also the most that a bin should get of a pass.
+const LOG_TILE: u32 = 13;
+const LOG_BIN_BUCKETS: u32 = 10;
+/// The most bins in a window.
+const MOST_BINS: usize = 4096;
+const ROUNDS: usize = 128;
+/// The most entries that a pass may give a bucket on average, so that none has `ROUNDS` by chance.
+const MOST_LOAD: usize = 48;
+
+/// What a sort leaves.
+#[derive(Clone, Copy)]
+pub(super) struct Rounds {
+    pub(super) plan: Span<u64>,
+    pub(super) owners: Span<u32>,
+    pub(super) entries: Span<u32>,
+}
+
+impl Rounds {
+    pub(super) fn new(arena: &mut Arena, plan: Plan) -> Self {
+        Self {
+            plan: arena.take(ROUNDS),
+            owners: arena.take(plan.buckets()),
+            entries: arena.take(plan.windows.count() * plan.pass),
+        }
+    }
+}
+
+/// The working memory of a sort.
+pub(super) struct Sorter {
+    plan: Plan,
+    keys: Span<u32>,
+    segments: Span<u32>,
+    places: Span<u32>,
+    peers: Span<u64>,
+    census: Span<u32>,
+}
+
+impl Sorter {
+    /// Whether the plan's passes are within its limits, if their scalars are well spread.
+    pub(super) fn takes(plan: Plan) -> bool {
+        let Plan { windows, sums, pass, .. } = plan;
+        let groups = sums << usize::from(windows.wider() > 0);
+        pass / sums <= MOST_LOAD << windows.log_group()
+            && groups << (windows.log_group() - log_bin(plan, pass)) <= MOST_BINS
+    }
+
+    pub(super) fn new(arena: &mut Arena, plan: Plan) -> Self {
+        let (tiles, bins) = (plan.pass.div_ceil(1 << LOG_TILE), plan.buckets() >> log_bin(plan, plan.pass));
+        Self {
+            plan,
+            keys: arena.take((plan.windows.count() * tiles) << LOG_TILE),
+            segments: arena.take(bins * tiles),
+            places: arena.take(plan.buckets()),
+            peers: arena.take(bins * ROUNDS),
+            census: arena.take(ROUNDS),
+        }
+    }
+
+    /// Fills `out`, or else sets `crowded`.
+    pub(super) fn run(
+        &self,
+        gpu: &Gpu,
+        lane: Lane,
+        scalars: Span<Fr>,
+        out: Rounds,
+        crowded: Span<u32>,
+    ) -> Result<()> {
+        let Plan { windows, sums, .. } = self.plan;
+        let (count, log_bin) = (scalars.len().div_ceil(1 << LOG_TILE), log_bin(self.plan, scalars.len()));
+        let keys = windows.keys(scalars, sums, self.keys, count << LOG_TILE);
+        gpu.launch_on(lane, kernels::DENSE_KEYS, scalars.len(), keys)?;
+        let tiles = Tiles {
+            keys: self.keys.ptr(),
+            segments: self.segments.ptr(),
+            tiles: count as u32,
+            scalars: scalars.len() as u32,
+            wider: windows.wider() as u32,
+            narrow_bins: (sums << (windows.log_group() - log_bin)) as u32,
+            log_bin,
+            padding: 0,
+        };
+        gpu.launch_on(lane, kernels::SORT_TILES, windows.count() * count, tiles)?;
+
+        let [places, census, crowded, owners, entries] =
+            [self.places, self.census, crowded, out.owners, out.entries].map(Span::ptr);
+        let (peers, rounds, bins) = (self.peers.ptr(), out.plan.ptr(), self.plan.buckets() >> log_bin);
+        gpu.zero_on(lane, self.census)?;
+        gpu.launch_on(lane, kernels::COUNT_BINS, bins, CountBins { tiles, places, peers, census, crowded })?;
+        gpu.launch_on(lane, kernels::PLAN_ROUNDS, ROUNDS, PlanRounds { census, rounds })?;
+        let arguments = PlaceBins { tiles, places, peers, rounds, crowded, owners, entries };
+        gpu.launch_on(lane, kernels::PLACE_BINS, bins, arguments)
+    }
+}
+
+/// The logarithm of the buckets in a bin, for a pass of `terms` terms.
+fn log_bin(plan: Plan, terms: usize) -> u32 {
+    let tiles_of_a_sum = terms.div_ceil(plan.sums << LOG_TILE);
+    plan.windows.log_group().saturating_sub(tiles_of_a_sum.next_power_of_two().ilog2()).min(LOG_BIN_BUCKETS)
+}
