@@ -4,3 +4,4 @@
 #include "msm/kernels.cuh"
 #include "ntt/kernels.cuh"
 #include "rows/kernels.cuh"
+#include "witness/kernels.cuh"

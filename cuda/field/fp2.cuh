@@ -58,11 +58,5 @@ INLINE Fp times(const Fp& a, const Fp& b) { return called_product(a, b); }
 INLINE Fp2 times(const Fp2& a, const Fp2& b) { return a * b; }
 
 /// Two products with a factor in common, in either field.
-INLINE Products<Fp> times_both(const Fp& factor, const Fp& a, const Fp& b) {
-#ifdef NO_BOTH
-    return {times(factor, a), times(factor, b)};
-#else
-    return called_products(factor, a, b);
-#endif
-}
+INLINE Products<Fp> times_both(const Fp& factor, const Fp& a, const Fp& b) { return called_products(factor, a, b); }
 INLINE Products<Fp2> times_both(const Fp2& factor, const Fp2& a, const Fp2& b) { return {factor * a, factor * b}; }

@@ -47,14 +47,9 @@ struct AddRoundsAffineG1 : AffineRounds<Fp, 2> {
                 CommonFactor by_inverse(inverse);
                 inverse = by_inverse * (x - kept_x);
                 Fp slope = by_inverse * read(inbox, KEPT + FP_QUADS);
-#ifdef BY_SLOPE
                 CommonFactor by_slope(slope);
                 Fp sum_x = by_slope * slope - read(inbox, KEPT) - read(inbox, ENDING);
                 y = by_slope * (read(inbox, ENDING) - sum_x) - read_y(inbox, ENDING, ending);
-#else
-                Fp sum_x = slope.squared() - kept_x - x;
-                y = slope * (x - sum_x) - read_y(inbox, ENDING, ending);
-#endif
                 x = sum_x;
             }
             Fp run = read(inbox, BEGINNING) - x, rise = read_y(inbox, BEGINNING, beginning) - y;

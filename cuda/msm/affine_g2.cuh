@@ -22,11 +22,13 @@ struct AddRoundsAffineG2 : AffineRounds<Fp2, 6> {
             u32 following = left ? slot + sweep.step : slot;
             u32 next_ending = *ending_of(sweep, following), next_beginning = *beginning_of(sweep, following);
             bool begins = slot < sweep.next.slots;
-            if (begins) prefetch_all(in.points.at(beginning));
             Affine<Fp2> sum = sweep.is_first() ? buckets[ending] : end_addition(slot, ending, inverse);
+            // A call waits for every load before it, so the loads come together and wait once.
+            Affine<Fp2> point = begins ? *in.points.at(beginning) : sum;
             prefetch_all(ending_point(sweep, next_ending));
+            if (following < sweep.next.slots) prefetch_all(in.points.at(next_beginning));
             if (!sweep.is_first()) UNROLL for (u32 i = 0; i < ELEMENTS * FP_QUADS; i++) prefetch(kept_quad(following, i));
-            if (begins) begin_addition(slot, beginning, sum, product);
+            if (begins) begin_addition(slot, {point.x, signed_y(point.y, beginning)}, sum, product);
             else buckets[beginning] = sum;
             if (!left) return product;
             slot = following;
@@ -35,11 +37,10 @@ struct AddRoundsAffineG2 : AffineRounds<Fp2, 6> {
         }
     }
 
-    INLINE void begin_addition(u32 slot, u32 entry, const Affine<Fp2>& bucket, Fp& product) const {
-        Affine<Fp2> point = *in.points.at(entry);
+    INLINE void begin_addition(u32 slot, const Affine<Fp2>& point, const Affine<Fp2>& bucket, Fp& product) const {
         if (point.is_infinity()) *degenerate = 1;
         keep_pair(slot, X, bucket.x);
-        keep_pair(slot, RISE, signed_y(point.y, entry) - bucket.y);
+        keep_pair(slot, RISE, point.y - bucket.y);
         keep(slot, BEFORE, product);
         Fp norm = (point.x - bucket.x).norm();
         keep(slot, NORM, norm);
@@ -47,15 +48,14 @@ struct AddRoundsAffineG2 : AffineRounds<Fp2, 6> {
     }
 
     INLINE Affine<Fp2> end_addition(u32 slot, u32 entry, Fp& inverse) const {
-        const Affine<Fp2>* point = in.points.at(entry);
-        Fp2 unwound = kept_pair(slot, NORM).scaled(inverse);
+        Affine<Fp2> point = *in.points.at(entry);
+        Fp2 norm_and_before = kept_pair(slot, NORM), x = kept_pair(slot, X), rise = kept_pair(slot, RISE);
+        Fp2 unwound = norm_and_before.scaled(inverse);
         inverse = unwound.c0;
         Fp over_norm = unwound.c1;
-        Fp2 over_run = (point->x - kept_pair(slot, X)).conjugate().scaled(over_norm);
-        Fp2 slope = over_run * kept_pair(slot, RISE);
-        Fp2 sum_x = slope.squared() - kept_pair(slot, X) - point->x;
-        Fp2 height = slope * (point->x - sum_x);
-        return {sum_x, height - signed_y(point->y, entry)};
+        Fp2 slope = (point.x - x).conjugate().scaled(over_norm) * rise;
+        Fp2 sum_x = slope.squared() - x - point.x;
+        return {sum_x, slope * (point.x - sum_x) - signed_y(point.y, entry)};
     }
 
     static INLINE Fp2 signed_y(const Fp2& y, u32 entry) { return entry & NEGATE ? -y : y; }

@@ -4,6 +4,7 @@
 #include "accumulate.cuh"
 #include "affine_g1.cuh"
 #include "affine_g2.cuh"
+#include "fold.cuh"
 #include "reduce.cuh"
 #include "sort.cuh"
 #include "terms.cuh"
@@ -26,12 +27,12 @@ PER_BLOCK(place_bins, PlaceBins, 512, 2)
 PER_CURVE(add_rounds_xyzz, AddRoundsXyzz, 4)
 PER_CURVE(seed_buckets, SeedBuckets, 4)
 PER_THREAD(add_rounds_affine_g1, AddRoundsAffineG1, AddRoundsAffineG1::BLOCK, 4)
-#ifndef G2_BLOCKS
-#define G2_BLOCKS 3
-#endif
-PER_THREAD(add_rounds_affine_g2, AddRoundsAffineG2, 128, G2_BLOCKS)
+PER_THREAD(add_rounds_affine_g2, AddRoundsAffineG2, 128, 2)
 PER_CURVE(reduce_affine_buckets, ReduceAffineBuckets, 3)
+PER_THREAD(plan_fold, PlanFold, 256, 4)
+PER_CURVE(fold_squares, FoldSquares, 3)
 
 PER_CURVE(stage_terms, StageTerms, 8)
 PER_THREAD(group_terms, GroupTerms, 256, 4)
+PER_BLOCK(order_groups, OrderGroups, 256, 4)
 PER_CURVE(merge_groups, MergeGroups, 3)

@@ -5,8 +5,7 @@
 //
 // The terms of several sums are interleaved: term `i` belongs to sum `i % sums`. A zero scalar marks a gap.
 #pragma once
-#include "../curve/xyzz.cuh"
-#include "keys.cuh"
+#include "point_table.cuh"
 
 /// One thread for each of a run of one witness's wide values. Appends those that add something to the sum.
 template <class F>
@@ -56,6 +55,8 @@ struct StageTerms {
 struct TermGroups {
     /// From a leader to its last follower, and from each follower to the one before: a term's index plus one.
     u32* links;
+    /// For each leader, the terms that have asked to follow it.
+    u32* followers;
     /// The leaders that have followers, and their number.
     u32* leaders;
     u32* leader_count;
@@ -72,7 +73,6 @@ struct GroupTerms {
     TermGroups groups;
     Fr* scalars;
     u32* table;
-    u32* followers;
     u32 slots, sums;
 
     INLINE void operator()(u32 i) const {
@@ -86,13 +86,40 @@ struct GroupTerms {
             if (held == 0) return;
             if ((held & ~INDEX_MASK) != tag || leader % sums != i % sums) continue;
             if (!(scalars[leader] - value).is_null()) continue;
-            u32 before = fetch_add(followers + leader, 1);
+            u32 before = fetch_add(groups.followers + leader, 1);
             if (before >= MOST_FOLLOWERS) continue;
             if (before == 0) groups.leaders[fetch_add(groups.leader_count, 1)] = leader;
             groups.links[i] = exchange(groups.links + leader, i + 1);
             scalars[i] = Fr::zero();
             return;
         }
+    }
+};
+
+/// One block for each run of leaders that there may be. Orders it by the size of their groups, largest first, so
+/// that the threads of a warp have about equally many points to add.
+struct OrderGroups {
+    static constexpr u32 RUN = 4096, SIZES = GroupTerms::MOST_FOLLOWERS + 1;
+
+    TermGroups groups;
+
+    INLINE void operator()(u32 block) const {
+        SHARED u32 ordered[RUN], cursors[SIZES];
+        u32 first = block * RUN, *leaders = groups.leaders + first;
+        if (first >= *groups.leader_count) return;
+        u32 length = lesser(*groups.leader_count - first, RUN);
+        auto cursor_of = [&](u32 leader) { return cursors + SIZES - 1 - lesser(groups.followers[leader], SIZES - 1); };
+        across_block(SIZES, [&](u32 t) { cursors[t] = 0; });
+        across_block(length, [&](u32 t) { fetch_add(cursor_of(leaders[t]), 1); });
+        across_block(1, [&](u32) {
+            for (u32 size = 0, before = 0; size < SIZES; size++) {
+                u32 count = cursors[size];
+                cursors[size] = before;
+                before += count;
+            }
+        });
+        across_block(length, [&](u32 t) { ordered[fetch_add(cursor_of(leaders[t]), 1)] = leaders[t]; });
+        across_block(length, [&](u32 t) { leaders[t] = ordered[t]; });
     }
 };
 
@@ -107,7 +134,12 @@ struct MergeGroups {
         if (t >= *groups.leader_count) return;
         u32 leader = groups.leaders[t];
         Xyzz<F> sum = Xyzz<F>::infinity();
-        NO_UNROLL for (u32 link = leader + 1; link != 0; link = groups.links[link - 1]) sum.add(points[link - 1]);
+        NO_UNROLL for (u32 link = leader + 1; link != 0;) {
+            Affine<F> point = points[link - 1];
+            link = groups.links[link - 1];
+            if (link != 0) prefetch_all(points + link - 1);
+            sum.add(point);
+        }
         if (sum.is_infinity()) {
             scalars[leader] = Fr::zero();
             return;

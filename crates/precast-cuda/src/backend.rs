@@ -153,6 +153,10 @@ impl Backend for CudaBackend {
         self.batches.remove(&id);
     }
 
+    fn completes_outlines(&self) -> bool {
+        true
+    }
+
     fn make_room(&mut self) -> Result<()> {
         self.residency.update_limit()?;
         self.residency.give_back()?;

@@ -116,7 +116,7 @@ impl Bench {
             return Err(ProverError::Misuse("a sum needs points, and a scalar for each"));
         }
         let pass = tuning.pass_points.min(count);
-        let demand = Demand { sums: 1, terms: count, least_pass: pass, most_pass: pass };
+        let demand = Demand { sums: 1, terms: count, fill: 1.0, least_pass: pass, most_pass: pass };
         let tuning = Tuning { allows_affine: tuning.allows_affine && method == Method::Best, ..tuning };
         let plan = Plan::choose::<G1>(demand, gpu, &tuning, usize::MAX);
         let windows = plan.windows;

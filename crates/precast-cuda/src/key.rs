@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use precast_groth16::{KeyClass, LagrangeKey, ProverError, ProvingKey};
+use precast_groth16::{KeyClass, LagrangeKey, ProverError, ProvingKey, Tail};
 use precast_pce::Shape;
 use precast_srs::{Query, Srs};
 use precast_witness::RankedBitmap;
@@ -47,11 +47,6 @@ fn used_index(query: Query) -> usize {
     }
 }
 
-/// The Lagrange key that this backend proves with.
-pub(crate) fn lagrange_key(proving: &ProvingKey) -> Option<&LagrangeKey> {
-    proving.lagrange().and(proving.lagrange_key())
-}
-
 impl Key {
     pub(crate) fn new(gpu: &Arc<Gpu>, proving: &ProvingKey, class: KeyClass, tuning: Tuning) -> Result<Self> {
         let shape = proving.shape();
@@ -61,7 +56,7 @@ impl Key {
             ));
         }
         let used = [Query::L, Query::A, Query::B1].map(|query| variables::used_by(query, proving));
-        let form = lagrange_key(proving).map_or(Form::Whole, |key| Form::Centred(key.centre()));
+        let form = proving.lagrange_key().map_or(Form::Whole, |key| Form::Centred(key.centre()));
         let rows = proving.pce().map(|pce| RowPlan::new(pce, form));
         Ok(Self { proving: proving.clone(), class, tuning, gpu: gpu.clone(), rows, used })
     }
@@ -72,7 +67,11 @@ impl Key {
 
     /// The points that batches read: the Lagrange key's, where there is one.
     pub(crate) fn srs(&self) -> &dyn Srs {
-        &**self.proving.lagrange().unwrap_or(self.proving.srs())
+        &**self.proving.lagrange_key().map_or(self.proving.srs(), LagrangeKey::srs)
+    }
+
+    pub(crate) fn tail(&self) -> Option<&Tail> {
+        self.proving.lagrange_key()?.tail()
     }
 
     pub(crate) fn points(&self, query: Query) -> usize {
@@ -100,9 +99,9 @@ impl Key {
         index * size..self.points(query).min((index + 1) * size)
     }
 
-    /// The variables from the first to the last that has a point in `chunk`.
-    pub(crate) fn variable_range(&self, chunk: Chunk) -> Range<usize> {
-        let (used, points) = (&self.used[used_index(chunk.query)], self.point_range(chunk));
+    /// The variables from the first to the last that has one of these points of `query`.
+    pub(crate) fn variable_range(&self, query: Query, points: &Range<usize>) -> Range<usize> {
+        let used = &self.used[used_index(query)];
         used.select(points.start)..used.select(points.end - 1) + 1
     }
 
@@ -163,13 +162,13 @@ impl Tables {
         self.buffer.as_ref().map_or(0, Buffer::len)
     }
 
-    /// The kernels' view of which variable has which point of `chunk`.
-    pub(crate) fn query_chunk(&self, key: &Key, chunk: Chunk) -> QueryChunk {
-        let (words, ranks) = self.used[used_index(chunk.query)];
+    /// The kernels' view of which variable has which of these points of `query`.
+    pub(crate) fn query_chunk(&self, key: &Key, query: Query, points: &Range<usize>) -> QueryChunk {
+        let (words, ranks) = self.used[used_index(query)];
         QueryChunk {
             used: RankedBits { words: words.ptr(), ranks: ranks.ptr() },
-            first_variable: key.variable_range(chunk).start as u32,
-            first_point: key.point_range(chunk).start as u32,
+            first_variable: key.variable_range(query, points).start as u32,
+            first_point: points.start as u32,
         }
     }
 }

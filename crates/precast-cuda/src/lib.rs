@@ -14,6 +14,7 @@ mod kernels;
 mod key;
 mod msm;
 mod ntt;
+mod outline;
 mod point_arithmetic;
 mod points;
 #[cfg(feature = "conformance")]

@@ -1,7 +1,5 @@
 //! The two curves, and how their points and scalars look in device memory.
 
-use std::sync::LazyLock;
-
 use blst::{blst_fp, blst_fr};
 use blstrs::{Fp, Fp2, G1Affine, G1Projective, G2Affine, G2Projective, Scalar};
 use bytemuck::Pod;
@@ -14,8 +12,6 @@ use crate::kernels::{self, Fr, Kernel, Normalize};
 
 /// The points that share an inversion.
 const INVERSION_BATCH: usize = 16;
-
-const SEED_TEXT: &[u8] = b"an empty bucket";
 
 /// A point by `x` and `y`.
 pub(crate) type Affine<C> = [<C as Curve>::Limbs; 2];
@@ -41,6 +37,7 @@ pub(crate) trait Curve: Group<Scalar = Scalar> {
     const SEED_BUCKETS: Kernel;
     const ADD_ROUNDS_AFFINE: Kernel;
     const REDUCE_AFFINE_BUCKETS: Kernel;
+    const FOLD_SQUARES: Kernel;
     const STAGE_TERMS: Kernel;
     const MERGE_GROUPS: Kernel;
     const DECODE: Kernel;
@@ -52,8 +49,18 @@ pub(crate) trait Curve: Group<Scalar = Scalar> {
     fn limbs(base: Self::Base) -> Self::Limbs;
     fn jacobian(x: Self::Base, y: Self::Base, z: Self::Base) -> Self;
     fn to_device(&self) -> Affine<Self>;
-    /// The point at which affine buckets start. It comes from a hash, so that no parameters hold it.
-    fn bucket_seed() -> Self;
+    /// A point that no parameters hold, nor any sum of their points.
+    fn hash(text: &[u8]) -> Self;
+
+    /// The point at which affine buckets start.
+    fn bucket_seed() -> Self {
+        Self::hash(b"an empty bucket")
+    }
+
+    /// The point at which sums of affine buckets start.
+    fn fold_seed() -> Self {
+        Self::hash(b"an empty sum of buckets")
+    }
 
     fn from_device(point: Xyzz<Self>) -> Self {
         let [x, y, zz, zzz] = point.map(Self::base);
@@ -76,6 +83,7 @@ impl Curve for G1Projective {
     const SEED_BUCKETS: Kernel = kernels::SEED_BUCKETS_G1;
     const ADD_ROUNDS_AFFINE: Kernel = kernels::ADD_ROUNDS_AFFINE_G1;
     const REDUCE_AFFINE_BUCKETS: Kernel = kernels::REDUCE_AFFINE_BUCKETS_G1;
+    const FOLD_SQUARES: Kernel = kernels::FOLD_SQUARES_G1;
     const STAGE_TERMS: Kernel = kernels::STAGE_TERMS_G1;
     const MERGE_GROUPS: Kernel = kernels::MERGE_GROUPS_G1;
     const DECODE: Kernel = kernels::DECODE_G1;
@@ -101,10 +109,8 @@ impl Curve for G1Projective {
         [point.x(), point.y()].map(Self::limbs)
     }
 
-    fn bucket_seed() -> Self {
-        static SEED: LazyLock<G1Projective> =
-            LazyLock::new(|| G1Projective::hash_to_curve(SEED_TEXT, b"precast", &[]));
-        *SEED
+    fn hash(text: &[u8]) -> Self {
+        Self::hash_to_curve(text, b"precast", &[])
     }
 }
 
@@ -123,6 +129,7 @@ impl Curve for G2Projective {
     const SEED_BUCKETS: Kernel = kernels::SEED_BUCKETS_G2;
     const ADD_ROUNDS_AFFINE: Kernel = kernels::ADD_ROUNDS_AFFINE_G2;
     const REDUCE_AFFINE_BUCKETS: Kernel = kernels::REDUCE_AFFINE_BUCKETS_G2;
+    const FOLD_SQUARES: Kernel = kernels::FOLD_SQUARES_G2;
     const STAGE_TERMS: Kernel = kernels::STAGE_TERMS_G2;
     const MERGE_GROUPS: Kernel = kernels::MERGE_GROUPS_G2;
     const DECODE: Kernel = kernels::DECODE_G2;
@@ -147,10 +154,8 @@ impl Curve for G2Projective {
         [point.x(), point.y()].map(Self::limbs)
     }
 
-    fn bucket_seed() -> Self {
-        static SEED: LazyLock<G2Projective> =
-            LazyLock::new(|| G2Projective::hash_to_curve(SEED_TEXT, b"precast", &[]));
-        *SEED
+    fn hash(text: &[u8]) -> Self {
+        Self::hash_to_curve(text, b"precast", &[])
     }
 }
 

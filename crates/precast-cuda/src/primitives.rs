@@ -83,7 +83,7 @@ impl CudaBackend {
         scalars: &[Scalar],
     ) -> Result<C> {
         let terms = scalars.len();
-        let demand = Demand { sums: 1, terms, least_pass: terms, most_pass: terms };
+        let demand = Demand { sums: 1, terms, fill: 1.0, least_pass: terms, most_pass: terms };
         let forced_method = Some(if self.tuning.allows_affine { Method::Affine } else { Method::Xyzz });
         let plan = Plan::choose::<C>(
             demand,

@@ -27,8 +27,10 @@ pub(crate) struct Tuning {
     pub(crate) chunk_points: usize,
     /// The wide values that one step uploads for the rows.
     pub(crate) upload_values: usize,
-    /// The pinned ring, in bytes.
+    /// The pinned ring, in bytes. It should stay in the host's cache.
     pub(crate) ring_bytes: usize,
+    /// The room for an outline's programs, in bytes.
+    pub(crate) program_bytes: usize,
     /// How often an accumulation fills the device. More waves even out the multiprocessors, and leave
     /// more carries.
     pub(crate) waves: usize,
@@ -47,7 +49,8 @@ impl Default for Tuning {
         Self {
             chunk_points: 1 << 22,
             upload_values: 1 << 24,
-            ring_bytes: 256 << 20,
+            ring_bytes: 64 << 20,
+            program_bytes: 1 << 20,
             waves: 4,
             pass_points: 1 << 24,
             allows_affine: true,
@@ -63,9 +66,7 @@ impl Tuning {
         let (memory, default) = (gpu.free()?.min(memory_limit.unwrap_or(u64::MAX)), Self::default());
         let allows_affine = match addition {
             // A card without room for the race has none for an MSM in which affine additions would pay.
-            Addition::Auto => {
-                Race::FULL.run(gpu, &default, memory)?.is_some_and(|[affine, xyzz]| affine < xyzz)
-            }
+            Addition::Auto => Race::FULL.run(gpu, &default, memory)?.is_some_and(Race::favours_affine),
             Addition::Xyzz => false,
             Addition::Affine => true,
         };

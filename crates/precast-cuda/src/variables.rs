@@ -4,13 +4,13 @@
 use std::ops::Range;
 
 use blstrs::Scalar;
-use precast_groth16::ProvingKey;
+use precast_groth16::{Assignment, ProvingKey};
 use precast_pce::Shape;
 use precast_srs::Query;
 use precast_witness::{Bitmap, RankedBitmap, Witness};
 
 use crate::Result;
-use crate::gpu::{Arena, Span, Uploader};
+use crate::gpu::{Arena, Lane, Span, Uploader};
 use crate::kernels::RankedBits;
 
 /// The number of the first auxiliary variable.
@@ -32,18 +32,54 @@ fn all_set(len: usize) -> Bitmap {
 /// The variables that have a point in `query`, which is not H.
 pub(crate) fn used_by(query: Query, key: &ProvingKey) -> RankedBitmap {
     let shape = key.shape();
-    let density = if query == Query::A { shape.a() } else { shape.b() };
-    let mut bits = match query {
-        Query::L if key.lagrange().is_some() => all_set(shape.inputs()),
-        Query::L => Bitmap::zeros(shape.inputs()),
-        _ => density.inputs().bits().clone(),
+    let density = match (key.lagrange_key(), query) {
+        (Some(lagrange), _) => Some(lagrange.variables(query)),
+        (None, Query::L) => None,
+        (None, Query::A) => Some(shape.a()),
+        (None, _) => Some(shape.b()),
     };
+    let mut bits =
+        density.map_or_else(|| Bitmap::zeros(shape.inputs()), |density| density.inputs().bits().clone());
     bits.push(0, (first_aux(shape.inputs()) - shape.inputs()) as u32);
-    match query {
-        Query::L => bits.append(&all_set(shape.aux())),
-        _ => bits.append(density.aux().bits()),
+    match density {
+        Some(density) => bits.append(density.aux().bits()),
+        None => bits.append(&all_set(shape.aux())),
     }
     RankedBitmap::new(bits)
+}
+
+/// All of a witness but its wide values, which an outline has too.
+#[derive(Clone, Copy)]
+pub(crate) struct Layout<'a> {
+    inputs: usize,
+    bits: &'a Bitmap,
+    wide: &'a RankedBitmap,
+}
+
+impl<'a> From<&'a Witness> for Layout<'a> {
+    fn from(witness: &'a Witness) -> Self {
+        Self { inputs: witness.inputs().len(), bits: witness.bits(), wide: witness.wide() }
+    }
+}
+
+impl<'a> Layout<'a> {
+    pub(crate) fn of(assignment: &'a Assignment) -> Self {
+        match assignment.outline() {
+            Some(outline) => {
+                Self { inputs: outline.inputs().len(), bits: outline.bits(), wide: outline.wide() }
+            }
+            None => assignment.witness().into(),
+        }
+    }
+
+    pub(crate) fn wide_values(self) -> usize {
+        self.inputs + self.wide.count()
+    }
+
+    /// The wide values before `variable`.
+    pub(crate) fn rank(self, variable: usize) -> usize {
+        variable.min(self.inputs) + self.wide.rank(variable.saturating_sub(first_aux(self.inputs)))
+    }
 }
 
 /// A witness's wide values in the device's order.
@@ -51,14 +87,9 @@ pub(crate) fn used_by(query: Query, key: &ProvingKey) -> RankedBitmap {
 pub(crate) struct WideValues<'a>(pub(crate) &'a Witness);
 
 impl<'a> WideValues<'a> {
+    #[cfg(feature = "conformance")]
     pub(crate) fn len(self) -> usize {
-        self.0.inputs().len() + self.0.wide_values().len()
-    }
-
-    /// The wide values before `variable`.
-    pub(crate) fn rank(self, variable: usize) -> usize {
-        let inputs = self.0.inputs().len();
-        variable.min(inputs) + self.0.wide().rank(variable.saturating_sub(first_aux(inputs)))
+        Layout::from(self.0).wide_values()
     }
 
     pub(crate) fn runs(self, range: Range<usize>) -> [&'a [Scalar]; 2] {
@@ -92,16 +123,30 @@ impl Bitmaps {
         RankedBits { words: self.wide.skip(first).ptr(), ranks: self.ranks.skip(first).ptr() }
     }
 
-    pub(crate) fn upload(&self, uploader: &mut Uploader, index: usize, witness: &Witness) -> Result<()> {
-        let (inputs, aux_words) = (witness.inputs().len(), witness.bits().words().len());
+    pub(crate) fn upload<'a>(
+        &self,
+        uploader: &mut Uploader,
+        index: usize,
+        layout: impl Into<Layout<'a>>,
+    ) -> Result<()> {
+        let Layout { inputs, bits, wide } = layout.into();
         let first = index * self.stride;
         let aux = first + inputs.div_ceil(64);
         uploader.gpu().zero(self.bits.slice(first..aux))?;
-        uploader.copy(self.bits.skip(aux), witness.bits().words())?;
+        uploader.copy(self.bits.skip(aux), bits.words())?;
         uploader.copy(self.wide.skip(first), all_set(inputs).words())?;
-        uploader.copy(self.wide.skip(aux), witness.wide().bits().words())?;
-        let aux_ranks = witness.wide().ranks()[..aux_words].iter().map(|rank| rank + inputs as u32);
-        let ranks: Vec<u32> = (0..inputs as u32).step_by(64).chain(aux_ranks).collect();
-        uploader.copy(self.ranks.skip(first), &ranks)
+        uploader.copy(self.wide.skip(aux), wide.bits().words())?;
+        uploader.copy(self.ranks.skip(first), &Vec::from_iter((0..inputs as u32).step_by(64)))?;
+        uploader.send(
+            Lane::Compute,
+            self.ranks.skip(aux).first(bits.words().len()).bytes(),
+            &|offset, out| {
+                let ranks = &wide.ranks()[offset / size_of::<u32>()..];
+                for (out, rank) in out.as_chunks_mut().0.iter_mut().zip(ranks) {
+                    *out = (rank + inputs as u32).to_ne_bytes();
+                }
+                Ok(())
+            },
+        )
     }
 }

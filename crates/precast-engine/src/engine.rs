@@ -27,7 +27,7 @@ impl Engine {
         params: ParamsDir,
         backends: Vec<Box<dyn Backend>>,
     ) -> Result<Self, EngineError> {
-        Self::with_source(Box::new(Filecoin::new(&config, params, None)), config, backends)
+        Self::with_source(Box::new(Filecoin::new(&config, params, None, &backends)), config, backends)
     }
 
     /// Like [`start`](Self::start), for benchmarks: computes insecure development parameters with
@@ -38,7 +38,11 @@ impl Engine {
         fixed_base: Arc<dyn FixedBase>,
         backends: Vec<Box<dyn Backend>>,
     ) -> Result<Self, EngineError> {
-        Self::with_source(Box::new(Filecoin::new(&config, params, Some(fixed_base))), config, backends)
+        Self::with_source(
+            Box::new(Filecoin::new(&config, params, Some(fixed_base), &backends)),
+            config,
+            backends,
+        )
     }
 
     pub(crate) fn with_source(

@@ -8,7 +8,7 @@ use blstrs::Scalar;
 use precast_filecoin::{
     CircuitId, Kind, ParamsDir, Provenance, Request, Statement, Verifier, development_setup, sample,
 };
-use precast_groth16::{Assignment, FixedBase, ProvingKey};
+use precast_groth16::{Assignment, Backend, FixedBase, ProvingKey};
 use precast_pce::{Cache, Pce, Shape};
 use precast_srs::Srs;
 use storage_proofs_core::parameter_cache::get_parameter_data;
@@ -24,6 +24,8 @@ pub(crate) struct Filecoin {
     cache: Option<Cache>,
     use_pce: bool,
     use_lagrange: bool,
+    /// Whether every device completes outlines.
+    use_outlines: bool,
     lagrange_keys: Option<LagrangeKeys>,
     /// Makes development parameters in place of the folder's.
     generator: Option<Arc<dyn FixedBase>>,
@@ -56,7 +58,12 @@ fn internal(error: impl ToString) -> EngineError {
 }
 
 impl Filecoin {
-    pub(crate) fn new(config: &Config, params: ParamsDir, generator: Option<Arc<dyn FixedBase>>) -> Self {
+    pub(crate) fn new(
+        config: &Config,
+        params: ParamsDir,
+        generator: Option<Arc<dyn FixedBase>>,
+        backends: &[Box<dyn Backend>],
+    ) -> Self {
         let (use_pce, use_lagrange) = (config.use_pce, config.use_pce && config.use_lagrange);
         let lagrange_keys = config.cache_dir.clone().filter(|_| use_lagrange).map(LagrangeKeys::new);
         Self {
@@ -64,6 +71,7 @@ impl Filecoin {
             cache: config.cache_dir.as_ref().map(Cache::new),
             use_pce,
             use_lagrange,
+            use_outlines: use_pce && backends.iter().all(|backend| backend.completes_outlines()),
             lagrange_keys,
             generator,
         }
@@ -101,7 +109,9 @@ impl Filecoin {
             Provenance::Development,
         )?;
         if self.use_lagrange {
-            key.proving = key.proving.with_lagrange(srs.lagrange_key()).map_err(internal)?;
+            let lagrange =
+                srs.lagrange_key_with(&circuit.lagrange_hints(key.proving.shape())).map_err(internal)?;
+            key.proving = key.proving.with_lagrange(lagrange).map_err(internal)?;
         }
         Ok(key)
     }
@@ -133,7 +143,12 @@ impl Source for Filecoin {
     fn parse(&self, request: &Request) -> Result<Arc<dyn Task>, Refusal> {
         let statement = Statement::parse(request)?;
         statement.check_finish(&self.params).map_err(bad_parameters)?;
-        Ok(Arc::new(Claim { statement, params: self.params.clone(), use_pce: self.use_pce }))
+        Ok(Arc::new(Claim {
+            statement,
+            params: self.params.clone(),
+            use_pce: self.use_pce,
+            use_outlines: self.use_outlines,
+        }))
     }
 
     fn check(&self, circuit: CircuitId) -> Result<(), EngineError> {
@@ -187,7 +202,8 @@ impl Source for Filecoin {
             return Footprint { load: witness, key: witness / 96, witness };
         }
         let (load, key) = if large { (2 << 30, 256 << 20) } else { (64 << 20, 8 << 20) };
-        Footprint { load, key, witness: circuit.witness_bytes() }
+        let witness = circuit.outline_bytes().filter(|_| self.use_outlines);
+        Footprint { load, key, witness: witness.unwrap_or_else(|| circuit.witness_bytes()) }
     }
 
     fn load(&self, circuit: CircuitId) -> Result<Key, EngineError> {
@@ -242,6 +258,7 @@ struct Claim {
     statement: Statement,
     params: ParamsDir,
     use_pce: bool,
+    use_outlines: bool,
 }
 
 impl Task for Claim {
@@ -254,6 +271,11 @@ impl Task for Claim {
     }
 
     fn assignment(&self, partition: usize) -> Result<Assignment, String> {
+        if self.use_outlines
+            && let Some(outline) = self.statement.outline(partition).map_err(|error| error.to_string())?
+        {
+            return Ok(Assignment::outlined(outline));
+        }
         let assignment = if self.use_pce {
             self.statement.witness(partition).map(Assignment::new)
         } else {

@@ -7,6 +7,7 @@
 pub(crate) mod centre;
 mod dot;
 mod merkle;
+pub(crate) mod outline;
 pub(crate) mod porep;
 mod poseidon;
 pub(crate) mod post;

@@ -50,6 +50,13 @@ impl CircuitId {
         (bits + wide) * 3 / 8 + wide * 32
     }
 
+    /// The same for its [outline](crate::Statement::outline), if it has one.
+    pub fn outline_bytes(self) -> Option<u64> {
+        let (bits, wide) = self.variables();
+        // Fewer than one wide value in 32 is a seed.
+        (self.kind() == Kind::WindowPost).then_some((bits + wide) * 3 / 8 + wide)
+    }
+
     /// An upper estimate of what one partition takes without a PCE: its witness and its three rows.
     pub fn synthesis_bytes(self) -> u64 {
         let (bits, wide) = self.variables();

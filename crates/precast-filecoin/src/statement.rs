@@ -13,7 +13,7 @@ use std::sync::OnceLock;
 use bellpepper_core::Circuit;
 use blstrs::Scalar;
 use precast_pce::{Rows, Shape};
-use precast_witness::Witness;
+use precast_witness::{Outline, Witness};
 
 use self::porep::PoRep;
 use self::post::Post;
@@ -49,6 +49,11 @@ pub(crate) trait Claim: Send + Sync {
 
     /// The witness of partition `k`, by the fast path.
     fn witness(&self, k: usize) -> Result<Witness, RequestError>;
+
+    /// The outline of partition `k`, for a kind whose witness is better left to a device.
+    fn outline(&self, _k: usize) -> Option<Result<Outline, RequestError>> {
+        None
+    }
 
     /// The inputs that the chain derives for partition `k`, without the constant one.
     fn public_inputs(&self, k: usize) -> Vec<Scalar>;
@@ -198,6 +203,16 @@ impl Statement {
     /// [`diagnose`](Self::diagnose).
     pub fn witness(&self, k: usize) -> Result<Witness, RequestError> {
         self.claim.witness(self.partition(k)).map_err(|error| self.diagnose().err().unwrap_or(error))
+    }
+
+    /// The witness of partition `k` with its hashes left to a backend, or `None` for a kind that gains nothing by
+    /// that. Only WindowPoSt does. A path that misses its root is not noticed here: its proof is invalid, and
+    /// [`diagnose`](Self::diagnose) then names the sector.
+    pub fn outline(&self, k: usize) -> Result<Option<Outline>, RequestError> {
+        self.claim
+            .outline(self.partition(k))
+            .transpose()
+            .map_err(|error| self.diagnose().err().unwrap_or(error))
     }
 
     /// The same witness through the stock gadgets: the slow reference.

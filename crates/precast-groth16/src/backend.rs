@@ -41,6 +41,11 @@ pub trait Backend: Send {
     /// Drops a batch unfinished.
     fn abort(&mut self, batch: BatchId);
 
+    /// Whether it computes the wide values of an [outline](Assignment::outlined) on its device.
+    fn completes_outlines(&self) -> bool {
+        false
+    }
+
     /// Gives memory back if another program on the device needs it. Whoever drives the backend calls this at
     /// least twice a second, between steps and while idle.
     fn make_room(&mut self) -> Result<(), ProverError> {

@@ -107,8 +107,8 @@ impl ProvingKey {
                 (None, Some(_)) => self.shape.rows(),
                 (None, None) => return Err(ProverError::Misuse("a key without a PCE needs ready rows")),
             };
-            let witness = assignment.witness();
-            let found = (witness.inputs().len(), witness.aux_len(), rows);
+            let (inputs, aux) = assignment.counts();
+            let found = (inputs, aux, rows);
             let needed = (self.shape.inputs(), self.shape.aux(), self.shape.rows());
             if found != needed {
                 return Err(ProverError::Mismatch(format!(

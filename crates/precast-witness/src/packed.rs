@@ -100,6 +100,11 @@ impl Witness {
             .map(Index::Aux)
     }
 
+    /// Fills in the values of an outline's layout.
+    pub(crate) fn with_wide_values(self, wide_values: Vec<Scalar>) -> Self {
+        Self { wide_values, ..self }
+    }
+
     /// Whether both hold nothing but bits in bitmap word `word`, and the same ones.
     fn same_bits_only(&self, other: &Self, word: usize) -> bool {
         self.wide.bits().words()[word] | other.wide.bits().words()[word] == 0

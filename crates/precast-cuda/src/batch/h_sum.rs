@@ -22,7 +22,7 @@ fn demand(key: &Key) -> Demand {
     let (terms, chunk) = (key.points(Query::H), key.chunk_points(Query::H));
     let wanted = key.tuning.pass_points.min(terms.next_power_of_two()) / chunk;
     let chunks = if chunk.is_power_of_two() { wanted.clamp(1, Points::MOST_PIECES) } else { 1 };
-    Demand { sums: 1, terms, least_pass: chunk, most_pass: chunks * chunk }
+    Demand { sums: 1, terms, fill: 1.0, least_pass: chunk, most_pass: chunks * chunk }
 }
 
 pub(super) struct HSum {

@@ -1,7 +1,7 @@
 //! A batch under way.
 //!
 //! It runs in sections: one for each partition's quotient and sum over H, then one for all witnesses'
-//! sums. A section holds the working memory and lays it out afresh; between two the batch holds none.
+//! sums. Outlines have such a section each, which holds all of their wide values. A section holds the working memory and lays it out afresh; between two the batch holds none.
 
 mod h_sum;
 mod needs;
@@ -21,13 +21,13 @@ use precast_groth16::{Assignment, KeyId, Outcome, ProverError, Stage, Step};
 use precast_srs::Query;
 use quotient::Quotient;
 use results::Results;
-use witness_sum::{UploadBitmaps, WitnessSum, Witnesses};
+use witness_sum::{WitnessSum, Witnesses};
 
 use crate::Result;
-use crate::gpu::{Arena, Buffer, Lane, Mark};
+use crate::gpu::{Arena, Buffer, Gpu, Lane, Mark};
 use crate::key::{Key, Tables};
+use crate::outline::DeviceOutline;
 use crate::residency::Claim;
-use crate::variables::Bitmaps;
 
 /// The steps that the host may be ahead of the device: enough that the device never waits for the host,
 /// and few enough that urgent work does not wait long behind them.
@@ -37,18 +37,31 @@ const STEPS_AHEAD: usize = 2;
 trait Phase: Send {
     fn is_done(&self) -> bool;
     fn step(&mut self, context: &mut Context) -> Result<Stage>;
+
+    /// Once it is done: whether it has found that the partition can have no valid proof.
+    fn is_hopeless(&self, _: &Gpu) -> Result<bool> {
+        Ok(false)
+    }
+}
+
+/// What a section does, and for which partitions.
+#[derive(PartialEq)]
+enum Work {
+    Partition(usize),
+    Witnesses(Range<usize>),
 }
 
 struct Section {
+    work: Work,
     phases: VecDeque<Box<dyn Phase>>,
     _workspace: Arc<Buffer>,
 }
 
 pub(crate) struct Batch {
     pub(crate) key: KeyId,
-    assignments: Arc<[Assignment]>,
-    /// The sections that have been planned.
-    planned: usize,
+    assignments: Vec<Assignment>,
+    /// The sections that have not begun.
+    pending: VecDeque<Work>,
     section: Option<Section>,
     results: Results,
     _results_memory: Buffer,
@@ -61,12 +74,18 @@ impl Batch {
         context.key.proving.check(&assignments)?;
         let memory =
             context.residency.allocate(context.id, Results::size(assignments.len()), Claim::Anything)?;
+        let count = assignments.len();
+        let has_outline = assignments.iter().any(|one| DeviceOutline::wanted(&context.key, one).is_some());
+        let together = if has_outline { 1 } else { count };
         Ok(Self {
             key: context.id,
-            results: Results::new(&mut memory.arena(), assignments.len()),
+            results: Results::new(&mut memory.arena(), count, together),
             _results_memory: memory,
-            assignments: assignments.into(),
-            planned: 0,
+            assignments,
+            pending: (0..count)
+                .map(Work::Partition)
+                .chain(pieces(0..count, together).map(Work::Witnesses))
+                .collect(),
             section: None,
             steps: Vec::new(),
         })
@@ -75,13 +94,22 @@ impl Batch {
     pub(crate) fn step(&mut self, context: &mut Context) -> Result<Step> {
         let mut section = match self.section.take() {
             Some(section) => section,
-            None if self.planned > self.assignments.len() => return self.finish(context).map(Step::Done),
-            None => self.plan_section(context)?,
+            None => match self.pending.pop_front() {
+                Some(work) => self.plan_section(context, work)?,
+                None => return self.finish(context).map(Step::Done),
+            },
         };
         let start = context.gpu.mark(Lane::Compute)?;
         let stage = section.phases[0].step(context)?;
         self.steps.push((stage, start, context.gpu.mark(Lane::Compute)?));
-        section.phases.pop_front_if(|phase| phase.is_done());
+        if let Some(phase) = section.phases.pop_front_if(|phase| phase.is_done())
+            && let Work::Partition(partition) = section.work
+            && phase.is_hopeless(context.gpu)?
+        {
+            section.phases.clear();
+            self.results.h[partition].windows = None;
+            self.pending.retain(|work| *work != Work::Witnesses(partition..partition + 1));
+        }
         self.section = Some(section).filter(|section| !section.phases.is_empty());
         if let Some((_, _, end)) = self.steps.iter().nth_back(STEPS_AHEAD) {
             end.wait()?;
@@ -89,38 +117,49 @@ impl Batch {
         Ok(Step::Running { stage, switchable: self.section.is_none() })
     }
 
-    fn plan_section(&mut self, context: &mut Context) -> Result<Section> {
+    fn plan_section(&mut self, context: &mut Context, work: Work) -> Result<Section> {
         let tables = context.residency.tables(self.key, context.uploader)?;
         let busy = ProverError::Misuse("another batch holds the working memory");
         let workspace = context.residency.workspace(self.key)?.ok_or(busy)?;
-        let phases = if self.planned < self.assignments.len() {
-            self.plan_partition(workspace.arena(), &context.key, &tables)
-        } else {
-            self.plan_witness_sums(workspace.arena(), &context.key, tables)
+        let (arena, key) = (workspace.arena(), &context.key);
+        let phases = match &work {
+            Work::Partition(partition) => self.plan_partition(arena, key, &tables, *partition),
+            Work::Witnesses(partitions) => self.plan_witness_sums(arena, key, tables, partitions.clone()),
         };
-        self.planned += 1;
-        Ok(Section { phases: phases.into(), _workspace: workspace })
+        Ok(Section { work, phases: phases.into(), _workspace: workspace })
     }
 
-    fn plan_partition(&mut self, mut arena: Arena, key: &Key, tables: &Arc<Tables>) -> Vec<Box<dyn Phase>> {
+    fn plan_partition(
+        &mut self,
+        mut arena: Arena,
+        key: &Key,
+        tables: &Arc<Tables>,
+        partition: usize,
+    ) -> Vec<Box<dyn Phase>> {
         let h = arena.take(key.shape().domain());
         vec![
-            Box::new(Quotient::new(arena, key, tables, &self.assignments[self.planned], h)),
-            Box::new(HSum::new(arena, key, h, &mut self.results.h[self.planned])),
+            Box::new(Quotient::new(arena, key, tables, &self.assignments[partition], h)),
+            Box::new(HSum::new(arena, key, h, &mut self.results.h[partition])),
         ]
     }
 
-    fn plan_witness_sums(&mut self, mut arena: Arena, key: &Key, tables: Arc<Tables>) -> Vec<Box<dyn Phase>> {
-        let (batch, bitmaps) =
-            (self.assignments.clone(), Bitmaps::new(&mut arena, key.shape(), self.assignments.len()));
-        let witnesses = Witnesses { batch: batch.clone(), bitmaps, tables };
-        let mut phases: Vec<Box<dyn Phase>> = vec![Box::new(UploadBitmaps { batch, bitmaps, next: 0 })];
-        let needs_b1 = self.assignments.iter().any(Assignment::needs_b1);
+    fn plan_witness_sums(
+        &mut self,
+        mut arena: Arena,
+        key: &Key,
+        tables: Arc<Tables>,
+        partitions: Range<usize>,
+    ) -> Vec<Box<dyn Phase>> {
+        let results = &mut self.results.witnesses[partitions.start / partitions.len()];
+        let batch = &self.assignments[partitions];
+        let (witnesses, upload) = Witnesses::new(&mut arena, key, tables, batch);
+        let needs_b1 = batch.iter().any(Assignment::needs_b1);
         let queries = [Query::L, Query::A].into_iter().chain(needs_b1.then_some(Query::B1));
-        for (query, out) in queries.zip(&mut self.results.g1) {
+        let mut phases = vec![upload];
+        for (query, out) in queries.zip(&mut results.g1) {
             phases.push(Box::new(WitnessSum::new(arena, key, query, witnesses.clone(), out)));
         }
-        phases.push(Box::new(WitnessSum::new(arena, key, Query::B2, witnesses, &mut self.results.b2)));
+        phases.push(Box::new(WitnessSum::new(arena, key, Query::B2, witnesses, &mut results.b2)));
         phases
     }
 

@@ -7,12 +7,11 @@ use precast_srs::Query;
 use super::h_sum::HSum;
 use super::quotient::Quotient;
 use super::results::Results;
-use super::witness_sum::{Load, Memory};
+use super::witness_sum::{Load, Memory, Witnesses};
 use crate::gpu::Arena;
 use crate::kernels::Fr;
 use crate::key::Key;
 use crate::points::Curve;
-use crate::variables::Bitmaps;
 
 /// Sizes in bytes, for any witness.
 #[derive(Clone, Copy, Debug)]
@@ -52,8 +51,8 @@ impl Needs {
 /// The least and the most for the sum over `query`, if every value is wide.
 fn witness<C: Curve>(key: &Key, query: Query) -> (usize, usize) {
     let load = |partitions| Load { query, partitions, terms: key.points(query) };
-    let bitmaps = |partitions| Arena::measure(|arena| Bitmaps::new(arena, key.shape(), partitions));
+    let shared = |partitions| Witnesses::size(key, partitions);
     let least =
-        (1..=MAX_BATCH).map(|partitions| bitmaps(partitions) + Memory::<C>::least(key, load(partitions)));
-    (least.max().unwrap_or(0), bitmaps(1) + Memory::<C>::most(key, load(1)))
+        (1..=MAX_BATCH).map(|partitions| shared(partitions) + Memory::<C>::least(key, load(partitions)));
+    (least.max().unwrap_or(0), shared(1) + Memory::<C>::most(key, load(1)))
 }

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use blstrs::{G1Affine, G1Projective, G2Affine, G2Projective};
 use precast_groth16::{KeyId, ProverError};
-use precast_srs::{Point, Query, read_points_or_infinity};
+use precast_srs::{Point, Query, Srs, read_points_or_infinity};
 
 use super::pieces;
+use super::witness_sum::Segment;
 use crate::Result;
 use crate::gpu::{Buffer, Feed, Gpu, Span, Uploader};
 use crate::kernels::Decode;
@@ -38,6 +39,28 @@ impl Context<'_> {
             return Ok(Points { span: buffer.span(), _resident: Some(buffer) });
         }
         let span = feed.push(self.uploader, bytes(&self.key, chunk), &source(&self.key, chunk))?;
+        self.decode(chunk, span)?;
+        Ok(Points { span, _resident: None })
+    }
+
+    /// Like [`points`](Self::points). Part of a chunk, or tail sums, are read for this use alone.
+    pub(super) fn segment(&mut self, segment: &Segment, feed: &mut Feed) -> Result<Points> {
+        let Segment { chunk, ref points, first_tail_sum } = *segment;
+        let (whole, point_bytes) = (self.key.point_range(chunk), chunk.query.point_bytes());
+        let (srs, first) = match first_tail_sum.zip(self.key.tail()) {
+            Some((first, tail)) => (&**tail.sums(), first),
+            None if *points == whole || self.residency.chunk(self.id, chunk).is_some() => {
+                let all = self.points(chunk, feed)?;
+                let span = all
+                    .span
+                    .skip((points.start - whole.start) * point_bytes)
+                    .first(points.len() * point_bytes);
+                return Ok(Points { span, ..all });
+            }
+            None => (self.key.srs(), points.start),
+        };
+        let span =
+            feed.push(self.uploader, points.len() * point_bytes, &read_from(srs, chunk.query, first))?;
         self.decode(chunk, span)?;
         Ok(Points { span, _resident: None })
     }
@@ -92,10 +115,14 @@ impl Key {
     }
 }
 
-/// Reads a chunk again and decodes it on the CPU, which like the kernel accepts the point at infinity.
+/// Reads a chunk again and decodes it on the CPU, which like the kernel accepts the point at infinity. Tail sums
+/// share the flags of the chunks that they stand for, so they are read too.
 fn check_on_host<P: Point>(key: &Key, chunk: Chunk) -> Result<()> {
-    for piece in pieces(key.point_range(chunk), HOST_POINTS) {
-        read_points_or_infinity::<P>(key.srs(), chunk.query, &Vec::from_iter(piece))?;
+    let tail_sums = key.tail().map(|tail| (&**tail.sums(), 0..tail.sums().points(chunk.query)));
+    for (srs, points) in [(key.srs(), key.point_range(chunk))].into_iter().chain(tail_sums) {
+        for piece in pieces(points, HOST_POINTS) {
+            read_points_or_infinity::<P>(srs, chunk.query, &Vec::from_iter(piece))?;
+        }
     }
     Ok(())
 }
@@ -105,6 +132,13 @@ fn bytes(key: &Key, chunk: Chunk) -> usize {
 }
 
 fn source(key: &Key, chunk: Chunk) -> impl Fn(usize, &mut [u8]) -> Result<()> + Sync + '_ {
-    let first = key.point_range(chunk).start;
-    move |offset, out| Ok(key.srs().read(chunk.query, first + offset / chunk.query.point_bytes(), out)?)
+    read_from(key.srs(), chunk.query, key.point_range(chunk).start)
+}
+
+fn read_from(
+    srs: &dyn Srs,
+    query: Query,
+    first: usize,
+) -> impl Fn(usize, &mut [u8]) -> Result<()> + Sync + '_ {
+    move |offset, out| Ok(srs.read(query, first + offset / query.point_bytes(), out)?)
 }

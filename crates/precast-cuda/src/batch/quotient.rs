@@ -14,13 +14,14 @@ use precast_pce::{Matrix, Rows};
 
 use super::{Context, Phase, pieces};
 use crate::Result;
-use crate::gpu::{Arena, Lane, Span};
+use crate::gpu::{Arena, Gpu, Lane, Span};
 use crate::kernels::{Fr, RowCodes};
-use crate::key::{Key, Tables, lagrange_key};
+use crate::key::{Key, Tables};
 use crate::ntt::{Finish, Pass};
+use crate::outline::DeviceOutline;
 use crate::points::scalars;
 use crate::rows::{DeviceWitness, RowTask};
-use crate::variables::{Bitmaps, WideValues};
+use crate::variables::{Bitmaps, Layout, WideValues};
 
 /// What goes through the device's window of scalars.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,6 +33,9 @@ enum Source {
 
 enum Op {
     Bitmaps,
+    Outline,
+    /// Computes a window of wide values from the outline.
+    Compute(Range<usize>),
     Codes(RowTask),
     /// Uploads a range of a source to its place in a window that starts at the given index.
     Upload(Source, Range<usize>, usize),
@@ -47,6 +51,8 @@ pub(super) struct Quotient {
     has_ready_rows: bool,
     tables: Arc<Tables>,
     witness: DeviceWitness,
+    /// There if the device computes the wide values.
+    outline: Option<DeviceOutline>,
     /// What the window will hold once all of `ops` have run.
     window: Option<(Source, Range<usize>)>,
     ops: VecDeque<Op>,
@@ -62,6 +68,7 @@ impl Quotient {
     /// The memory beside `h` that holds `values` wide values at a time.
     pub(super) fn size(key: &Key, values: usize) -> usize {
         Arena::measure(|arena| (Self::lay_out(arena, key), arena.take::<Fr>(values)))
+            + DeviceOutline::most_bytes(key)
     }
 
     /// Plans to leave the scalars in `h`. Wide values that do not fit in `arena` go by in windows.
@@ -73,18 +80,24 @@ impl Quotient {
         h: Span<Fr>,
     ) -> Self {
         let (other, bitmaps, codes) = Self::lay_out(&mut arena, key);
+        let outline =
+            DeviceOutline::wanted(key, assignment).map(|outline| DeviceOutline::new(&mut arena, outline));
         let values = arena.take(arena.remaining() / size_of::<Fr>());
-        let has_key = lagrange_key(&key.proving).is_some();
+        let has_key = key.proving.lagrange_key().is_some();
         let mut plan = Self {
             assignment: assignment.clone(),
             has_ready_rows: assignment.rows().is_some() && !has_key,
             tables: tables.clone(),
             witness: DeviceWitness { bitmaps, codes, values },
+            outline,
             window: None,
             ops: VecDeque::new(),
         };
         if !plan.has_ready_rows {
             plan.ops.push_back(Op::Bitmaps);
+        }
+        if plan.outline.is_some() {
+            plan.ops.push_back(Op::Outline);
         }
         plan.plan_evaluations(key, h, other);
         if !has_key {
@@ -95,7 +108,7 @@ impl Quotient {
 
     /// What the scalars, and so their sum, must still be multiplied by.
     pub(super) fn scale(key: &Key) -> Scalar {
-        if lagrange_key(&key.proving).is_some() {
+        if key.proving.lagrange_key().is_some() {
             return Scalar::ONE;
         }
         // The scalars lack 2^32, and have a factor n from the formula and another from the interpolation.
@@ -149,7 +162,7 @@ impl Quotient {
         let (source, count) = if self.has_ready_rows {
             (Source::ReadyRows(task.first_matrix()), key.shape().rows())
         } else {
-            (Source::WideValues, WideValues(self.assignment.witness()).len())
+            (Source::WideValues, Layout::of(&self.assignment).wide_values())
         };
         let mut windows = self.witness.windows(count);
         if let RowTask::AddTimesA { .. } = task {
@@ -158,11 +171,13 @@ impl Quotient {
         }
         for window in windows {
             let wanted = Some((source, window.clone()));
-            if self.window != wanted {
+            if self.window != wanted && self.outline.is_some() {
+                self.ops.push_back(Op::Compute(window.clone()));
+            } else if self.window != wanted {
                 let uploads = pieces(window.clone(), key.tuning.upload_values);
                 self.ops.extend(uploads.map(|range| Op::Upload(source, range, window.start)));
-                self.window = wanted;
             }
+            self.window = wanted;
             self.ops.push_back(Op::Rows(task, source, window));
         }
     }
@@ -177,13 +192,23 @@ impl Phase for Quotient {
         self.ops.is_empty()
     }
 
+    fn is_hopeless(&self, gpu: &Gpu) -> Result<bool> {
+        self.outline.as_ref().map_or(Ok(false), |outline| outline.is_broken(gpu))
+    }
+
     fn step(&mut self, context: &mut Context) -> Result<Stage> {
         let op = self.ops.pop_front().expect("a finished phase is not stepped");
         let stage = if let Op::Ntt(_) = op { Stage::Ntt } else { Stage::Rows };
         let rows = || self.tables.rows.expect("the batch was checked against its key");
+        let outline =
+            || self.outline.as_ref().zip(self.assignment.outline()).expect("planned only for an outline");
         let (gpu, witness) = (context.gpu, self.witness);
         match op {
-            Op::Bitmaps => witness.bitmaps.upload(context.uploader, 0, self.assignment.witness())?,
+            Op::Bitmaps => witness.bitmaps.upload(context.uploader, 0, Layout::of(&self.assignment))?,
+            Op::Outline => outline().0.upload(context.uploader, outline().1)?,
+            Op::Compute(window) => {
+                outline().0.compute(context.uploader, outline().1, window, witness.values)?
+            }
             Op::Codes(task) => rows().write_codes(gpu, witness, task)?,
             Op::Upload(source, range, first) => {
                 let to = witness.values.slice(range.start - first..range.end - first).bytes();

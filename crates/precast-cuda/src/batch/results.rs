@@ -30,33 +30,45 @@ impl<C: Curve> QueryResults<C> {
     }
 }
 
-pub(super) struct Results {
-    /// One for each partition.
-    pub(super) h: Vec<Folded<G1>>,
+/// The sums over L, A and B of the partitions that share one pass over the queries.
+pub(super) struct WitnessResults {
     /// L, A and B1.
     pub(super) g1: [QueryResults<G1>; 3],
     pub(super) b2: QueryResults<G2>,
 }
 
+pub(super) struct Results {
+    /// One for each partition.
+    pub(super) h: Vec<Folded<G1>>,
+    /// One for each run of partitions that share a pass.
+    pub(super) witnesses: Vec<WitnessResults>,
+}
+
 impl Results {
-    pub(super) fn new(arena: &mut Arena, partitions: usize) -> Self {
-        Self {
-            h: (0..partitions).map(|_| Folded::new(arena, 1)).collect(),
-            g1: [(); 3].map(|()| QueryResults::new(arena, partitions)),
-            b2: QueryResults::new(arena, partitions),
-        }
+    /// Room for `partitions` partitions, of which `together` at a time share a pass.
+    pub(super) fn new(arena: &mut Arena, partitions: usize, together: usize) -> Self {
+        let h = (0..partitions).map(|_| Folded::new(arena, 1)).collect();
+        let run = |_| WitnessResults {
+            g1: [(); 3].map(|()| QueryResults::new(arena, together)),
+            b2: QueryResults::new(arena, together),
+        };
+        Self { h, witnesses: (0..partitions / together).map(run).collect() }
     }
 
+    /// The most that `partitions` partitions take.
     pub(super) fn size(partitions: usize) -> usize {
-        Arena::measure(|arena| Self::new(arena, partitions))
+        Arena::measure(|arena| Self::new(arena, partitions, 1))
     }
 
     pub(super) fn read(&self, gpu: &Gpu, h_scale: Scalar) -> Result<Vec<Sums>> {
-        let [l, a, b1] = &self.g1;
-        let (l, a, b1, b2) = (l.read(gpu)?, a.read(gpu)?, b1.read(gpu)?, self.b2.read(gpu)?);
-        let sums = |(i, h): (usize, &Folded<G1>)| {
-            Ok(Sums { h: h.read(gpu)?[0] * h_scale, l: l[i], a: a[i], b1: b1[i], b2: b2[i] })
-        };
-        self.h.iter().enumerate().map(sums).collect()
+        let mut h = self.h.iter();
+        let mut sums = Vec::new();
+        for WitnessResults { g1: [l, a, b1], b2 } in &self.witnesses {
+            let (l, a, b1, b2) = (l.read(gpu)?, a.read(gpu)?, b1.read(gpu)?, b2.read(gpu)?);
+            for (i, h) in h.by_ref().take(l.len()).enumerate() {
+                sums.push(Sums { h: h.read(gpu)?[0] * h_scale, l: l[i], a: a[i], b1: b1[i], b2: b2[i] });
+            }
+        }
+        Ok(sums)
     }
 }

@@ -95,7 +95,7 @@ impl Buffer {
     }
 
     pub(crate) fn arena(&self) -> Arena {
-        Arena { base: self.span.address, size: self.span.len, used: 0 }
+        Arena::within(self.span)
     }
 }
 
@@ -118,6 +118,11 @@ pub(crate) struct Arena {
 
 impl Arena {
     const ALIGNMENT: usize = 256;
+
+    /// Deals out memory that is free for now. `span` starts where an arena or a buffer put it.
+    pub(crate) fn within(span: Span<u8>) -> Self {
+        Self { base: span.address, size: span.len, used: 0 }
+    }
 
     /// The bytes that `lay_out` takes. Sizes come from the code that uses them, so they cannot disagree.
     pub(crate) fn measure<T>(lay_out: impl FnOnce(&mut Self) -> T) -> usize {

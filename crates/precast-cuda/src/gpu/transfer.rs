@@ -1,8 +1,7 @@
 //! Moves data to the device through a ring of pinned memory, while the device computes.
 
-use std::collections::VecDeque;
-use std::ops::Range;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use bytemuck::Pod;
 use precast_groth16::ProverError;
@@ -17,17 +16,18 @@ use crate::driver::Pinned;
 type Source<'a> = &'a (dyn Fn(usize, &mut [u8]) -> Result<()> + Sync);
 
 const UNIT: usize = 192;
-/// Threads fill the parts of one piece while the device reads the ring's other pieces.
-const PIECES: usize = 4;
-const PARTS: usize = 16;
+/// Each thread fills one slot of the ring while the device reads another.
+const MOST_THREADS: usize = 16;
+const SLOTS: usize = 2 * MOST_THREADS;
 
 /// The pinned ring and the threads that fill it. Pinning is slow, so it happens once.
 pub(crate) struct Uploader {
     ring: Box<dyn Pinned>,
-    head: usize,
-    /// The pieces that the device may still be reading, oldest first.
-    in_flight: VecDeque<(Range<usize>, Mark)>,
-    part: usize,
+    slot_bytes: usize,
+    /// For each slot, when the device will have read it.
+    read: [Option<Mark>; SLOTS],
+    /// The slot that has waited longest.
+    next_slot: usize,
     /// Threads of our own, so that witnesses on the global pool never starve the device.
     threads: Option<rayon::ThreadPool>,
     gpu: Arc<Gpu>,
@@ -36,18 +36,18 @@ pub(crate) struct Uploader {
 impl Uploader {
     /// A ring of about `bytes`, filled by at most `threads` threads.
     pub(crate) fn new(gpu: &Arc<Gpu>, bytes: usize, threads: usize) -> Result<Self> {
-        let part = (bytes / (PIECES * PARTS)).next_multiple_of(UNIT);
+        let slot_bytes = (bytes / SLOTS).next_multiple_of(UNIT);
         let pool = || {
             rayon::ThreadPoolBuilder::new()
-                .num_threads(threads.min(PARTS))
+                .num_threads(threads.min(MOST_THREADS))
                 .thread_name(|i| format!("upload-{i}"))
                 .build()
         };
         let threads = (threads > 1).then(pool).transpose();
         let threads =
             threads.map_err(|cause| ProverError::Unavailable(format!("cannot start threads: {cause}")))?;
-        let ring = gpu.bound()?.pin(part * PARTS * PIECES)?;
-        Ok(Self { ring, head: 0, in_flight: VecDeque::new(), part, threads, gpu: gpu.clone() })
+        let ring = gpu.bound()?.pin(slot_bytes * SLOTS)?;
+        Ok(Self { ring, slot_bytes, read: Default::default(), next_slot: 0, threads, gpu: gpu.clone() })
     }
 
     pub(crate) fn gpu(&self) -> &Arc<Gpu> {
@@ -55,27 +55,38 @@ impl Uploader {
     }
 
     pub(crate) fn pinned_bytes(&self) -> usize {
-        self.part * PARTS * PIECES
+        self.slot_bytes * SLOTS
     }
 
     /// Queues the filling of `to` on `lane`. The source is not needed once this returns.
     pub(crate) fn send(&mut self, lane: Lane, to: Span<u8>, source: Source) -> Result<()> {
-        for offset in (0..to.len()).step_by(self.part * PARTS) {
-            let range = self.claim((to.len() - offset).min(self.part * PARTS))?;
-            let (piece, part) = (&mut self.ring.bytes()[range.clone()], self.part);
-            match &self.threads {
-                Some(threads) if piece.len() > part => threads.install(|| {
-                    piece
-                        .par_chunks_mut(part)
-                        .enumerate()
-                        .try_for_each(|(i, out)| source(offset + i * part, out))
-                })?,
-                _ => source(offset, piece)?,
-            }
-            self.gpu.bound()?.copy_in(self.gpu.stream(lane), piece, to.skip(offset).ptr().0)?;
-            self.in_flight.push_back((range, self.gpu.mark(lane)?));
+        let (gpu, slot_bytes, first_slot) = (&self.gpu, self.slot_bytes, self.next_slot);
+        let parts = to.len().div_ceil(slot_bytes);
+        self.next_slot = (first_slot + parts) % SLOTS;
+        let slots: Vec<_> =
+            self.ring.bytes().chunks_mut(slot_bytes).zip(&mut self.read).map(Mutex::new).collect();
+        let send_part = |part: usize| {
+            let mut slot = slots[(first_slot + part) % SLOTS].lock().unwrap_or_else(PoisonError::into_inner);
+            let ((bytes, read), offset) = (&mut *slot, part * slot_bytes);
+            read.as_ref().map_or(Ok(()), Mark::wait)?;
+            let bytes = &mut bytes[..slot_bytes.min(to.len() - offset)];
+            source(offset, bytes)?;
+            gpu.bound()?.copy_in(gpu.stream(lane), bytes, to.skip(offset).ptr().0)?;
+            **read = Some(gpu.mark(lane)?);
+            Ok(())
+        };
+        // Each thread queues its own copies, so none waits for a slower one. They take the parts in order.
+        let taken = AtomicUsize::new(0);
+        let work = |_| {
+            let mut mine = std::iter::repeat_with(|| taken.fetch_add(1, Ordering::Relaxed))
+                .take_while(|&part| part < parts);
+            mine.try_for_each(send_part).inspect_err(|_| taken.store(parts, Ordering::Relaxed))
+        };
+        match &self.threads {
+            Some(threads) if parts > 1 => threads
+                .install(|| (0..parts.min(MOST_THREADS)).into_par_iter().with_max_len(1).try_for_each(work)),
+            _ => work(0),
         }
-        Ok(())
     }
 
     /// Queues a copy of `values` to the start of `to`, in order with the kernels.
@@ -97,27 +108,14 @@ impl Uploader {
 
     /// Reads `from` at the speed of pinned memory, once all queued computation is done.
     pub(crate) fn receive(&mut self, from: Span<u8>, out: &mut [u8]) -> Result<()> {
+        self.read.iter().flatten().try_for_each(Mark::wait)?;
         let size = self.pinned_bytes();
         for (i, out) in out.chunks_mut(size).enumerate() {
-            let range = self.claim(out.len())?;
-            let piece = &mut self.ring.bytes()[range];
+            let piece = &mut self.ring.bytes()[..out.len()];
             self.gpu.download_into(from.skip(i * size).first(out.len()), piece)?;
             out.copy_from_slice(piece);
         }
         Ok(())
-    }
-
-    /// The next `len` bytes of the ring, once the device has read what they held.
-    fn claim(&mut self, len: usize) -> Result<Range<usize>> {
-        let start = if self.head + len > self.pinned_bytes() { 0 } else { self.head };
-        let range = start..start + len;
-        let overlaps = |(held, _): &(Range<usize>, Mark)| held.start < range.end && range.start < held.end;
-        if let Some(last) = self.in_flight.iter().rposition(overlaps) {
-            (0..=last).try_for_each(|i| self.in_flight[i].1.wait())?;
-            self.in_flight.drain(..=last);
-        }
-        self.head = range.end.next_multiple_of(256);
-        Ok(range)
     }
 }
 

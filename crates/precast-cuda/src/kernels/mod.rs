@@ -33,15 +33,17 @@ mod curve;
 mod msm;
 mod ntt;
 mod rows;
+mod witness;
 
 pub(crate) use curve::*;
 pub(crate) use msm::*;
 pub(crate) use ntt::*;
 pub(crate) use rows::*;
+pub(crate) use witness::*;
 
 /// The names of the kernels that proving and setup use.
 pub(crate) fn all() -> Vec<&'static CStr> {
-    [curve::NAMES, msm::NAMES, ntt::NAMES, rows::NAMES].concat()
+    [curve::NAMES, msm::NAMES, ntt::NAMES, rows::NAMES, witness::NAMES].concat()
 }
 
 /// A scalar in Montgomery form.

@@ -34,6 +34,10 @@ kernels! {
     STAGE_TERMS_G2 = c"stage_terms_g2";
     MERGE_GROUPS_G1 = c"merge_groups_g1";
     MERGE_GROUPS_G2 = c"merge_groups_g2";
+    PLAN_FOLD = c"plan_fold";
+    FOLD_SQUARES_G1 = c"fold_squares_g1";
+    FOLD_SQUARES_G2 = c"fold_squares_g2";
+    ORDER_GROUPS = c"order_groups", per_block = true;
     GROUP_TERMS = c"group_terms";
     SCRAMBLE = c"scramble";
 }
@@ -66,13 +70,15 @@ arguments! {
     AddRoundsXyzz { sorted: SortedPoints, buckets: Ptr }
     SeedBuckets { seed: [[u64; 6]; 4], buckets: Ptr, padding: u64 }
     AffineRounds { sorted: SortedPoints, buckets: Ptr, kept: Ptr, degenerate: Ptr, threads: u32, padding: u32 }
+    PlanFold { rounds: Ptr, owners: Ptr, entries: Ptr, slots: u64 }
+    FoldSquares { row_sums: Ptr, column_sums: Ptr, sums: Ptr, moments: Ptr }
 
     StageTerms {
         chunk: QueryChunk, wide: RankedBits, values: Ptr, chunk_points: Ptr, scalars: Ptr, points: Ptr, count: Ptr,
         first_value: u32, end_variable: u32, sum: u32, sums: u32,
     }
-    TermGroups { links: Ptr, leaders: Ptr, leader_count: Ptr }
-    GroupTerms { groups: TermGroups, scalars: Ptr, table: Ptr, followers: Ptr, slots: u32, sums: u32 }
+    TermGroups { links: Ptr, followers: Ptr, leaders: Ptr, leader_count: Ptr }
+    GroupTerms { groups: TermGroups, scalars: Ptr, table: Ptr, slots: u32, sums: u32 }
     MergeGroups { groups: TermGroups, scalars: Ptr, points: Ptr }
     Scramble { words: Ptr, limbs: u32, top: u32 }
 }

@@ -48,7 +48,7 @@ impl<C: Curve> GeneralSum<C> {
         Self {
             plan,
             buckets: arena.take(plan.buckets()),
-            tree: Tree::over_digits(arena, plan),
+            tree: Tree::over_digits(arena, plan, None),
             pass: Pass::new(arena, plan.pass * plan.windows.count(), plan.buckets(), threads),
             sorted_keys: 0,
         }

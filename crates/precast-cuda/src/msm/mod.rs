@@ -1,5 +1,6 @@
 //! MSMs by Pippenger's method: keys are sorted, points added to their buckets, buckets folded.
 
+mod affine;
 mod dense;
 mod pass;
 mod plan;

@@ -24,8 +24,9 @@ pub(crate) enum Method {
 pub(crate) struct Demand {
     /// The sums that run together. Their terms are interleaved.
     pub(crate) sums: usize,
-    /// About how many terms each has.
+    /// The terms of each, and about what share of them has a scalar other than zero.
     pub(crate) terms: usize,
+    pub(crate) fill: f64,
     /// The fewest and the most terms that a pass may have, of all sums together. It has the most halved some
     /// number of times.
     pub(crate) least_pass: usize,
@@ -54,7 +55,7 @@ impl Plan {
         tuning: &Tuning,
     ) -> Box<dyn DenseSum<C>> {
         match self.method {
-            Method::Affine | Method::Xyzz => Box::new(RoundsSum::new(arena, self)),
+            Method::Affine | Method::Xyzz => Box::new(RoundsSum::new(arena, self, gpu)),
             Method::General => {
                 Box::new(GeneralSum::new(arena, self, gpu.resident_threads(C::ACCUMULATE) * tuning.waves))
             }
@@ -75,9 +76,8 @@ impl Plan {
     /// The fastest plan that fits in `room` bytes. There is one if `room` is at least [`least`](Self::least).
     pub(crate) fn choose<C: Curve>(demand: Demand, gpu: &Gpu, tuning: &Tuning, room: usize) -> Self {
         let mut plans: Vec<_> = Self::candidates(demand, tuning).collect();
-        let rank = |plan: &Self| {
-            (Some(plan.method) != tuning.forced_method, plan.cost::<C>(demand.terms, gpu) as u64)
-        };
+        let rank =
+            |plan: &Self| (Some(plan.method) != tuning.forced_method, plan.cost::<C>(demand, gpu) as u64);
         plans.sort_by_cached_key(rank);
         plans.into_iter().find(|plan| plan.size::<C>(gpu, tuning) <= room).expect("the least plan fits")
     }
@@ -112,23 +112,24 @@ impl Plan {
     }
 
     /// The time that it takes, counted in products of coordinates.
-    fn cost<C: Curve>(self, terms: usize, gpu: &Gpu) -> f64 {
-        let additions = (self.windows.count() * self.sums * terms) as f64;
+    fn cost<C: Curve>(self, Demand { terms, fill, .. }: Demand, gpu: &Gpu) -> f64 {
+        let additions = (self.windows.count() * self.sums * terms) as f64 * fill;
         let passes = (self.sums * terms).div_ceil(self.pass) as f64;
         let buckets = self.buckets() as f64;
         // Two additions fold a bucket, and each pass reads, sorts and writes it.
-        let upkeep = buckets * (30.0 + passes);
+        let upkeep = buckets * (if self.method == Method::Affine { 19.0 } else { 30.0 } + passes);
         // The fullest bucket of a pass sets its number of rounds, and a round takes at least one addition's time.
-        let load = (self.pass / self.sums).min(terms) as f64 / f64::from(1 << self.windows.log_group());
+        let load =
+            (self.pass / self.sums).min(terms) as f64 * fill / f64::from(1 << self.windows.log_group());
         let rounds = passes * (load + 3.0 * load.sqrt() + 1.0);
         let threads = |kernel| gpu.resident_threads(kernel) as f64;
         upkeep
             + match self.method {
                 Method::Affine => {
-                    5.7 * additions + rounds * threads(C::ADD_ROUNDS_AFFINE) * C::INVERSION_COST
+                    5.4 * additions + rounds * threads(C::ADD_ROUNDS_AFFINE) * C::INVERSION_COST
                 }
-                Method::Xyzz => 9.2 * additions.max(rounds * threads(C::ADD_ROUNDS_XYZZ)),
-                Method::General => 10.5 * additions,
+                Method::Xyzz => 8.4 * additions.max(rounds * threads(C::ADD_ROUNDS_XYZZ)),
+                Method::General => 9.6 * additions,
             }
     }
 }

@@ -28,6 +28,12 @@ impl Race {
     /// Far larger than any card's cache, in 2.3 GiB.
     pub(crate) const FULL: Self = Self { terms: 1 << 22, windows: Windows::of(13) };
 
+    /// Whether these times of the full race mean that affine additions win a large MSM. There more buckets share
+    /// each inversion: an H200 takes 0.90 of XYZZ's time for them in the race, and 0.71 over H.
+    pub(crate) fn favours_affine([affine, xyzz]: [Duration; 2]) -> bool {
+        affine.mul_f64(0.8) < xyzz
+    }
+
     /// The times of affine and of XYZZ additions, or `None` if the race needs more than `room` bytes.
     pub(crate) fn run(&self, gpu: &Arc<Gpu>, tuning: &Tuning, room: u64) -> Result<Option<[Duration; 2]>> {
         let plans = [Method::Affine, Method::Xyzz].map(|method| Plan {

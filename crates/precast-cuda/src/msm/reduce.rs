@@ -17,11 +17,19 @@ pub(super) struct Tree<C: Curve> {
 }
 
 impl<C: Curve> Tree<C> {
-    fn new(arena: &mut Arena, groups: usize, log_group: u32, with_moments: bool) -> Self {
+    /// The first level has a fan of `2^first_log_fan`, if that is given.
+    fn new(
+        arena: &mut Arena,
+        groups: usize,
+        log_group: u32,
+        mut first_log_fan: Option<u32>,
+        with_moments: bool,
+    ) -> Self {
         let (mut levels, mut left) = (Vec::new(), log_group);
         while left > 0 {
             // Long runs waste the least work, but a level with few threads takes as long as one run.
-            let log_fan = (groups << left).ilog2().saturating_sub(16).clamp(2, 5).min(left);
+            let by_threads = (groups << left).ilog2().saturating_sub(16).clamp(2, 5);
+            let log_fan = first_log_fan.take().unwrap_or(by_threads).min(left);
             left -= log_fan;
             levels.push((log_fan, (left > 0).then(|| arena.take(groups << left << u32::from(with_moments)))));
         }
@@ -29,34 +37,58 @@ impl<C: Curve> Tree<C> {
     }
 
     /// The tree over a dense MSM's buckets.
-    pub(super) fn over_digits(arena: &mut Arena, plan: Plan) -> Self {
-        Self::new(arena, plan.sums * plan.windows.groups(), plan.windows.log_group(), true)
+    pub(super) fn over_digits(arena: &mut Arena, plan: Plan, first_log_fan: Option<u32>) -> Self {
+        Self::new(arena, plan.sums * plan.windows.groups(), plan.windows.log_group(), first_log_fan, true)
     }
 
     /// Writes the groups' sums to `out`, followed by their moments. `kernel` reads the first level.
     pub(super) fn run<P>(
         &self,
         gpu: &Gpu,
-        mut kernel: Kernel,
+        kernel: Kernel,
         points: Span<P>,
         out: Span<Xyzz<C>>,
     ) -> Result<()> {
-        let out = out.first(self.groups << u32::from(self.with_moments));
-        let (mut sums, mut moments, mut nodes, mut log_span) = (points.ptr(), Ptr::NULL, points.len(), 0);
-        for &(log_fan, room) in &self.levels {
-            let room = room.unwrap_or(out);
-            nodes >>= log_fan;
-            let next_moments = if self.with_moments { room.skip(nodes).ptr() } else { Ptr::NULL };
+        self.run_after(gpu, out, |sums, next_moments| {
             let arguments = ReduceBuckets {
-                sums,
-                moments,
-                next_sums: room.ptr(),
+                sums: points.ptr(),
+                moments: Ptr::NULL,
+                next_sums: sums.ptr(),
                 next_moments,
+                fan: (points.len() / sums.len()) as u32,
+                log_span: 0,
+            };
+            gpu.launch(kernel, sums.len(), arguments)
+        })
+    }
+
+    /// The same, where `first_level` queues the work that fills the first level's sums and moments.
+    pub(super) fn run_after(
+        &self,
+        gpu: &Gpu,
+        out: Span<Xyzz<C>>,
+        first_level: impl FnOnce(Span<Xyzz<C>>, Ptr) -> Result<()>,
+    ) -> Result<()> {
+        let out = out.first(self.groups << u32::from(self.with_moments));
+        let nodes = |room: Option<Span<Xyzz<C>>>| match room.unwrap_or(out) {
+            room if self.with_moments => (room.first(room.len() / 2), room.skip(room.len() / 2).ptr()),
+            room => (room, Ptr::NULL),
+        };
+        let (mut log_span, mut below) = (self.levels[0].0, nodes(self.levels[0].1));
+        first_level(below.0, below.1)?;
+        for &(log_fan, room) in &self.levels[1..] {
+            let level = nodes(room);
+            let arguments = ReduceBuckets {
+                sums: below.0.ptr(),
+                moments: below.1,
+                next_sums: level.0.ptr(),
+                next_moments: level.1,
                 fan: 1 << log_fan,
                 log_span,
             };
-            gpu.launch(std::mem::replace(&mut kernel, C::REDUCE_BUCKETS), nodes, arguments)?;
-            (sums, moments, log_span) = (room.ptr(), next_moments, log_span + log_fan);
+            gpu.launch(C::REDUCE_BUCKETS, level.0.len(), arguments)?;
+            below = level;
+            log_span += log_fan;
         }
         Ok(())
     }
@@ -66,7 +98,7 @@ impl<C: Curve> Tree<C> {
 #[derive(Clone, Copy)]
 pub(crate) struct Folded<C: Curve> {
     pub(crate) points: Span<Xyzz<C>>,
-    /// Set when the MSM is planned, from the memory that it then has.
+    /// Set when the MSM is planned, from the memory that it then has. One that is left out sums to the identity.
     pub(crate) windows: Option<Windows>,
 }
 
@@ -79,8 +111,8 @@ impl<C: Curve> Folded<C> {
 
     /// Waits for the device, and finishes the sums on the host.
     pub(crate) fn read(&self, gpu: &Gpu) -> Result<Vec<C>> {
-        let (windows, count) =
-            (self.windows.expect("the MSM has run"), self.points.len() / Self::MOST_POINTS);
+        let count = self.points.len() / Self::MOST_POINTS;
+        let Some(windows) = self.windows else { return Ok(vec![C::identity(); count]) };
         let points = gpu.download(self.points.first(2 * count * windows.groups()))?;
         let points: Vec<C> = points.into_iter().map(C::from_device).collect();
         let (sums, moments) = points.split_at(points.len() / 2);
@@ -106,7 +138,7 @@ impl<C: Curve> BitBuckets<C> {
         Self {
             buckets: arena.take(1 << log_buckets),
             selected: arena.take(partitions << log_selected),
-            tree: Tree::new(arena, partitions, log_selected, false),
+            tree: Tree::new(arena, partitions, log_selected, None, false),
         }
     }
 

@@ -2,21 +2,18 @@
 
 use std::sync::Arc;
 
+use super::affine::AffineBuckets;
 use super::reduce::Tree;
 use super::sorter::{Rounds, Sorter};
 use super::{DenseSum, Method, Plan, Points};
 use crate::Result;
 use crate::gpu::{Arena, Gpu, Lane, Mark, Span};
-use crate::kernels::{AddRoundsXyzz, AffineRounds, Fr, SeedBuckets, SortedPoints};
-use crate::points::{Affine, Curve, Xyzz};
+use crate::kernels::{AddRoundsXyzz, Fr};
+use crate::points::{Curve, Xyzz};
 
 enum Buckets<C: Curve> {
-    /// With what each slot keeps between the halves of an addition.
-    Affine {
-        buckets: Span<Affine<C>>,
-        kept: Span<[u64; 6]>,
-    },
-    Xyzz(Span<Xyzz<C>>),
+    Affine(AffineBuckets<C>),
+    Xyzz(Span<Xyzz<C>>, Tree<C>),
 }
 
 /// The blocks that add a pass do not end together. The next pass is sorted in the room that they leave.
@@ -29,19 +26,13 @@ pub(super) struct RoundsSum<C: Curve> {
     buckets: Buckets<C>,
     /// Whether the digits were crowded, and whether a point was degenerate.
     faults: Span<u32>,
-    tree: Tree<C>,
 }
 
 impl<C: Curve> RoundsSum<C> {
-    pub(super) fn new(arena: &mut Arena, plan: Plan) -> Self {
-        let count = plan.buckets();
-        let buckets = if plan.method == Method::Affine {
-            Buckets::Affine {
-                buckets: arena.take(count),
-                kept: arena.take(count.next_multiple_of(32) * C::KEPT),
-            }
-        } else {
-            Buckets::Xyzz(arena.take(count))
+    pub(super) fn new(arena: &mut Arena, plan: Plan, gpu: &Gpu) -> Self {
+        let buckets = match plan.method {
+            Method::Affine => Buckets::Affine(AffineBuckets::new(arena, plan, gpu)),
+            _ => Buckets::Xyzz(arena.take(plan.buckets()), Tree::over_digits(arena, plan, None)),
         };
         Self {
             sorter: Sorter::new(arena, plan),
@@ -49,7 +40,6 @@ impl<C: Curve> RoundsSum<C> {
             vacated: None,
             buckets,
             faults: arena.take(2),
-            tree: Tree::over_digits(arena, plan),
         }
     }
 }
@@ -58,15 +48,9 @@ impl<C: Curve> DenseSum<C> for RoundsSum<C> {
     fn clear(&mut self, gpu: &Arc<Gpu>) -> Result<()> {
         self.await_scalars();
         gpu.zero(self.faults)?;
-        match self.buckets {
-            Buckets::Affine { buckets, .. } => {
-                let mut arguments = SeedBuckets { seed: [[0; 6]; 4], buckets: buckets.ptr(), padding: 0 };
-                let seed = C::bucket_seed().to_device();
-                arguments.seed[..size_of_val(&seed) / size_of::<[u64; 6]>()]
-                    .copy_from_slice(bytemuck::cast_slice(&seed));
-                gpu.launch(C::SEED_BUCKETS, buckets.len(), arguments)
-            }
-            Buckets::Xyzz(buckets) => gpu.zero(buckets),
+        match &self.buckets {
+            Buckets::Affine(buckets) => buckets.clear(gpu),
+            Buckets::Xyzz(buckets, _) => gpu.zero(*buckets),
         }
     }
 
@@ -86,32 +70,13 @@ impl<C: Curve> DenseSum<C> for RoundsSum<C> {
     }
 
     fn accumulate(&self, gpu: &Gpu, points: Points) -> Result<()> {
-        let Rounds { plan, owners, entries } = self.rounds[0];
-        let sorted = SortedPoints {
-            points: points.table,
-            entries: entries.ptr(),
-            owners: owners.ptr(),
-            rounds: plan.ptr(),
-            crowded: self.faults.ptr(),
-        };
-        match self.buckets {
-            Buckets::Affine { buckets, kept } => {
-                let threads = gpu.resident_threads(C::ADD_ROUNDS_AFFINE);
-                let arguments = AffineRounds {
-                    sorted,
-                    buckets: buckets.ptr(),
-                    kept: kept.ptr(),
-                    degenerate: self.faults.skip(1).ptr(),
-                    threads: threads as u32,
-                    padding: 0,
-                };
-                gpu.launch(C::ADD_ROUNDS_AFFINE, threads, arguments)
+        match &self.buckets {
+            Buckets::Affine(buckets) => buckets.add(gpu, self.rounds[0], points, self.faults),
+            Buckets::Xyzz(buckets, _) => {
+                let arguments =
+                    AddRoundsXyzz { sorted: self.rounds[0].of(points, self.faults), buckets: buckets.ptr() };
+                gpu.launch(C::ADD_ROUNDS_XYZZ, buckets.len(), arguments)
             }
-            Buckets::Xyzz(buckets) => gpu.launch(
-                C::ADD_ROUNDS_XYZZ,
-                buckets.len(),
-                AddRoundsXyzz { sorted, buckets: buckets.ptr() },
-            ),
         }
     }
 
@@ -120,9 +85,9 @@ impl<C: Curve> DenseSum<C> for RoundsSum<C> {
         if gpu.download(self.faults)? != [0, 0] {
             return Ok(false);
         }
-        match self.buckets {
-            Buckets::Affine { buckets, .. } => self.tree.run(gpu, C::REDUCE_AFFINE_BUCKETS, buckets, out)?,
-            Buckets::Xyzz(buckets) => self.tree.run(gpu, C::REDUCE_BUCKETS, buckets, out)?,
+        match &self.buckets {
+            Buckets::Affine(buckets) => buckets.reduce(gpu, self.faults, out)?,
+            Buckets::Xyzz(buckets, tree) => tree.run(gpu, C::REDUCE_BUCKETS, *buckets, out)?,
         }
         Ok(true)
     }

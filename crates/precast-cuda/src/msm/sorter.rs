@@ -1,9 +1,9 @@
 //! Sorts a pass's digits into rounds. `cuda/msm/rounds.cuh` explains it.
 
-use super::Plan;
+use super::{Plan, Points};
 use crate::Result;
 use crate::gpu::{Arena, Gpu, Lane, Span};
-use crate::kernels::{self, CountBins, Fr, PlaceBins, PlanRounds, Tiles};
+use crate::kernels::{self, CountBins, Fr, PlaceBins, PlanRounds, SortedPoints, Tiles};
 
 /// The keys in a tile, which is also the most that a bin should get of a pass.
 const LOG_TILE: u32 = 13;
@@ -28,6 +28,17 @@ impl Rounds {
             plan: arena.take(ROUNDS),
             owners: arena.take(plan.buckets()),
             entries: arena.take(plan.windows.count() * plan.pass),
+        }
+    }
+
+    /// The kernels' view of these rounds of `points`.
+    pub(super) fn of(self, points: Points, crowded: Span<u32>) -> SortedPoints {
+        SortedPoints {
+            points: points.table,
+            entries: self.entries.ptr(),
+            owners: self.owners.ptr(),
+            rounds: self.plan.ptr(),
+            crowded: crowded.ptr(),
         }
     }
 }

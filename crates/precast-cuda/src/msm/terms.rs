@@ -9,6 +9,8 @@ use crate::points::{Affine, Curve};
 
 /// A term's index has 26 bits in the hash table.
 const MOST_TERMS: usize = (1 << 26) - 1;
+/// The leaders that one block orders.
+const ORDERED_RUN: usize = 4096;
 
 /// Room for the interleaved terms of several sums.
 pub(crate) struct Terms<C: Curve> {
@@ -74,6 +76,7 @@ impl<C: Curve> Terms<C> {
         gpu.zero(grouping)?;
         let groups = TermGroups {
             links: grouping.skip(3 * terms).ptr(),
+            followers: grouping.skip(2 * terms).ptr(),
             leaders: self.leaders.ptr(),
             leader_count: self.counts.skip(self.sums).ptr(),
         };
@@ -81,11 +84,11 @@ impl<C: Curve> Terms<C> {
             groups,
             scalars: self.scalars.ptr(),
             table: grouping.ptr(),
-            followers: grouping.skip(2 * terms).ptr(),
             slots: 2 * terms as u32,
             sums: self.sums as u32,
         };
         gpu.launch(kernels::GROUP_TERMS, terms, arguments)?;
+        gpu.launch(kernels::ORDER_GROUPS, (terms / 2).div_ceil(ORDERED_RUN), groups)?;
         let arguments = MergeGroups { groups, scalars: self.scalars.ptr(), points: self.points.ptr() };
         gpu.launch(C::MERGE_GROUPS, terms / 2, arguments)
     }

@@ -50,6 +50,7 @@ const SMALL: Tuning = Tuning {
     chunk_points: 96,
     upload_values: 40,
     ring_bytes: 24 << 10,
+    program_bytes: 20 << 10,
     waves: 1,
     pass_points: 96,
     allows_affine: true,

@@ -12,6 +12,8 @@ on_both!(
     every_method,
     passes_of_several_chunks,
     large_groups_of_equal_values,
+    lagrange_layouts,
+    outlines,
     sizes,
     batches,
     interleaving,
@@ -45,6 +47,17 @@ fn large_groups_of_equal_values(platform: &Platform) {
     let tuning = Tuning { chunk_points: 1024, pass_points: 1024, forced_method: Some(Method::Xyzz), ..SMALL };
     let circuit = RandomCircuit::new(Family::EqualValues, 600, 4);
     conformance::check_circuit(&mut platform.backend(None, tuning), circuit, 1, RowSource::Pce).unwrap();
+}
+
+fn lagrange_layouts(platform: &Platform) {
+    conformance::check_lagrange_layouts(&mut platform.backend(None, Tuning { chunk_points: 400, ..SMALL }))
+        .unwrap();
+}
+
+fn outlines(platform: &Platform) {
+    conformance::check_outlines(&mut platform.backend(None, SMALL)).unwrap();
+    // Without room for the programs, the host completes the outlines.
+    conformance::check_outlines(&mut platform.backend(None, Tuning { program_bytes: 0, ..SMALL })).unwrap();
 }
 
 fn sizes(platform: &Platform) {

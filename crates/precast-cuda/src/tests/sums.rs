@@ -108,6 +108,10 @@ fn rounds_sum_ordinary_terms(platform: &Platform) {
         check(&mut backend, "few terms", (Method::Affine, Windows::of(51)), &in_g1[..len]);
         check(&mut backend, "few terms", (Method::Affine, Windows::of(51)), &in_g2[..len]);
     }
+    // Enough buckets to be folded by squares, nearly all of them empty.
+    let squares = Windows::of(if platform.is_real { 12 } else { 25 });
+    check(&mut backend, "squares", (Method::Affine, squares), &in_g1);
+    check(&mut backend, "squares", (Method::Affine, squares), &in_g2);
     // More than one tile, and windows of both widths. The points' logarithms spare a product for each.
     let (first, step) = (Scalar::random(&mut rng), Scalar::random(&mut rng));
     let (mut point, mut logarithm, stride) = (G1::generator() * first, first, G1::generator() * step);

@@ -253,5 +253,8 @@ impl PartitionTask {
 
 fn size_of_assignment(assignment: &Assignment) -> u64 {
     let rows = assignment.rows().map_or(0, |rows| 3 * size_of_val(rows.of(Matrix::A)));
-    (assignment.witness().size_in_bytes() + rows) as u64
+    let values = assignment
+        .outline()
+        .map_or_else(|| assignment.witness().size_in_bytes(), |outline| outline.size_in_bytes());
+    (values + rows) as u64
 }

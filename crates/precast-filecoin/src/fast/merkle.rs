@@ -19,7 +19,7 @@ pub(super) enum Tree {
 
 impl Tree {
     /// The arity of each level, from the leaves up.
-    fn arities(self) -> impl Iterator<Item = usize> {
+    pub(super) fn arities(self) -> impl Iterator<Item = usize> {
         let (octal, binary) = match self {
             Self::Data(bits) => (0, bits),
             Self::Replica(bits) => (bits / 3, bits % 3),
@@ -89,24 +89,32 @@ impl Path {
     }
 }
 
-/// The stock `insert_8`: for each child, the choice that the two low bits of `position` would make within the
-/// child's half, then the choice of the third bit between that and the other half's outcome.
+/// The stock `insert_8`.
 fn insert_among_seven(run: &mut Run, node: Scalar, position: u64, siblings: &[Scalar; 7]) -> [Scalar; 8] {
-    let (position, low) = (position as usize, position as usize % 4);
+    let low = position % 4;
     run.push_bits(u64::from(low == 0) | u64::from(low == 3) << 1, 2);
     std::array::from_fn(|child| {
-        let child_if = |position: usize| match child.cmp(&position) {
-            std::cmp::Ordering::Less => siblings[child],
-            std::cmp::Ordering::Equal => node,
-            std::cmp::Ordering::Greater => siblings[child - 1],
-        };
-        // The middle children of a half take one more step, on the lowest bit alone.
-        if matches!(child % 4, 1 | 2) {
-            run.push_wide(child_if(child & !1 | position & 1));
-        }
-        run.push_wide(child_if(child & 4 | low));
-        run.push_wide(child_if(position))
+        let steps = insertion_steps(child, position as usize, node, siblings);
+        steps.fold(node, |_, step| run.push_wide(step))
     })
+}
+
+/// What `insert_8` allocates for one child: the choice that the two low bits of `position` would make within the
+/// child's half, then the choice of the third bit between that and the other half's outcome.
+pub(super) fn insertion_steps<T: Copy>(
+    child: usize,
+    position: usize,
+    node: T,
+    siblings: &[T],
+) -> impl Iterator<Item = T> {
+    let child_if = move |position: usize| match child.cmp(&position) {
+        std::cmp::Ordering::Less => siblings[child],
+        std::cmp::Ordering::Equal => node,
+        std::cmp::Ordering::Greater => siblings[child - 1],
+    };
+    // The middle children of a half take one more step, on the lowest bit alone.
+    let by_lowest_bit = matches!(child % 4, 1 | 2).then_some(child & !1 | position & 1);
+    by_lowest_bit.into_iter().chain([child & 4 | position & 3, position]).map(child_if)
 }
 
 /// The stock `select`: halves `nodes`, a power of two of them, by each bit of `index` from the highest.

@@ -33,15 +33,44 @@ const STRETCH: usize = 6;
 /// One instance of the hash, with its constants arranged for [`Weights::dot`].
 pub(super) struct Poseidon {
     width: usize,
-    /// The domain tag and the keys that are added before the first S-boxes.
-    tag: Scalar,
-    first_keys: Vec<Scalar>,
-    /// The keys that are added after the S-boxes of each full round; zero for the last round.
-    full_keys: Vec<Vec<Scalar>>,
+    /// The output of the first S-box, whose input is the domain tag.
+    tag_output: Scalar,
+    keys: RoundKeys,
     mds: Vec<Weights>,
     /// Takes the place of `mds` in the last round before the partial ones.
     pre_sparse: Vec<Weights>,
     stretches: Vec<Stretch>,
+}
+
+/// The constants that the optimized permutation adds.
+pub(super) struct RoundKeys {
+    /// Before the first S-boxes.
+    pub(super) first: Vec<Scalar>,
+    /// After the S-boxes of each full round; zero for the last round.
+    pub(super) full: Vec<Vec<Scalar>>,
+    /// After the S-box of each partial round.
+    pub(super) partial: Vec<Scalar>,
+}
+
+impl RoundKeys {
+    pub(super) fn of<A: Arity<Scalar>>(constants: &PoseidonConstants<Scalar, A>) -> Self {
+        let width = constants.width();
+        let (first, keys) = constants.compressed_round_constants.split_at(width);
+        let (early, keys) = keys.split_at(width * constants.half_full_rounds);
+        let (partial, late) = keys.split_at(constants.partial_rounds);
+        let full = [early, late, &[Scalar::ZERO; MAX_WIDTH][..width]].concat();
+        Self {
+            first: first.to_vec(),
+            full: full.chunks(width).map(<[_]>::to_vec).collect(),
+            partial: partial.to_vec(),
+        }
+    }
+
+    /// The output of the first S-box. It is a constant, so the gadget allocates nothing for it.
+    pub(super) fn tag_output(&self, domain_tag: Scalar) -> Scalar {
+        let input = domain_tag + self.first[0];
+        input.square().square() * input + self.full[0][0]
+    }
 }
 
 /// Consecutive partial rounds.
@@ -75,21 +104,16 @@ impl Stretch {
 
 impl Poseidon {
     fn new<A: Arity<Scalar>>(constants: &PoseidonConstants<Scalar, A>) -> Self {
-        let width = constants.width();
-        let (first_keys, keys) = constants.compressed_round_constants.split_at(width);
-        let (early_keys, keys) = keys.split_at(width * constants.half_full_rounds);
-        let (partial_keys, late_keys) = keys.split_at(constants.partial_rounds);
-        let full_keys = [early_keys, late_keys, &[Scalar::ZERO; MAX_WIDTH][..width]].concat();
-        let partial: Vec<PartialRound> = (partial_keys.iter().zip(&constants.sparse_matrixes))
+        let (width, keys) = (constants.width(), RoundKeys::of(constants));
+        let partial: Vec<PartialRound> = (keys.partial.iter().zip(&constants.sparse_matrixes))
             .map(|(&key, matrix)| (key, &matrix.w_hat[..], &matrix.v_rest[..]))
             .collect();
         let columns =
             |matrix: &[Vec<Scalar>]| (0..width).map(|i| matrix.iter().map(|row| row[i]).collect()).collect();
         Self {
             width,
-            tag: constants.domain_tag,
-            first_keys: first_keys.to_vec(),
-            full_keys: full_keys.chunks(width).map(<[_]>::to_vec).collect(),
+            tag_output: keys.tag_output(constants.domain_tag),
+            keys,
             mds: columns(&constants.mds_matrices.m),
             pre_sparse: columns(&constants.pre_sparse_matrix),
             stretches: partial.chunks(STRETCH).map(|rounds| Stretch::new(rounds, width)).collect(),
@@ -101,9 +125,9 @@ impl Poseidon {
         // The elements, then the S-box outputs of the current stretch.
         let mut state = [Scalar::ZERO; MAX_WIDTH + STRETCH];
         let mut outputs = [Scalar::ZERO; MAX_WIDTH];
-        let half = self.full_keys.len() / 2;
+        let half = self.keys.full.len() / 2;
         self.first_sboxes(run, preimage, &mut outputs);
-        for (round, keys) in self.full_keys.iter().enumerate().skip(1) {
+        for (round, keys) in self.keys.full.iter().enumerate().skip(1) {
             let matrix = if round == half { &self.pre_sparse } else { &self.mds };
             for (element, column) in state.iter_mut().zip(matrix) {
                 *element = column.dot(&outputs);
@@ -119,13 +143,12 @@ impl Poseidon {
         run.push_wide(self.mds[1].dot(&outputs))
     }
 
-    /// The first round allocates no S-box inputs, and nothing at all for the tag, which is a constant.
+    /// The first round allocates no S-box inputs.
     fn first_sboxes(&self, run: &mut Run, preimage: &[Scalar], outputs: &mut [Scalar; MAX_WIDTH]) {
         assert_eq!(preimage.len() + 1, self.width);
-        let tag = self.tag + self.first_keys[0];
-        outputs[0] = tag.square().square() * tag + self.full_keys[0][0];
+        outputs[0] = self.tag_output;
         for (i, element) in (1..).zip(preimage) {
-            outputs[i] = sbox(run, &(element + self.first_keys[i]), &self.full_keys[0][i]);
+            outputs[i] = sbox(run, &(element + self.keys.first[i]), &self.keys.full[0][i]);
         }
     }
 

@@ -8,7 +8,7 @@ use bellpepper_core::Circuit;
 use blstrs::Scalar;
 use filecoin_hashers::poseidon::PoseidonDomain;
 use filecoin_proofs::parameters::{window_post_setup_params, winning_post_setup_params};
-use precast_witness::Witness;
+use precast_witness::{Outline, Witness};
 use rayon::prelude::*;
 use serde::Deserialize;
 use storage_proofs_post::fallback::{
@@ -196,6 +196,10 @@ impl Claim for Post {
 
     fn witness(&self, _: usize) -> Result<Witness, RequestError> {
         crate::fast::post::witness(self)
+    }
+
+    fn outline(&self, _: usize) -> Option<Result<Outline, RequestError>> {
+        (self.circuit.kind() == Kind::WindowPost).then(|| crate::fast::outline::outline(self))
     }
 
     fn public_inputs(&self, _: usize) -> Vec<Scalar> {

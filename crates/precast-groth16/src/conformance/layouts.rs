@@ -26,7 +26,15 @@ pub fn check_lagrange_layouts(backend: &mut dyn Backend) -> Result<(), Failure> 
     for distinct in [BLOCKS, 1, Tail::STRIDE + 1, Tail::STRIDE + 2] {
         witnesses.push(Assignment::new(precast_witness::generate(circuit(distinct))?));
     }
-    let expected = sums(&mut CpuBackend::new(), &plain, witnesses.clone())?;
+    let mut expected = sums(&mut CpuBackend::new(), &plain, witnesses.clone())?;
+    // Witnesses 4 and 5 are outlines of 0 and 2.
+    for (twin, distinct) in [(0, BLOCKS), (2, Tail::STRIDE + 1)] {
+        witnesses.push(Assignment::outlined(circuit(distinct).outline(false)));
+        expected.push(expected[twin]);
+    }
+    // Witness 6 is 5 without B1, so nothing reads the values of its tail.
+    witnesses.push(witnesses[5].clone().without_b1());
+    expected.push(expected[5]);
 
     let all = every_hint(pce.shape().aux(), BLOCKS);
     let none = LagrangeHints::default;
@@ -35,19 +43,43 @@ pub fn check_lagrange_layouts(backend: &mut dyn Backend) -> Result<(), Failure> 
         ("a centre", LagrangeHints { centre: all.centre.clone(), ..none() }, &[&[0, 1]]),
         ("folded variables", LagrangeHints { fold_linear: true, ..none() }, &[&[0, 1]]),
         ("tail sums", LagrangeHints { blocks: all.blocks, ..none() }, &[&[2]]),
-        ("every hint", all, &[&[0], &[1], &[3], &[1, 2]]),
+        ("every hint", all, &[&[0], &[1], &[3], &[1, 2], &[6], &[4, 1, 5]]),
     ];
-    let fixed = |sums: &Sums| (sums.h + sums.l, sums.a, sums.b1, sums.b2);
+    let fixed = |sums: &Sums, i: usize| {
+        (sums.h + sums.l, sums.a, witnesses[i].needs_b1().then_some(sums.b1), sums.b2)
+    };
     for (name, hints, batches) in cases {
         let stored = MemorySrs::copy_of(&*trapdoor.lagrange_key_with(&hints)?)?;
         let key = plain.clone().with_lagrange(Arc::new(stored))?;
         for batch in batches {
             let found = sums(backend, &key, batch.iter().map(|&i| witnesses[i].clone()).collect())?;
-            if !found.iter().map(fixed).eq(batch.iter().map(|&i| fixed(&expected[i]))) {
+            if !found
+                .iter()
+                .zip(*batch)
+                .map(|(sums, &i)| fixed(sums, i))
+                .eq(batch.iter().map(|&i| fixed(&expected[i], i)))
+            {
                 return Err(Failure(format!(
                     "a Lagrange key with {name}: witnesses {batch:?} have wrong sums"
                 )));
             }
+        }
+    }
+    Ok(())
+}
+
+/// Proves outlines without a Lagrange key. One whose requirement is broken must not spoil its neighbours.
+pub fn check_outlines(backend: &mut dyn Backend) -> Result<(), Failure> {
+    let circuit = BlockCircuit { blocks: 9, distinct: 6 };
+    let pce = Arc::new(circuit.record()?);
+    let trapdoor = DevelopmentSrs::new(&pce, [8; 32], Arc::new(CpuFixedBase::new()))?;
+    let key = ProvingKey::new(pce, Arc::new(MemorySrs::copy_of(&trapdoor)?))?;
+    let whole = Assignment::new(precast_witness::generate(circuit)?);
+    let expected = sums(&mut CpuBackend::new(), &key, vec![whole])?[0];
+    for broken in [&[false][..], &[true], &[true, false]] {
+        let batch = broken.iter().map(|&broken| Assignment::outlined(circuit.outline(broken))).collect();
+        if !sums(backend, &key, batch)?.iter().map(|&sums| sums != expected).eq(broken.iter().copied()) {
+            return Err(Failure(format!("outlines of which {broken:?} are broken have wrong sums")));
         }
     }
     Ok(())

@@ -13,7 +13,7 @@ use std::fmt;
 
 pub use circuit::{Family, RandomCircuit};
 pub use fixture::{Case, Fixture, RowSource};
-pub use layouts::check_lagrange_layouts;
+pub use layouts::{check_lagrange_layouts, check_outlines};
 pub use primitives::{Primitives, Transform};
 
 use crate::{Backend, BatchId, KeyClass, KeyId, MAX_BATCH, ProverError, Step, run};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use precast_pce::Density;
 use precast_srs::{Query, Srs};
-use precast_witness::{Bitmap, Witness};
+use precast_witness::{Bitmap, Outline, Witness};
 use rayon::prelude::*;
 
 /// The blocks whose points are in memory at once while they are summed. It divides [`Tail::STRIDE`].
@@ -55,7 +55,17 @@ impl Tail {
                 || (0..aux).any(|i| witness.aux(block * aux + i) != witness.aux(last * aux + i))
         };
         let first_equal = (0..last).into_par_iter().find_last(differs).map_or(0, |block| block + 1);
-        Some(first_equal.next_multiple_of(Self::STRIDE)).filter(|&start| start < count)
+        self.first_row_from(first_equal)
+    }
+
+    /// The same for an outline, as far as it knows which of its blocks are equal.
+    pub fn start_of_outline(&self, outline: &Outline) -> Option<usize> {
+        let equal = outline.equal_last_blocks(self.blocks.inputs, self.blocks.aux);
+        self.first_row_from(self.blocks.count.saturating_sub(equal))
+    }
+
+    fn first_row_from(&self, block: usize) -> Option<usize> {
+        Some(block.next_multiple_of(Self::STRIDE)).filter(|&start| start < self.blocks.count)
     }
 
     /// Where the points of some `blocks` lie in the [key's](crate::LagrangeKey::srs) L, A or B: those of their

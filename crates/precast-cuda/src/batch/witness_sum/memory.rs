@@ -62,7 +62,7 @@ impl<C: Curve> Memory<C> {
         Self::before_msm(key, load, each) + plan.size::<C>(&key.gpu, &key.tuning)
     }
 
-    /// Stages as many terms as leaves the MSM a third of the room, or all that it can use.
+    /// Stages as many terms as leaves the MSM two fifths of the room, or all that it can use.
     pub(super) fn new(mut arena: Arena, key: &Key, load: Load) -> Self {
         let room = arena.remaining();
         let leaves_enough = |&each: &usize| {
@@ -107,8 +107,9 @@ fn demand(key: &Key, load: Load, each: usize) -> Demand {
     let staged = load.partitions * each;
     Demand {
         sums: load.partitions,
+        terms: load.terms,
         // In a witness of mostly bits, about half of the wide values repeat another or have no point in the query.
-        terms: if load.terms < key.points(load.query) / 2 { load.terms / 2 } else { load.terms },
+        fill: if load.terms < key.points(load.query) / 2 { 0.5 } else { 1.0 },
         least_pass: staged.min(key.chunk_points(load.query) / 4),
         most_pass: load.partitions * each.div_ceil(staged.div_ceil(pass_terms(key, load).max(1))),
     }

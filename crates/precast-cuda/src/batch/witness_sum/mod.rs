@@ -3,55 +3,31 @@
 
 mod memory;
 mod schedule;
+mod segment;
+mod witnesses;
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
 
 pub(super) use memory::{Load, Memory};
-use precast_groth16::{Assignment, Stage};
+use precast_groth16::Stage;
 use precast_srs::Query;
 use schedule::{Capacity, Op, Scheduler};
+pub(super) use segment::Segment;
+pub(super) use witnesses::Witnesses;
 
 use super::results::QueryResults;
 use super::{Context, Phase, parameters};
 use crate::Result;
 use crate::gpu::Arena;
 use crate::kernels::{self, BitKeys, Fr};
-use crate::key::{Chunk, Key, Tables};
+use crate::key::Key;
 use crate::msm::Points;
 use crate::points::{Curve, scalars};
-use crate::variables::{Bitmaps, WideValues};
-
-/// Uploads the batch's bitmaps, which every query reads.
-pub(super) struct UploadBitmaps {
-    pub(super) batch: Arc<[Assignment]>,
-    pub(super) bitmaps: Bitmaps,
-    pub(super) next: usize,
-}
-
-impl Phase for UploadBitmaps {
-    fn is_done(&self) -> bool {
-        self.next == self.batch.len()
-    }
-
-    fn step(&mut self, context: &mut Context) -> Result<Stage> {
-        self.bitmaps.upload(context.uploader, self.next, self.batch[self.next].witness())?;
-        self.next += 1;
-        Ok(Stage::MsmBits)
-    }
-}
-
-/// What the sums over all queries share.
-#[derive(Clone)]
-pub(super) struct Witnesses {
-    pub(super) batch: Arc<[Assignment]>,
-    pub(super) bitmaps: Bitmaps,
-    pub(super) tables: Arc<Tables>,
-}
+use crate::variables::{Layout, WideValues};
 
 pub(super) struct WitnessSum<C: Curve> {
-    query: Query,
+    segments: Vec<Segment>,
     witnesses: Witnesses,
     memory: Memory<C>,
     out: QueryResults<C>,
@@ -68,11 +44,13 @@ impl<C: Curve> WitnessSum<C> {
         witnesses: Witnesses,
         out: &mut QueryResults<C>,
     ) -> Self {
-        let wide = witnesses.batch.iter().map(|a| WideValues(a.witness()).len()).max().unwrap_or(0);
-        let load = Load { query, partitions: witnesses.batch.len(), terms: wide.min(key.points(query)) };
+        let segments = Segment::all(key, query, witnesses.tail_start);
+        let points = segments.iter().map(|segment| segment.points.len()).sum::<usize>();
+        let wide = witnesses.batch.iter().map(|assignment| Layout::of(assignment).wide_values()).max();
+        let load = Load { query, partitions: witnesses.batch.len(), terms: wide.unwrap_or(0).min(points) };
         let memory = Memory::new(arena, key, load);
         out.wide.windows = Some(memory.msm.plan.windows);
-        let mut sum = Self { query, witnesses, memory, out: *out, points: None, ops: VecDeque::new() };
+        let mut sum = Self { segments, witnesses, memory, out: *out, points: None, ops: VecDeque::new() };
         sum.schedule(key);
         sum
     }
@@ -80,18 +58,19 @@ impl<C: Curve> WitnessSum<C> {
     fn schedule(&mut self, key: &Key) {
         let (batch, memory) = (&self.witnesses.batch, &self.memory);
         let capacity = Capacity {
-            values: memory.buffers.value_capacity,
+            values: if self.witnesses.values.is_some() { usize::MAX } else { memory.buffers.value_capacity },
             terms: memory.terms.scalars.len() / batch.len(),
             pass: memory.msm.plan.pass,
         };
-        self.ops = Scheduler::plan(key, self.query, batch, capacity);
+        self.ops = Scheduler::plan(key, &self.segments, batch, capacity);
     }
 
-    fn add_bits(&mut self, context: &mut Context, chunk: Chunk) -> Result<()> {
-        let (Witnesses { batch, bitmaps, tables }, buffers) = (&self.witnesses, &mut self.memory.buffers);
-        let points = self.points.insert(context.points(chunk, &mut buffers.points)?).span.cast();
+    fn add_bits(&mut self, context: &mut Context, segment: &Segment) -> Result<()> {
+        let query = segment.chunk.query;
+        let (Witnesses { batch, bitmaps, tables, .. }, buffers) = (&self.witnesses, &mut self.memory.buffers);
+        let points = self.points.insert(context.segment(segment, &mut buffers.points)?).span.cast();
         let keys = BitKeys {
-            chunk: tables.query_chunk(&context.key, chunk),
+            chunk: tables.query_chunk(&context.key, query, &segment.points),
             bits: bitmaps.bits.ptr(),
             keys: buffers.bits_pass.keys.ptr(),
             stride: bitmaps.stride as u32,
@@ -99,22 +78,29 @@ impl<C: Curve> WitnessSum<C> {
             buckets: buffers.bits.buckets.len() as u32,
             padding: 0,
         };
-        context.gpu.launch(kernels::BIT_KEYS, context.key.variable_range(chunk).len(), keys)?;
+        context.gpu.launch(
+            kernels::BIT_KEYS,
+            context.key.variable_range(query, &segment.points).len(),
+            keys,
+        )?;
         buffers.bits_pass.sort(context.gpu, points.len(), points.len(), buffers.bits.buckets.len())?;
         buffers.bits_pass.accumulate(context.gpu, points.len(), Points::of::<C>(points), buffers.bits.buckets)
     }
 
-    fn stage(&mut self, context: &mut Context, chunk: Chunk, variables: Range<usize>) -> Result<()> {
-        let Witnesses { batch, bitmaps, tables } = &self.witnesses;
+    fn stage(&mut self, context: &mut Context, segment: &Segment, variables: Range<usize>) -> Result<()> {
+        let Witnesses { batch, bitmaps, tables, .. } = &self.witnesses;
         let ranks = schedule::ranks(batch, &variables);
-        let runs =
-            batch.iter().zip(&ranks).flat_map(|(a, ranks)| WideValues(a.witness()).runs(ranks.clone()));
-        let runs: Vec<_> = runs.collect();
-        let bytes = ranks.iter().map(Range::len).sum::<usize>() * size_of::<Fr>();
-        let mut values =
-            self.memory.buffers.values.push(context.uploader, bytes, &scalars(&runs))?.cast::<Fr>();
-        let points = self.points.as_ref().expect("a chunk's bits come first").span.cast();
-        let chunk = (tables.query_chunk(&context.key, chunk), variables.end, points);
+        let mut values = if let Some(all) = self.witnesses.values {
+            all.slice(ranks[0].clone())
+        } else {
+            let runs =
+                batch.iter().zip(&ranks).flat_map(|(a, ranks)| WideValues(a.witness()).runs(ranks.clone()));
+            let bytes = ranks.iter().map(Range::len).sum::<usize>() * size_of::<Fr>();
+            self.memory.buffers.values.push(context.uploader, bytes, &scalars(&Vec::from_iter(runs)))?.cast()
+        };
+        let points = self.points.as_ref().expect("a segment's bits come first").span.cast();
+        let chunk =
+            (tables.query_chunk(&context.key, segment.chunk.query, &segment.points), variables.end, points);
         for (partition, ranks) in ranks.into_iter().enumerate() {
             let count = ranks.len();
             self.memory.terms.stage(
@@ -143,9 +129,9 @@ impl<C: Curve> Phase for WitnessSum<C> {
                 gpu.zero(buffers.bits.buckets)?;
                 msm.sum.clear(gpu)?;
             }
-            Op::Bits(chunk) => self.add_bits(context, chunk)?,
+            Op::Bits(segment) => self.add_bits(context, &segment)?,
             Op::ClearTerms(count) => terms.clear(gpu, count)?,
-            Op::Stage(chunk, variables) => self.stage(context, chunk, variables)?,
+            Op::Stage(segment, variables) => self.stage(context, &segment, variables)?,
             Op::Group(count) => {
                 terms.group(gpu, count)?;
                 msm.sum.await_scalars();

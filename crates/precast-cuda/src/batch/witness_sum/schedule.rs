@@ -4,20 +4,20 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use precast_groth16::Assignment;
-use precast_srs::Query;
 
+use super::Segment;
 use crate::batch::pieces;
-use crate::key::{Chunk, Key};
-use crate::variables::WideValues;
+use crate::key::Key;
+use crate::variables::Layout;
 
 pub(super) enum Op {
     Clear,
-    /// Also fetches the chunk's points, for the staging that follows.
-    Bits(Chunk),
+    /// Also fetches the segment's points, for the staging that follows.
+    Bits(Segment),
     /// Empties the room for this many terms.
     ClearTerms(usize),
-    /// Stages every partition's wide values among these variables of the chunk.
-    Stage(Chunk, Range<usize>),
+    /// Stages every partition's wide values among these variables of the segment.
+    Stage(Segment, Range<usize>),
     /// Groups this many terms.
     Group(usize),
     /// Adds these terms to their buckets.
@@ -39,8 +39,8 @@ pub(super) struct Capacity {
 
 /// The ranks of each partition's wide values among `variables`.
 pub(super) fn ranks(batch: &[Assignment], variables: &Range<usize>) -> Vec<Range<usize>> {
-    let of = |values: WideValues| values.rank(variables.start)..values.rank(variables.end);
-    batch.iter().map(|assignment| of(WideValues(assignment.witness()))).collect()
+    let of = |layout: Layout| layout.rank(variables.start)..layout.rank(variables.end);
+    batch.iter().map(Layout::of).map(of).collect()
 }
 
 pub(super) struct Scheduler<'a> {
@@ -55,14 +55,14 @@ pub(super) struct Scheduler<'a> {
 impl<'a> Scheduler<'a> {
     pub(super) fn plan(
         key: &'a Key,
-        query: Query,
+        segments: &[Segment],
         batch: &'a [Assignment],
         capacity: Capacity,
     ) -> VecDeque<Op> {
         let mut scheduler = Self { key, batch, capacity, ops: [Op::Clear].into(), staging: None };
-        for chunk in key.chunks(query) {
-            scheduler.ops.push_back(Op::Bits(chunk));
-            scheduler.stage(chunk, key.variable_range(chunk));
+        for segment in segments {
+            scheduler.ops.push_back(Op::Bits(segment.clone()));
+            scheduler.stage(segment, key.variable_range(segment.chunk.query, &segment.points));
         }
         scheduler.add_staged();
         scheduler.ops.extend([Op::ReduceBits, Op::ReduceWide]);
@@ -70,9 +70,9 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Halves `variables` until their values and their terms fit. Those of a single variable always do.
-    fn stage(&mut self, chunk: Chunk, variables: Range<usize>) {
+    fn stage(&mut self, segment: &Segment, variables: Range<usize>) {
         let counts: Vec<_> = ranks(self.batch, &variables).iter().map(Range::len).collect();
-        let points = self.key.points_among(chunk.query, &variables).len();
+        let points = self.key.points_among(segment.chunk.query, &variables).len();
         let terms = counts.iter().copied().max().unwrap_or(0).min(points);
         if terms == 0 {
             return;
@@ -81,19 +81,19 @@ impl<'a> Scheduler<'a> {
         // What is staged is added once it fills most of the room: passes that are not full waste time.
         if terms > free && free <= self.capacity.terms / 16 {
             self.add_staged();
-            return self.stage(chunk, variables);
+            return self.stage(segment, variables);
         }
         if terms > free || counts.iter().sum::<usize>() > self.capacity.values {
             let middle = variables.start.midpoint(variables.end);
-            self.stage(chunk, variables.start..middle);
-            return self.stage(chunk, middle..variables.end);
+            self.stage(segment, variables.start..middle);
+            return self.stage(segment, middle..variables.end);
         }
         let (_, staged) = self.staging.get_or_insert_with(|| {
             self.ops.push_back(Op::ClearTerms(0));
             (self.ops.len() - 1, 0)
         });
         *staged += terms;
-        self.ops.push_back(Op::Stage(chunk, variables));
+        self.ops.push_back(Op::Stage(segment.clone(), variables));
     }
 
     fn add_staged(&mut self) {

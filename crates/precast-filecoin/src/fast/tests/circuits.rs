@@ -87,7 +87,11 @@ fn window_post(size: SectorSize, sectors: u64, slots: usize) -> Post {
 #[test]
 fn short_window_posts_of_every_size() {
     for size in SectorSize::ALL {
-        assert_claim_equal(&window_post(size, 2, 5), 0);
+        let post = window_post(size, 2, 5);
+        let witness = assert_claim_equal(&post, 0);
+        let outline = fast::outline::outline(&post).unwrap();
+        assert_eq!(outline.complete().first_difference(&witness), None, "the outline at {size}");
+        assert_eq!(outline.equal_last_blocks(11, witness.aux_len() / 5), 4);
     }
 }
 

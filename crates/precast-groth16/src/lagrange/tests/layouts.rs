@@ -78,6 +78,7 @@ fn sums(key: &ProvingKey, witness: Witness) -> Result<Sums, ProverError> {
 #[test]
 fn the_cpu_backend_conforms_with_every_layout() {
     conformance::check_lagrange_layouts(&mut CpuBackend::new()).unwrap();
+    conformance::check_outlines(&mut CpuBackend::new()).unwrap();
 }
 
 #[test]
