@@ -16,6 +16,7 @@ const MAX_STATUS_TEXT: usize = 2000;
 /// What is kept of a text and a list that do not fit.
 const SHORTENED_TEXT: usize = 400;
 const SHORTENED_LIST: usize = 256;
+const TYPE_URL: &str = "type.googleapis.com/cuzk.v1.BadSectors";
 
 /// `google.rpc.Status`, the standard envelope of a status's details.
 #[derive(Message)]
@@ -58,11 +59,18 @@ pub(crate) fn to_status(refusal: &Refusal) -> Status {
         sectors = &sectors[..sectors.len().min(SHORTENED_LIST)];
     }
     let list = Any {
-        type_url: "type.googleapis.com/cuzk.v1.BadSectors".into(),
+        type_url: TYPE_URL.into(),
         value: pb::BadSectors { sectors: sectors.to_vec(), total }.encode_to_vec(),
     };
     let details = Details { code: code.into(), message: message.clone(), details: vec![list] };
     Status::with_details(code, message, details.encode_to_vec().into())
+}
+
+/// The bad sectors in a status that [`to_status`] made. Any other status has none.
+pub(crate) fn from_status(status: &Status) -> Vec<u64> {
+    let details = Details::decode(status.details()).unwrap_or_default().details;
+    let list = details.iter().find(|detail| detail.type_url == TYPE_URL);
+    list.and_then(|list| pb::BadSectors::decode(&*list.value).ok()).unwrap_or_default().sectors
 }
 
 /// For `Prove`, which can give a list that is too long for a status as a failed answer.
@@ -76,6 +84,7 @@ pub(crate) fn to_answer_or_status(refusal: &Refusal) -> Result<pb::AwaitProofRes
         status: Outcome::Failed.into(),
         error_message,
         bad_sectors,
+        cause: classify(&refusal.error).1.into(),
         ..Default::default()
     })
 }

@@ -77,17 +77,22 @@ impl Client {
     /// A status that has a source was made here, from a broken connection.
     fn failure(&self, status: &tonic::Status) -> ServerError {
         match status.source() {
-            Some(cause) => {
-                ServerError::Unreachable { address: self.address.clone(), reason: root_cause(cause) }
-            }
+            Some(cause) => unreachable(&self.address, cause),
             None => ServerError::Rejected(status.message().to_owned()),
         }
     }
 }
 
 pub(crate) async fn channel(address: &Address, tls: &Tls) -> Result<Channel, ServerError> {
-    let unreachable =
-        |error| ServerError::Unreachable { address: address.clone(), reason: root_cause(&error) };
+    endpoint(address, tls)?.connect().await.map_err(|error| unreachable(address, &error))
+}
+
+fn unreachable(address: &Address, error: &(dyn Error + 'static)) -> ServerError {
+    ServerError::Unreachable { address: address.clone(), reason: root_cause(error) }
+}
+
+/// How to connect. It reads the files that `tls` names.
+pub(crate) fn endpoint(address: &Address, tls: &Tls) -> Result<Endpoint, ServerError> {
     let uri = match (address, tls.is_off()) {
         (Address::Tcp(host_and_port), true) => format!("http://{host_and_port}"),
         (Address::Tcp(host_and_port), false) => format!("https://{host_and_port}"),
@@ -95,12 +100,12 @@ pub(crate) async fn channel(address: &Address, tls: &Tls) -> Result<Channel, Ser
         (Address::Unix(_), false) => return Err(ServerError::Tls("TLS needs a host:port address".into())),
     };
     let mut endpoint = Endpoint::from_shared(uri)
-        .map_err(unreachable)?
+        .map_err(|error| unreachable(address, &error))?
         .connect_timeout(PATIENCE)
         .http2_keep_alive_interval(3 * PATIENCE)
         .keep_alive_timeout(PATIENCE);
     if let Some(config) = tls.client()? {
         endpoint = endpoint.tls_config(config.timeout(PATIENCE)).map_err(|error| tls.unusable(&error))?;
     }
-    endpoint.connect().await.map_err(unreachable)
+    Ok(endpoint)
 }

@@ -100,9 +100,14 @@ impl From<&Answer> for pb::AwaitProofResponse {
             gpu_compute_ms: timings.device.as_millis() as u64,
             total_ms: timings.total.as_millis() as u64,
             bad_sectors: bad_sectors::listed(answer.bad_request.as_ref()).to_vec(),
+            cause: answer.result.as_ref().err().map_or("", |error| classify(error).1).into(),
         }
     }
 }
+
+/// The metadata that names a refusal's cause. Its code does not tell a message that is too large from a daemon
+/// that is busy.
+pub(crate) const CAUSE_KEY: &str = "precast-cause";
 
 /// The gRPC code of an error, and its name in metrics.
 pub(crate) fn classify(error: &EngineError) -> (Code, &'static str) {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use indicatif::HumanBytes;
 use precast_engine::Readiness;
+use precast_filecoin::CircuitId;
 use serde_json::{Value, json};
 
 use crate::protocol::pb;
@@ -24,6 +25,18 @@ impl Report {
             }
         }
         report
+    }
+
+    /// The circuits for which the daemon has usable parameters, loaded or not.
+    pub fn circuits(&self) -> Vec<CircuitId> {
+        let known = self.0.loaded_srs.iter().chain(&self.0.stored_srs);
+        known.filter_map(|srs| srs.circuit_id.parse().ok()).collect()
+    }
+
+    /// The name of each GPU that the daemon proves on.
+    pub fn gpu_names(&self) -> Vec<String> {
+        let gpus = self.0.gpus.iter().filter(|device| device.backend != "cpu");
+        gpus.map(|gpu| gpu.name.clone()).collect()
     }
 
     /// Why the daemon needs attention: any state but serving, and each problem. Empty if it is healthy.

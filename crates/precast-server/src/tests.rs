@@ -7,6 +7,7 @@ mod life;
 mod mixed;
 mod mutate;
 mod pages;
+mod patient;
 mod pool;
 mod process;
 mod rig;

@@ -17,6 +17,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use precast_engine::EngineError;
 use precast_filecoin::Kind;
+use tonic::metadata::MetadataValue;
 use tonic::{Code, Status};
 
 #[cfg(test)]
@@ -26,7 +27,7 @@ use self::pace::Pace;
 use self::reader::Reader;
 use crate::daemon::Daemon;
 use crate::drain::Drain;
-use crate::protocol::{classify, is_post};
+use crate::protocol::{CAUSE_KEY, classify, is_post};
 use crate::rooms::Rooms;
 
 /// What a sender may have under way on one call.
@@ -56,6 +57,14 @@ struct Refusal {
     error: EngineError,
 }
 
+impl Refusal {
+    fn to_status(&self) -> Status {
+        let mut status = Status::new(self.code, self.error.to_string());
+        status.metadata_mut().insert(CAUSE_KEY, MetadataValue::from_static(classify(&self.error).1));
+        status
+    }
+}
+
 impl From<EngineError> for Refusal {
     fn from(error: EngineError) -> Self {
         Self { code: classify(&error).0, error }
@@ -81,7 +90,7 @@ pub(crate) async fn admit(State(daemon): State<Arc<Daemon>>, mut request: Reques
     let (label, received) = daemon.uploads.receive(request, &daemon.drain).await;
     let (response, error) = match received {
         Ok(request) => (next.run(request).await, None),
-        Err(Refusal { code, error }) => (Status::new(code, error.to_string()).into_http(), Some(error)),
+        Err(refusal) => (refusal.to_status().into_http(), Some(refusal.error)),
     };
     let status = Status::from_header_map(response.headers()).filter(|status| status.code() != Code::Ok);
     let Some(status) = status.filter(|_| is_submission) else { return response };

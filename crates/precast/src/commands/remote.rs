@@ -50,10 +50,16 @@ impl Daemon {
         self.addr.clone().unwrap_or_default()
     }
 
-    fn connect(&self) -> Result<Client> {
+    fn tls(&self) -> Tls {
         let mut tls = Tls::default();
-        (tls.ca, tls.cert, tls.key) = (self.tls_ca.clone(), self.tls_cert.clone(), self.tls_key.clone());
-        Ok(Client::connect(&self.address(), &tls)?)
+        tls.ca = self.tls_ca.clone();
+        tls.cert = self.tls_cert.clone();
+        tls.key = self.tls_key.clone();
+        tls
+    }
+
+    fn connect(&self) -> Result<Client> {
+        Ok(Client::connect(&self.address(), &self.tls())?)
     }
 
     /// Has the daemon prove `request`, and writes the proof to `out`, which the user calls `name`.
