@@ -4,7 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use toml_edit::{DocumentMut, value};
 
 use crate::bench::PEERS;
 use crate::ci::SAPLING;
@@ -41,18 +42,22 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 
 fn set_version(root: &Path, version: &str) -> Result<()> {
     let manifest = root.join("Cargo.toml");
-    fs::write(&manifest, bumped(&fs::read_to_string(&manifest)?, env!("CARGO_PKG_VERSION"), version))?;
+    fs::write(&manifest, bumped(&fs::read_to_string(&manifest)?, version)?)?;
     shell::run(cargo("update --workspace").current_dir(root))
 }
 
 /// The root manifest with the workspace's version, and that of each of its own crates, replaced.
-fn bumped(manifest: &str, from: &str, to: &str) -> String {
-    let [from, to] = [from, to].map(|version| format!("version = \"{version}\""));
-    let bump = |line: &str| {
-        let is_ours = line.starts_with("version = ") || line.starts_with("precast");
-        if is_ours { line.replace(&from, &to) } else { line.to_owned() }
-    };
-    manifest.split_inclusive('\n').map(bump).collect()
+fn bumped(manifest: &str, version: &str) -> Result<String> {
+    let mut manifest: DocumentMut = manifest.parse()?;
+    let workspace = &mut manifest["workspace"];
+    workspace["package"]["version"] = value(version);
+    let dependencies = workspace["dependencies"].as_table_mut().context("no [workspace.dependencies]")?;
+    for (_, dependency) in dependencies.iter_mut() {
+        if dependency.get("path").is_some() {
+            dependency["version"] = value(version);
+        }
+    }
+    Ok(manifest.to_string())
 }
 
 #[cfg(test)]
@@ -61,9 +66,17 @@ mod tests {
     fn only_our_own_versions_change() {
         let manifest = |ours| {
             format!(
-                "version = \"{ours}\"\nprecast-pce = {{ version = \"{ours}\" }}\nother = {{ version = \"0.1.0\" }}\n"
+                r#"[workspace.package]
+version = "{ours}"
+
+[workspace.dependencies]
+precast-pce = {{ version = "{ours}", path = "crates/precast-pce" }}
+# A comment is kept.
+other = {{ version = "0.1.0" }}
+plain = "0.1.0"
+"#
             )
         };
-        assert_eq!(super::bumped(&manifest("0.1.0"), "0.1.0", "0.2.0"), manifest("0.2.0"));
+        assert_eq!(super::bumped(&manifest("0.1.0"), "0.2.0").unwrap(), manifest("0.2.0"));
     }
 }

@@ -1,5 +1,6 @@
 //! What can go wrong between a witness and a proof.
 
+use precast_io::Size;
 use precast_srs::SrsError;
 
 /// A failure to load a key or to run a batch.
@@ -17,9 +18,9 @@ pub enum ProverError {
     Unavailable(String),
     /// The device can never hold the circuit's working memory.
     #[error(
-        "the circuit needs {:.2} GiB of device memory, but {:.2} GiB may be used",
-        gib(*needed),
-        gib(*allowed)
+        "the circuit needs {} of device memory, but {} may be used",
+        Size(*needed),
+        Size(*allowed)
     )]
     DeviceTooSmall {
         /// The least memory with which it proves, in bytes.
@@ -28,7 +29,7 @@ pub enum ProverError {
         allowed: u64,
     },
     /// An allocation within the budget failed. It may succeed later.
-    #[error("cannot allocate {} MiB of device memory; is another program using the card?", .0.div_ceil(1 << 20))]
+    #[error("cannot allocate {} of device memory; is another program using the card?", Size(*.0))]
     OutOfMemory(u64),
     /// The device or its driver reported an error.
     #[error("{message}")]
@@ -41,8 +42,4 @@ pub enum ProverError {
     /// The caller broke a rule of [`Backend`](crate::Backend).
     #[error("backend misused: {0}")]
     Misuse(&'static str),
-}
-
-fn gib(bytes: u64) -> f64 {
-    bytes as f64 / f64::from(1 << 30)
 }

@@ -1,17 +1,17 @@
 //! A folder of compiled circuits.
 
-use std::fs::{self, File, Permissions, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use precast_io::AtomicFile;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{Pce, file};
 
 const PARTIAL: &str = "pce.partial";
-/// How long a writer waits for another. A proof is waiting too, and needs nothing stored.
+/// How long a writer waits for another. It is short, because a proof is waiting and does not need the file.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Keeps compiled circuits from one run to the next. Any number of processes may share the folder.
@@ -55,9 +55,9 @@ impl Cache {
         Ok(pce)
     }
 
-    /// Writers take turns at one name, so killed ones leave one file between them. Where a folder cannot be
-    /// locked, the checksum still guards against a race.
-    fn take_turn(&self) -> io::Result<Option<File>> {
+    /// All writers use one temporary name under this lock, so killed ones leave at most one stray file.
+    /// Where a folder cannot be locked, the checksum still guards against a race.
+    fn lock_folder(&self) -> io::Result<Option<File>> {
         let Ok(folder) = File::open(&self.dir) else { return Ok(None) };
         let start = Instant::now();
         while let Err(TryLockError::WouldBlock) = folder.try_lock() {
@@ -71,19 +71,10 @@ impl Cache {
 
     fn store(&self, path: &Path, identifier: &str, pce: &Pce) -> io::Result<()> {
         fs::create_dir_all(&self.dir)?;
-        let _turn = self.take_turn()?;
-        let _ = fs::remove_file(self.dir.join(PARTIAL));
-        // The umask decides who else may read it, as for any other file.
-        let mode = Permissions::from_mode(0o666);
-        let mut partial = tempfile::Builder::new()
-            .prefix(PARTIAL)
-            .rand_bytes(0)
-            .permissions(mode)
-            .tempfile_in(&self.dir)?;
-        file::write(pce, identifier, &mut partial)?;
-        partial.as_file().sync_all()?;
-        partial.persist(path)?;
-        Ok(())
+        let _lock = self.lock_folder()?;
+        let partial = AtomicFile::named(path, PARTIAL)?;
+        file::write(pce, identifier, &mut partial.file())?;
+        partial.commit()
     }
 }
 

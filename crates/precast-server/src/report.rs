@@ -3,9 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use indicatif::HumanBytes;
 use precast_engine::Readiness;
 use precast_filecoin::CircuitId;
+use precast_io::Size;
 use serde_json::{Value, json};
 
 use crate::protocol::pb;
@@ -63,8 +63,7 @@ impl fmt::Display for Report {
         for problem in &status.problems {
             writeln!(f, "problem  {}", problem.replace(char::is_control, " "))?;
         }
-        let (used, budget) =
-            (HumanBytes(status.pinned_memory_bytes), HumanBytes(status.pinned_memory_limit_bytes));
+        let (used, budget) = (Size(status.pinned_memory_bytes), Size(status.pinned_memory_limit_bytes));
         writeln!(f, "memory   {used} of {budget} on the host")?;
         status.gpus.iter().try_for_each(|gpu| device(f, gpu))?;
         status.loaded_srs.iter().chain(&status.stored_srs).try_for_each(|srs| circuit(f, srs))?;
@@ -89,7 +88,7 @@ impl fmt::Display for Report {
 fn device(f: &mut fmt::Formatter<'_>, gpu: &pb::GpuStatus) -> fmt::Result {
     write!(f, "device   {}: {}", gpu.ordinal, gpu.name)?;
     if gpu.vram_total_bytes > 0 {
-        write!(f, ", {} free of {}", HumanBytes(gpu.vram_free_bytes), HumanBytes(gpu.vram_total_bytes))?;
+        write!(f, ", {} free of {}", Size(gpu.vram_free_bytes), Size(gpu.vram_total_bytes))?;
     }
     match &*gpu.current_job_id {
         "" => writeln!(f, ", idle"),
@@ -99,7 +98,7 @@ fn device(f: &mut fmt::Formatter<'_>, gpu: &pb::GpuStatus) -> fmt::Result {
 }
 
 fn circuit(f: &mut fmt::Formatter<'_>, srs: &pb::SrsStatus) -> fmt::Result {
-    let size = HumanBytes(srs.size_bytes);
+    let size = Size(srs.size_bytes);
     let place = match srs.tier() {
         Tier::Hot => format!("{size}, on a device"),
         Tier::Warm => format!("{size}, on the host"),

@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use indicatif::HumanBytes;
 use precast_engine::EngineError;
+use precast_io::Size;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 /// The host budget is this many times the largest message that fits the rooms. A larger one fills them, so
@@ -51,9 +51,9 @@ impl Rooms {
         }
         Err(EngineError::TooLarge(format!(
             "a message of {} needs a host budget of {}, but it is {}; raise memory.total_budget",
-            HumanBytes(length),
-            HumanBytes(needed),
-            HumanBytes(self.budget)
+            Size(length),
+            Size(needed),
+            Size(self.budget)
         )))
     }
 

@@ -17,6 +17,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use precast_engine::EngineError;
 use precast_filecoin::Kind;
+use precast_io::Size;
 use tonic::metadata::MetadataValue;
 use tonic::{Code, Status};
 
@@ -133,9 +134,9 @@ impl Uploads {
     fn check_length(&self, length: u64) -> Result<(), Refusal> {
         if length > self.max_message {
             let error = EngineError::TooLarge(format!(
-                "the message has {length} bytes; the limit is {} MiB. Raise daemon.max_message_bytes, or \
+                "the message has {length} bytes; the limit is {}. Raise daemon.max_message_bytes, or \
                  prove it from a file with `precast prove`, without --addr",
-                self.max_message >> 20
+                Size(self.max_message)
             ));
             return Err(Refusal { code: Code::ResourceExhausted, error });
         }

@@ -5,6 +5,8 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use precast_io::Size;
+
 use crate::error::{UNFINISHED, name_of};
 use crate::{Query, Srs, SrsError, VerifyingKey};
 
@@ -149,13 +151,10 @@ impl<'a> Cursor<'a> {
 
     /// Checks that `bytes` more are there for `what`.
     pub(crate) fn need(&self, bytes: u64, what: &str) -> Result<(), SrsError> {
-        let missing = match bytes.saturating_sub(self.left()) {
-            0 => return Ok(()),
-            1 => "1 byte".to_owned(),
-            missing @ ..0x10_0000 => format!("{missing} bytes"),
-            missing @ ..0x4000_0000 => format!("{:.1} MiB", missing as f64 / f64::from(1 << 20)),
-            missing => format!("{:.1} GiB", missing as f64 / f64::from(1 << 30)),
-        };
+        if bytes <= self.left() {
+            return Ok(());
+        }
+        let missing = Size(bytes - self.left());
         Err(self.damaged(format!("it is truncated inside {what}, at least {missing} short")))
     }
 

@@ -10,11 +10,12 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use precast_io::AtomicFile;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use self::head::{Head, Sizes};
 use crate::error::name_of;
-use crate::write::{PIECE_BYTES, Partial, Piece, copy_pieces};
+use crate::write::{PIECE_BYTES, Piece, copy_pieces};
 use crate::{Query, Srs, SrsError, VerifyingKey, file};
 
 /// The points under one checksum.
@@ -70,7 +71,7 @@ impl LagrangeFile {
     ) -> Result<(), SrsError> {
         let (path, sizes) = (path.as_ref(), Sizes::of(key));
         let failed = |cause| SrsError::Write { name: name_of(path), cause };
-        let partial = Partial::create(path).map_err(failed)?;
+        let partial = AtomicFile::locked(path).map_err(failed)?;
         let queries = Query::ALL.into_iter().filter(|&query| sizes.points(query) > 0);
         let pieces = queries.flat_map(|query| Piece::cut(key, query, sizes.offset(query, 0), PIECE_BYTES));
         let checksums: Vec<_> = (0..sizes.blocks()).map(|_| AtomicU64::new(0)).collect();
@@ -79,14 +80,14 @@ impl LagrangeFile {
             for (block, bytes) in blocks.zip(bytes.chunks(BLOCK_POINTS * piece.query.point_bytes())) {
                 checksums[block].store(xxh3_64_with_seed(bytes, block as u64), Relaxed);
             }
-            partial.file.write_all_at(bytes, piece.offset).map_err(failed)
+            partial.file().write_all_at(bytes, piece.offset).map_err(failed)
         };
         copy_pieces(key, pieces.collect(), sizes.len(), &store, progress)?;
 
         let checksums = checksums.into_iter().map(AtomicU64::into_inner).collect();
         let head = Head { sizes, layout: key.lagrange_layout().cloned(), checksums };
-        partial.file.write_all_at(&head.to_bytes(identifier, key.verifying_key()), 0).map_err(failed)?;
-        partial.rename(path).map_err(failed)
+        partial.file().write_all_at(&head.to_bytes(identifier, key.verifying_key()), 0).map_err(failed)?;
+        partial.commit().map_err(failed)
     }
 
     /// Opens the key of the circuit that `identifier` names and of the parameters with `verifying_key`.

@@ -79,10 +79,10 @@ fn a_bad_layout_is_refused_with_its_cause() {
         (Vec::new(), "it is empty".to_owned()),
         ("\n<!DOCTYPE html>".repeat(99).into_bytes(), "it holds a web page, not parameters".to_owned()),
         (b"404: Not Found\n".to_vec(), "it holds text, not parameters".to_owned()),
-        (good[..good.len() - 200].to_vec(), truncated("its B2 points", "200 bytes")),
-        (with(864, &[0xff; 4]), truncated("the verifying key", "384.0 GiB")),
+        (good[..good.len() - 200].to_vec(), truncated("its B2 points", "200 B")),
+        (with(864, &[0xff; 4]), truncated("the verifying key", "384.00 GiB")),
         (with(864, &[0; 4]), "its verifying key has no inputs".to_owned()),
-        (with(1060, &[0, 1, 0, 0]), truncated("its H points", "6.0 MiB")),
+        (with(1060, &[0, 1, 0, 0]), truncated("its H points", "6.00 MiB")),
         (with(200, &[!good[200]]), "beta in G2 is not a point on the curve".to_owned()),
         (with(964, &[0x40]), "the point of input 1 is the point at infinity".to_owned()),
     ] {

@@ -1,11 +1,13 @@
 //! Writes any parameters as a stock `.params` file.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::thread;
+
+use precast_io::AtomicFile;
 
 use crate::error::name_of;
 use crate::{Query, Srs, SrsError};
@@ -34,11 +36,12 @@ pub(crate) fn write_in_pieces(
     progress: &(dyn Fn(u64, u64) + Sync),
 ) -> Result<(), SrsError> {
     let failed = |cause| SrsError::Write { name: name_of(path), cause };
-    let partial = Partial::create(path).map_err(failed)?;
-    let (pieces, total) = write_layout(srs, &partial.file, piece_bytes).map_err(failed)?;
-    let store = |piece: &Piece, bytes: &[u8]| partial.file.write_all_at(bytes, piece.offset).map_err(failed);
+    let partial = AtomicFile::locked(path).map_err(failed)?;
+    let (pieces, total) = write_layout(srs, partial.file(), piece_bytes).map_err(failed)?;
+    let store =
+        |piece: &Piece, bytes: &[u8]| partial.file().write_all_at(bytes, piece.offset).map_err(failed);
     copy_pieces(srs, pieces, total, &store, progress)?;
-    partial.rename(path).map_err(failed)
+    partial.commit().map_err(failed)
 }
 
 /// Puts a piece's bytes in its place.
@@ -127,47 +130,4 @@ fn on_threads(work: &(dyn Fn() + Sync)) {
         }
         work();
     });
-}
-
-/// The file under its temporary name, locked. It is removed unless it is renamed.
-///
-/// The name is fixed so that the next run reuses the tens of gigabytes that a killed one left.
-pub(crate) struct Partial {
-    pub(crate) file: File,
-    path: Option<PathBuf>,
-}
-
-impl Partial {
-    pub(crate) fn create(target: &Path) -> io::Result<Self> {
-        let path = target.with_added_extension("partial");
-        loop {
-            let file = File::options().write(true).create(true).truncate(false).open(&path)?;
-            file.lock()?;
-            // The writer that held the lock may have renamed or removed this file meanwhile.
-            match path.metadata() {
-                Ok(named) if named.ino() == file.metadata()?.ino() => {
-                    file.set_len(0)?;
-                    return Ok(Self { file, path: Some(path) });
-                }
-                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-                _ => {}
-            }
-        }
-    }
-
-    pub(crate) fn rename(mut self, target: &Path) -> io::Result<()> {
-        self.file.sync_all()?;
-        self.path.iter().try_for_each(|path| fs::rename(path, target))?;
-        self.path = None;
-        Ok(())
-    }
-}
-
-impl Drop for Partial {
-    fn drop(&mut self) {
-        if let Some(path) = &self.path {
-            // The error that brought us here is the one to report.
-            let _ = fs::remove_file(path);
-        }
-    }
 }

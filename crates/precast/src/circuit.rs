@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bellpepper_core::Circuit;
+use etcetera::base_strategy::{BaseStrategy, Xdg};
 use precast_pce::{Cache, Pce, PceError, record};
 
 use crate::environment::path_from_env;
@@ -40,9 +41,7 @@ pub fn witness(circuit: impl Circuit<Scalar>) -> Result<Witness, Error> {
 /// Where the command keeps compiled circuits: `$XDG_CACHE_HOME/precast`, else `~/.cache/precast`. `None`
 /// for a user without a home.
 pub fn default_cache_dir() -> Option<PathBuf> {
-    Some(
-        path_from_env("XDG_CACHE_HOME")
-            .or_else(|| Some(path_from_env("HOME")?.join(".cache")))?
-            .join("precast"),
-    )
+    // etcetera ignores the variable if it is a relative path, or if the user has no home.
+    let cache = path_from_env("XDG_CACHE_HOME").or_else(|| Some(Xdg::new().ok()?.cache_dir()))?;
+    Some(cache.join("precast"))
 }

@@ -1,13 +1,12 @@
 //! The files that commands read and write.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use precast_filecoin::{Kind, Request};
-use tempfile::NamedTempFile;
+use precast_io::{AtomicFile, Size};
 
 /// Above the largest request, a non-interactive PoRep of 64 GiB, and below any parameter file of its size.
 pub(crate) const MAX_REQUEST_BYTES: u64 = 2 << 30;
@@ -51,7 +50,7 @@ pub(crate) fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
         let (file, mut bytes) = (File::open(path)?, Vec::new());
         let length = file.metadata()?.len();
         if length > limit || file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
-            return Err(io::Error::other(format!("it is over the limit of {} MiB", limit >> 20)));
+            return Err(io::Error::other(format!("it is over the limit of {}", Size(limit))));
         }
         Ok(bytes)
     };
@@ -76,7 +75,7 @@ impl OutputFile {
             }
             let file = Self { path: path.canonicalize().or_else(|_| std::path::absolute(path))?, special };
             if !special {
-                file.temporary()?;
+                AtomicFile::new(&file.path)?;
             }
             io::Result::Ok(file)
         };
@@ -93,18 +92,8 @@ impl OutputFile {
             if self.special {
                 return fs::write(&self.path, bytes);
             }
-            let mut file = self.temporary()?;
-            file.write_all(bytes)?;
-            file.as_file().sync_all()?;
-            file.persist(&self.path).map(drop).map_err(|failure| failure.error)
+            AtomicFile::new(&self.path)?.commit_with(bytes)
         };
         write().with_context(|| format!("cannot write {:?}", self.path))
-    }
-
-    fn temporary(&self) -> io::Result<NamedTempFile> {
-        let folder = self.path.parent().unwrap_or(&self.path);
-        let made = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
-        // The library's message names the temporary file, which the user never sees.
-        made.map_err(|error| error.kind().into())
     }
 }

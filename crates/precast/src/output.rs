@@ -14,7 +14,7 @@ const STOCK_WARNINGS_ONLY: &str = ",storage_proofs=warn,filecoin_proofs=warn,bel
 /// What to log, written as in `RUST_LOG`: warnings, unless that variable or `level` says otherwise.
 pub(crate) fn log_filter(level: Option<&str>) -> String {
     // A command prints its job's failure itself, so the engine's line about it is left out.
-    let level = level.unwrap_or("warn,precast_engine[{job}]=off");
+    let level = level.unwrap_or("warn,precast_engine[{job}]=off,precast_pipeline[{job}]=off");
     let from_env = std::env::var("RUST_LOG").ok().filter(|filter| !filter.is_empty());
     let filter = from_env.as_deref().unwrap_or(level);
     // At `info` the stock crates write a line whenever a circuit is so much as named.

@@ -105,9 +105,8 @@ impl Results {
     }
 
     fn save(&self) -> Result<()> {
-        let partial = self.path.with_extension("partial");
-        fs::write(&partial, format!("{:#}\n", self.json))
-            .and_then(|()| fs::rename(&partial, &self.path))
+        precast_io::AtomicFile::locked(&self.path)
+            .and_then(|file| file.commit_with(format!("{:#}\n", self.json).as_bytes()))
             .with_context(|| format!("cannot write {:?}", self.path))
     }
 }

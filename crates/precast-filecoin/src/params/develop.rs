@@ -9,7 +9,7 @@ use precast_pce::Pce;
 use precast_srs::{Srs, VerifyingKey};
 use sha2::{Digest, Sha256};
 
-use super::marker::{Marker, lock, write_by_rename};
+use super::marker::{Marker, lock, write_atomically};
 use super::{ParamsDir, ParamsError, aggregate, at};
 use crate::{CircuitId, Kind, Verifier};
 
@@ -78,7 +78,7 @@ impl ParamsDir {
     pub(super) fn write_own(&self, path: &Path, bytes: &[u8]) -> Result<(), ParamsError> {
         self.claim(path, bytes)?;
         let _turn = lock(&self.path)?;
-        write_by_rename(&self.path, path, bytes)
+        write_atomically(path, bytes)
     }
 
     /// Makes room for a file that will start with `head`. The marker is written first, so that no crash

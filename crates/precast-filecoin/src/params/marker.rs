@@ -1,11 +1,11 @@
 //! The list of the files in a folder that `params generate` wrote.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::Path;
 
+use precast_io::AtomicFile;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -63,7 +63,7 @@ impl Marker {
         let mut marker = Self::read(folder)?;
         marker.files.insert(name(path), fingerprint(head));
         let json = serde_json::to_vec_pretty(&marker).expect("strings and numbers serialize");
-        write_by_rename(folder, &folder.join(NAME), &json)
+        write_atomically(&folder.join(NAME), &json)
     }
 }
 
@@ -80,18 +80,8 @@ pub(super) fn lock(folder: &Path) -> Result<File, ParamsError> {
     File::open(folder).and_then(|file| file.lock().map(|()| file)).map_err(at(folder))
 }
 
-/// Writes a small file so that it is whole or absent. The caller holds the [`lock`] of `folder`, so one
-/// temporary name serves all, and killed runs leave one file between them.
-pub(super) fn write_by_rename(folder: &Path, path: &Path, bytes: &[u8]) -> Result<(), ParamsError> {
-    let write = || {
-        let _ = fs::remove_file(folder.join(PARTIAL));
-        let mode = Permissions::from_mode(0o666);
-        let mut file =
-            tempfile::Builder::new().prefix(PARTIAL).rand_bytes(0).permissions(mode).tempfile_in(folder)?;
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        Ok(())
-    };
-    write().map_err(at(path))
+/// Writes a small file so that it is whole or absent. The caller holds the [`lock`] of its folder, so all
+/// writers use one temporary name, and killed runs leave at most one stray file.
+pub(super) fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), ParamsError> {
+    AtomicFile::named(path, PARTIAL).and_then(|file| file.commit_with(bytes)).map_err(at(path))
 }

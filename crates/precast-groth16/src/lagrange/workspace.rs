@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use blstrs::G1Affine;
+use precast_io::AtomicFile;
 use precast_srs::{Point, SrsError};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -123,15 +124,9 @@ impl Workspace {
         let numbers = [&journal.pass].into_iter().chain(&journal.pieces);
         let mut bytes: Vec<_> = numbers.flat_map(|&number| (number as u64).to_le_bytes()).collect();
         bytes.extend(xxh3_64_with_seed(&bytes, fingerprint).to_le_bytes());
-        let (next, path) = (self.path.join(NEXT_JOURNAL), self.path.join(JOURNAL));
-        let write = || {
-            let mut file = File::create(&next)?;
-            file.write_all(&bytes)?;
-            file.sync_all()?;
-            fs::rename(&next, &path)?;
-            self.folder.sync_all()
-        };
-        write().map_err(cannot_write(&path))
+        let path = self.path.join(JOURNAL);
+        let file = AtomicFile::named(&path, NEXT_JOURNAL);
+        file.and_then(|file| file.commit_with(&bytes)).map_err(cannot_write(&path))
     }
 
     /// Makes the next run start from nothing.

@@ -67,11 +67,7 @@ impl<'a> Value<'a> {
     }
 
     pub(super) fn path(self) -> Read<PathBuf> {
-        let text = self.text()?;
-        Ok(match (text.strip_prefix("~/"), std::env::home_dir()) {
-            (Some(rest), Some(home)) => home.join(rest),
-            _ => text.into(),
-        })
+        Ok(shellexpand::tilde(&self.text()?).into_owned().into())
     }
 
     /// `None` for the empty string and for `word`.

@@ -157,7 +157,10 @@ fn a_message_over_the_limit_is_refused_with_the_way_out() {
     let rig = Rig::with(Mode::Work, |config| config.max_message_bytes = 2 << 20);
     let mut client = Client::connect(&rig.address, &Tls::default()).unwrap();
     let refusal = client.prove(Request { vanilla_proof: vec![0; 8 << 20], ..window(1) }).unwrap_err();
-    assert!(refusal.to_string().contains("the limit is 2 MiB. Raise daemon.max_message_bytes"), "{refusal}");
+    assert!(
+        refusal.to_string().contains("the limit is 2.00 MiB. Raise daemon.max_message_bytes"),
+        "{refusal}"
+    );
 }
 
 fn bad_sectors(refusal: &Status) -> pb::BadSectors {

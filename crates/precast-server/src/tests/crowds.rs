@@ -141,7 +141,7 @@ async fn a_refusal_is_counted_once_whichever_layer_makes_it() {
     let encoded = |request: pb::SubmitProofRequest| request.encode_to_vec();
     let good = || pb::SubmitProofRequest::from(window(1));
     let messages = [
-        ("the limit is 2 MiB", encoded(padded_window(3 * MIB).into())),
+        ("the limit is 2.00 MiB", encoded(padded_window(3 * MIB).into())),
         ("more than 2349", encoded(pb::SubmitProofRequest { vanilla_proofs: vec![vec![]; 2350], ..good() })),
         ("failed to decode", vec![0xff; 20]),
         ("priority is 5", encoded(pb::SubmitProofRequest { priority: 5, ..good() })),

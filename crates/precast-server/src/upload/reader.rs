@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use axum::body::{Body, BodyDataStream, Bytes};
-use indicatif::HumanBytes;
 use precast_engine::EngineError;
+use precast_io::Size;
 use tokio::time::sleep;
 use tokio_stream::StreamExt;
 use tonic::Code;
@@ -107,7 +107,7 @@ fn too_slow(pace: Pace, circumstance: &str) -> Refusal {
     let message = format!(
         "the message fell {:?} behind a rate of {}/s{circumstance}; check the link to the daemon",
         pace.allowance,
-        HumanBytes(pace.bytes_per_second.into())
+        Size(pace.bytes_per_second.into())
     );
     Refusal { code: Code::DeadlineExceeded, error: EngineError::BadInput(message) }
 }

@@ -161,7 +161,13 @@ async fn few_sealing_messages_are_decoded_at_once_and_posts_pass_the_others() {
 #[tokio::test]
 async fn a_length_over_a_limit_or_a_false_one_is_refused_and_keeps_no_room() {
     for (limit, budget, claimed, code, cause) in [
-        (256, 64, 256 * MIB + 1, Code::ResourceExhausted, "the limit is 256 MiB. Raise daemon.max_message"),
+        (
+            256,
+            64,
+            256 * MIB + 1,
+            Code::ResourceExhausted,
+            "the limit is 256.00 MiB. Raise daemon.max_message",
+        ),
         (256, 64, 256 * MIB, Code::InvalidArgument, "cut short"),
         (700, 4, 650 * MIB, Code::InvalidArgument, "cut short"),
         (700, 3, 650 * MIB, Code::FailedPrecondition, "needs a host budget of 3.81 GiB"),

@@ -7,9 +7,9 @@ use std::fs;
 use std::io::ErrorKind;
 
 use anyhow::{Result, ensure};
-use indicatif::HumanBytes;
 use precast_engine::{Engine, EngineError, host_memory, missing_posts};
 use precast_filecoin::{CircuitId, Kind, ParamsDir, ParamsError, Provenance};
+use precast_io::Size;
 use serde_json::{Value, json};
 
 use super::params::catalog;
@@ -103,10 +103,9 @@ fn devices(options: &Options, choice: &Choice, report: &mut Report) -> Result<Op
     for worker in &status.devices {
         let device = &worker.device;
         let (subject, name) = match device.ordinal {
-            Some(ordinal) => (
-                format!("device {ordinal}"),
-                format!("{} with {}", device.name, HumanBytes(device.memory_limit)),
-            ),
+            Some(ordinal) => {
+                (format!("device {ordinal}"), format!("{} with {}", device.name, Size(device.memory_limit)))
+            }
             None => ("device".into(), device.name.clone()),
         };
         let (verdict, detail) = match &worker.out_of_service {
@@ -115,7 +114,7 @@ fn devices(options: &Options, choice: &Choice, report: &mut Report) -> Result<Op
         };
         report.add(verdict, subject, detail)?;
     }
-    let (total, budget) = (HumanBytes(host_memory().unwrap_or(0)), HumanBytes(status.memory_budget));
+    let (total, budget) = (Size(host_memory().unwrap_or(0)), Size(status.memory_budget));
     report.add(Verdict::Ok, "host memory", format_args!("{total}, with a budget of {budget}"))?;
     Ok(Some(engine))
 }
@@ -179,7 +178,7 @@ fn load(circuit: CircuitId, params: &ParamsDir, on: Option<(&Choice, &Engine)>) 
         let resident = status.circuits.iter().find(|loaded| loaded.circuit == circuit);
         fit = match resident.map_or(0, |loaded| loaded.resident_bytes) {
             0 => "it fits in memory".into(),
-            bytes => format!("it fits in memory, and holds {} of the devices'", HumanBytes(bytes)),
+            bytes => format!("it fits in memory, and holds {} of the devices'", Size(bytes)),
         };
         match resident.map(|loaded| (&loaded.lagrange_key, &loaded.lagrange_fault)) {
             Some((Some(_), _)) => fit += "; it proves with a Lagrange key",

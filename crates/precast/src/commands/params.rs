@@ -12,9 +12,9 @@ mod tests;
 use std::sync::Arc;
 
 use anyhow::Result;
-use indicatif::HumanBytes;
 use precast_filecoin::CircuitId;
 use precast_groth16::FixedBase;
+use precast_io::Size;
 use precast_pce::{Cache, Pce};
 use serde_json::json;
 
@@ -82,7 +82,7 @@ fn generate_all(circuits: &[CircuitId], options: &Options) -> Result<()> {
         });
         let text = format_args!(
             "{circuit}: made {} of insecure development parameters on {}, in {:?}{stages}",
-            HumanBytes(bytes),
+            Size(bytes),
             super::prove::describe(&choice),
             params.path()
         );

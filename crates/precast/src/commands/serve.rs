@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use indicatif::HumanBytes;
+use precast_io::Size;
 use precast_server::{Address, Log, Server};
 use tracing::{info, warn};
 
@@ -77,7 +77,7 @@ fn serve(Settings { mut config, options, .. }: Settings, mut reloader: Reloader)
     for (worker, device) in status.devices.iter().map(|status| &status.device).enumerate() {
         info!(worker, backend = device.backend, device = device.name, ordinal = device.ordinal, "started");
     }
-    info!(budget = %HumanBytes(status.memory_budget + uploads), threads = status.threads, "host");
+    info!(budget = %Size(status.memory_budget + uploads), threads = status.threads, "host");
     Ok(server.run(engine, params)?)
 }
 

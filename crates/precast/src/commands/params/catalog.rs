@@ -76,7 +76,7 @@ impl Official {
 
     /// Where a download gathers. No prover looks for this name.
     pub(crate) fn partial_path(&self) -> PathBuf {
-        self.path.with_added_extension("partial")
+        precast_io::partial_path(&self.path)
     }
 
     /// More than the file can hold. The stock crates publish no sizes.

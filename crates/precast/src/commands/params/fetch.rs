@@ -63,12 +63,7 @@ pub(super) fn fetch(
         download(gateway, file).with_context(|| format!("cannot fetch {file} from {gateway}"))?;
         let path = &file.path;
         ensure!(present || !file.is_present()?, "another program wrote {path:?} meanwhile; run this again");
-        let install = || {
-            let partial = file.partial_path();
-            File::open(&partial)?.sync_all()?;
-            fs::rename(partial, path)
-        };
-        install().with_context(|| format!("cannot write {path:?}"))?;
+        precast_io::install(path).with_context(|| format!("cannot write {path:?}"))?;
         report(file, if present { "replaced" } else { "fetched" })?;
     }
     Ok(())

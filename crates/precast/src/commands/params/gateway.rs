@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use indicatif::HumanBytes;
+use precast_io::Size;
 use ureq::http::Uri;
 use ureq::tls::TlsConfig;
 use ureq::{Agent, Proxy};
@@ -34,10 +34,7 @@ pub(super) enum Failure {
 
 impl Failure {
     pub(super) fn too_long(limit: u64) -> Self {
-        Self::Final(anyhow!(
-            "its answer is over {}, and the file is not; check IPFS_GATEWAY",
-            HumanBytes(limit)
-        ))
+        Self::Final(anyhow!("its answer is over {}, and the file is not; check IPFS_GATEWAY", Size(limit)))
     }
 }
 

@@ -1,8 +1,8 @@
 //! `precast params list` and `check`.
 
 use anyhow::{Result, bail, ensure};
-use indicatif::HumanBytes;
 use precast_filecoin::{CircuitId, ParamsDir, ParamsError, Provenance};
+use precast_io::Size;
 use serde_json::json;
 
 use super::catalog::{self, Official, Role};
@@ -22,7 +22,7 @@ pub(super) fn print(file: &Official, state: &str, problem: Option<&str>, json: b
         "state": state,
         "problem": problem,
     });
-    let size = bytes.map_or("-".into(), |bytes| HumanBytes(bytes).to_string());
+    let size = bytes.map_or("-".into(), |bytes| Size(bytes).to_string());
     let name = file.path.file_name().unwrap_or_default().display();
     output::print(json, &result, format_args!("{file:<20} {state:<11} {size:>11}  {name}"))
 }

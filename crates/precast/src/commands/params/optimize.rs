@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use indicatif::HumanBytes;
 use precast_filecoin::{CircuitId, Provenance, development_setup};
 use precast_groth16::{Derivation, LagrangeHints, ProvingKey};
+use precast_io::Size;
 use precast_srs::{LagrangeFile, ParamsFile, Srs};
 use serde_json::json;
 
@@ -166,10 +166,8 @@ impl Job<'_> {
             "seconds": stages.to_json(),
         });
         let upgrade = if is_upgrade { ", and replaces one of version 1" } else { "" };
-        let text = format_args!(
-            "{circuit}: the Lagrange key {path:?} ({}) {what}{upgrade}{stages}",
-            HumanBytes(bytes)
-        );
+        let text =
+            format_args!("{circuit}: the Lagrange key {path:?} ({}) {what}{upgrade}{stages}", Size(bytes));
         output::print(self.options.json, &result, text)
     }
 }

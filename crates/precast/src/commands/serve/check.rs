@@ -1,9 +1,9 @@
 //! `precast serve --check`: what would keep a daemon with these settings from proving.
 
 use anyhow::{Result, ensure};
-use indicatif::HumanBytes;
 use precast_engine::{host_memory, missing_posts};
 use precast_filecoin::{CircuitId, ParamsDir};
+use precast_io::Size;
 use precast_server::{Config, Server};
 use tracing::warn;
 
@@ -40,11 +40,7 @@ fn backend(options: &Options) -> Result<()> {
 pub(super) fn budget(config: &Config) -> Option<String> {
     let budget = config.engine.host_budget?;
     let memory = host_memory().filter(|&memory| memory < budget)?;
-    Some(format!(
-        "memory.total_budget is {}, but this host has {}; lower it",
-        HumanBytes(budget),
-        HumanBytes(memory)
-    ))
+    Some(format!("memory.total_budget is {}, but this host has {}; lower it", Size(budget), Size(memory)))
 }
 
 fn parameters(params: &ParamsDir, preload: &[CircuitId]) -> Vec<String> {

@@ -4,9 +4,9 @@ use std::env;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use indicatif::HumanBytes;
 use precast_engine::host_memory;
 use precast_filecoin::CircuitId;
+use precast_io::Size;
 use precast_server::{Address, Config};
 use serde_json::{Value, json};
 
@@ -109,7 +109,7 @@ fn host_budget(config: &Config) -> Result<Option<u64>> {
         return Ok(config.engine.host_budget);
     };
     let budget = memory.checked_sub(margin).filter(|&budget| budget > 0).with_context(|| {
-        format!("memory.safety_margin is {}, but this host has {}", HumanBytes(margin), HumanBytes(memory))
+        format!("memory.safety_margin is {}, but this host has {}", Size(margin), Size(memory))
     })?;
     Ok(Some(budget))
 }

@@ -8,9 +8,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use indicatif::HumanBytes;
 use precast_engine::{Fault, Job, Phase};
 use precast_filecoin::Request;
+use precast_io::Size;
 
 use super::drills::SHORTAGE;
 use super::memory::{self, Reading};
@@ -87,7 +87,7 @@ impl Soak<'_> {
         if let Some((neighbour, bytes)) = neighbour.zip(taken) {
             neighbour.give_back()?;
             starved.into_iter().try_for_each(|(request, _)| self.finish(self.submit(request)?).map(drop))?;
-            let (bytes, (proved, failed)) = (HumanBytes(bytes), counts);
+            let (bytes, (proved, failed)) = (Size(bytes), counts);
             let detail =
                 format!("{bytes}; {proved} jobs proved, and {failed} said why not and proved afterwards");
             self.check("memory taken in a job", Ok(detail));

@@ -1,0 +1,7 @@
+//! Atomic file writes and printed sizes, shared by precast's crates.
+
+mod atomic;
+mod size;
+
+pub use atomic::{AtomicFile, install, partial_path};
+pub use size::Size;
