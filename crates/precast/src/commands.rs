@@ -5,6 +5,8 @@ pub(crate) mod demo;
 pub(crate) mod doctor;
 #[cfg(feature = "equivalence")]
 pub(crate) mod equivalence;
+#[cfg(feature = "lotus")]
+pub(crate) mod lotus_worker;
 pub(crate) mod params;
 #[cfg(feature = "peers")]
 pub(crate) mod peers;

@@ -45,6 +45,9 @@ enum Command {
     /// Show the devices, queue and memory of the daemon at --addr, or at 127.0.0.1:9820
     #[cfg(feature = "server")]
     Status(commands::remote::StatusArgs),
+    /// Prove for the lotus-miner in MINER_API_INFO, on the daemon at --addr, or at 127.0.0.1:9820
+    #[cfg(feature = "lotus")]
+    LotusWorker(commands::lotus_worker::Args),
     /// Check that the backends agree, stage by stage and on whole proofs
     #[cfg(feature = "equivalence")]
     Equivalence(commands::equivalence::Args),
@@ -73,6 +76,8 @@ fn run(Cli { command, options }: Cli) -> anyhow::Result<ExitCode> {
         // Its configuration file has a say in how it logs.
         #[cfg(feature = "server")]
         Command::Serve(_) => {}
+        #[cfg(feature = "lotus")]
+        Command::LotusWorker(_) => output::start_logging(options.log_level.as_deref().or(Some("info"))),
         _ => output::start_logging(options.log_level.as_deref()),
     }
     let done = match command {
@@ -85,6 +90,8 @@ fn run(Cli { command, options }: Cli) -> anyhow::Result<ExitCode> {
         Command::Serve(args) => return commands::serve::run(args, options),
         #[cfg(feature = "server")]
         Command::Status(args) => commands::remote::status(&args, &options),
+        #[cfg(feature = "lotus")]
+        Command::LotusWorker(args) => commands::lotus_worker::run(args),
         #[cfg(feature = "equivalence")]
         Command::Equivalence(args) => commands::equivalence::run(&args, &options),
         #[cfg(feature = "equivalence")]

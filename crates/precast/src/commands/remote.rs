@@ -62,6 +62,12 @@ impl Daemon {
         Ok(Client::connect(&self.address(), &self.tls())?)
     }
 
+    /// A client for an adapter, which waits for the daemon.
+    #[cfg(feature = "lotus")]
+    pub(crate) fn patient_client(&self) -> Result<precast_server::PatientClient> {
+        Ok(precast_server::PatientClient::new(&self.address(), &self.tls())?)
+    }
+
     /// Has the daemon prove `request`, and writes the proof to `out`, which the user calls `name`.
     pub(crate) fn prove(
         &self,

@@ -1,0 +1,93 @@
+use precast_lotus::Role;
+use serde_json::{Value, json};
+use tonic::Code;
+use uuid::Uuid;
+
+use crate::miner::{ADMIN_TOKEN, READ_TOKEN};
+use crate::rig::{CIRCUITS, HEARTBEAT, Rig, call, request, send, until};
+
+fn ask(url: &str, method: &str) -> Value {
+    call(url, method, Value::Null).unwrap()
+}
+
+fn is_closed(url: &str) -> bool {
+    ask(url, "Session") == json!(Uuid::nil())
+}
+
+#[test]
+fn a_worker_declares_its_host_and_a_limit_for_every_seal_proof() {
+    let rig = Rig::new();
+    for (role, task, limit) in
+        [(Role::Sealing, "seal/v0/commit/2", 4), (Role::WinningPost, "post/v0/winningproof", 0)]
+    {
+        let (_worker, url) = rig.start(role);
+        assert_eq!((ask(&url, "Version"), ask(&url, "Paths")), (json!(67328), json!([])));
+        assert_eq!(ask(&url, "TaskTypes")[task], json!({}));
+        let host = &ask(&url, "Info")["Resources"];
+        assert!(host["MemPhysical"].as_u64() > Some(1 << 28) && host["CPUs"].as_u64() > Some(0), "{host}");
+        for proof in 0..15 {
+            assert_eq!(host["Resources"][task][proof.to_string()]["MaxConcurrent"], limit);
+        }
+    }
+}
+
+#[test]
+fn only_tasks_with_parameters_for_the_miners_sector_size_are_offered() {
+    let rig = Rig::new();
+    rig.daemon().circuits = vec!["porep-32g", "snap-64g", "winning-64g"];
+    let mut config = rig.config(Role::WinningPost);
+    config.roles.push(Role::Sealing);
+    let _worker = rig.start_with(config, ADMIN_TOKEN).unwrap();
+    let sealing = rig.registration(0);
+    assert_eq!(ask(&sealing, "TaskTypes"), json!({"seal/v0/commit/2": {}}));
+
+    rig.daemon().circuits = CIRCUITS.into();
+    let winning = rig.registration(1);
+    assert_eq!(ask(&sealing, "TaskTypes").as_object().unwrap().len(), 2);
+    assert_ne!(ask(&winning, "Session"), ask(&sealing, "Session"));
+
+    rig.daemon().refusal = Some(Code::Unavailable);
+    std::thread::sleep(HEARTBEAT);
+    assert!(!is_closed(&winning), "an absent daemon must not fail a heartbeat");
+
+    rig.daemon().circuits.clear();
+    rig.daemon().refusal = None;
+    until("the PoSt role withdrew", || is_closed(&winning));
+    assert_eq!(ask(&sealing, "TaskTypes"), json!({}));
+}
+
+#[test]
+fn a_worker_registers_again_when_the_miner_has_restarted() {
+    let rig = Rig::new();
+    let (_worker, first) = rig.start(Role::Sealing);
+    rig.miner().session = Uuid::new_v4();
+    let second = rig.registration(1);
+    assert!(is_closed(&first) && !is_closed(&second));
+}
+
+#[test]
+fn a_gap_in_the_heartbeats_renews_the_window_post_role_alone() {
+    let rig = Rig::new();
+    let (_sealing_worker, sealing) = rig.start(Role::Sealing);
+    let (_window_worker, window) = rig.start(Role::WindowPost);
+    assert!(rig.registration(2).contains("/window-post/"));
+    until("the first registration ended", || is_closed(&window));
+    assert!(!is_closed(&sealing));
+}
+
+#[test]
+fn only_an_admin_token_gets_in_and_bodies_have_a_limit() {
+    let rig = Rig::new();
+    let (_worker, url) = rig.start(Role::Sealing);
+    let version = request("Version", json!([]));
+    for token in ["", "wrong", READ_TOKEN] {
+        assert_eq!(send(&url, token, &version), Err(401), "{token}");
+    }
+    assert_eq!(send(&url, ADMIN_TOKEN, &vec![b' '; (100 << 20) + 1]), Err(413));
+    assert_eq!(send(&url, ADMIN_TOKEN, b"{").unwrap()["error"]["code"], -32700);
+    let without_params = br#"{"jsonrpc":"2.0","id":"a","method":"Filecoin.Version"}"#;
+    assert_eq!(
+        send(&url, ADMIN_TOKEN, without_params),
+        Ok(json!({"jsonrpc": "2.0", "id": "a", "result": 67328}))
+    );
+}
