@@ -30,7 +30,7 @@ mod tests;
 pub use backend::CudaBackend;
 #[cfg(feature = "conformance")]
 #[doc(hidden)]
-pub use backend::drills::{Card, Flipper, open_with_kernels};
+pub use backend::drills::{Card, Flipper, open_with_kernels, open_with_kernels_and_addition};
 pub use driver::DeviceInfo;
 pub use fixed_base::CudaFixedBase;
 pub use point_arithmetic::CudaPointArithmetic;

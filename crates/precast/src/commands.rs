@@ -16,6 +16,4 @@ pub(crate) mod remote;
 pub(crate) mod sample;
 #[cfg(feature = "server")]
 pub(crate) mod serve;
-#[cfg(feature = "equivalence")]
-pub(crate) mod soak;
 pub(crate) mod verify;

@@ -4,6 +4,8 @@ mod allocator;
 mod commands;
 mod environment;
 mod files;
+#[cfg(any(feature = "equivalence", feature = "peers"))]
+mod lab;
 mod options;
 mod output;
 mod stock;
@@ -53,7 +55,7 @@ enum Command {
     Equivalence(commands::equivalence::Args),
     /// Prove for minutes in one process, through faults, and check that memory stays flat
     #[cfg(feature = "equivalence")]
-    Soak(commands::soak::Args),
+    Soak(precast_lab::soak::Args),
     /// Check the devices, memory, parameters and cache, and say what to fix
     Doctor,
     /// Print a script that completes commands and options in a shell
@@ -95,7 +97,7 @@ fn run(Cli { command, options }: Cli) -> anyhow::Result<ExitCode> {
         #[cfg(feature = "equivalence")]
         Command::Equivalence(args) => commands::equivalence::run(&args, &options),
         #[cfg(feature = "equivalence")]
-        Command::Soak(args) => commands::soak::run(&args, &options),
+        Command::Soak(args) => precast_lab::soak::run(&args, &options),
         Command::Doctor => doctor::run(&options),
         Command::Completions { shell } => {
             // The generator panics if a write fails, so it writes to memory.

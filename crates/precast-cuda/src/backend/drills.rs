@@ -11,8 +11,13 @@ use crate::gpu::{Buffer, Gpu, KERNELS};
 use crate::key::Chunk;
 use crate::{Addition, Result, driver};
 
+/// Like [`CudaBackend::open`], with the kernels of `fatbin`, which must be whole.
+pub fn open_with_kernels(ordinal: u32, memory_limit: Option<u64>, fatbin: &[u8]) -> Result<CudaBackend> {
+    open_with_kernels_and_addition(ordinal, memory_limit, Addition::Auto, fatbin)
+}
+
 /// Like [`CudaBackend::open_with_addition`], with the kernels of `fatbin`, which must be whole.
-pub fn open_with_kernels(
+pub fn open_with_kernels_and_addition(
     ordinal: u32,
     memory_limit: Option<u64>,
     addition: Addition,

@@ -5,7 +5,7 @@
 
 mod inputs;
 mod measure;
-pub(super) mod memory;
+pub(crate) mod memory;
 mod report;
 
 use std::path::PathBuf;

@@ -59,7 +59,7 @@ pub(crate) fn run(args: &Args, options: &Options) -> Result<()> {
 }
 
 /// Makes development parameters unless the folder has the circuit's files.
-pub(super) fn generate_if_missing(
+pub(crate) fn generate_if_missing(
     circuit: CircuitId,
     options: &Options,
     choice: &Choice,

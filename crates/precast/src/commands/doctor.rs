@@ -8,11 +8,11 @@ use std::io::ErrorKind;
 
 use anyhow::{Result, ensure};
 use precast_engine::{Engine, EngineError, host_memory, missing_posts};
+use precast_fetch::{OfficialFile, official_files};
 use precast_filecoin::{CircuitId, Kind, ParamsDir, ParamsError, Provenance};
 use precast_io::Size;
 use serde_json::{Value, json};
 
-use super::params::catalog;
 use crate::backends::{self, Choice};
 use crate::options::Options;
 use crate::output;
@@ -153,7 +153,7 @@ fn folder(params: &ParamsDir, report: &mut Report) -> Result<Vec<CircuitId>> {
         }
     };
     report.add(verdict, "parameters", detail)?;
-    for partial in catalog::files(params, CircuitId::all()).iter().map(catalog::Official::partial_path) {
+    for partial in official_files(params, CircuitId::all()).iter().map(OfficialFile::partial_path) {
         if partial.exists() {
             let detail = format!("{partial:?} is an unfinished download; fetch it again, or remove it");
             report.add(Verdict::Warning, "parameters", detail)?;

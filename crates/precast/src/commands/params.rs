@@ -1,13 +1,7 @@
 //! `precast params`: parameter files.
 
-pub(crate) mod catalog;
-mod download;
-mod fetch;
-mod gateway;
-mod inspect;
+mod official;
 mod optimize;
-#[cfg(test)]
-mod tests;
 
 use std::sync::Arc;
 
@@ -52,9 +46,9 @@ pub(crate) enum Command {
 
 pub(crate) fn run(command: &Command, options: &Options) -> Result<()> {
     match command {
-        Command::List => inspect::list(options),
-        Command::Check { circuits } => inspect::check(circuits, options),
-        Command::Fetch { circuits, replace } => fetch::run(circuits, *replace, options),
+        Command::List => official::list(options),
+        Command::Check { circuits } => official::check(circuits, options),
+        Command::Fetch { circuits, replace } => official::fetch(circuits, *replace, options),
         Command::Generate { circuits } => generate_all(circuits, options),
         Command::Optimize(args) => optimize::run(args, options),
     }

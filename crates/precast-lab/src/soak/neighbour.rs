@@ -4,9 +4,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result};
-
-use crate::backends::{Choice, drills};
-use crate::options::Options;
+use precast_backends::{Choice, drills};
 
 const TAKE: &str = "take";
 
@@ -27,9 +25,9 @@ pub(super) struct Neighbour {
 }
 
 impl Neighbour {
-    pub(super) fn start(options: &Options) -> Result<Self> {
+    pub(super) fn start(choice: &Choice) -> Result<Self> {
         let mut command = Command::new(std::env::current_exe()?);
-        command.args(["soak", "--neighbour", "--backend", drills::BACKEND]).args(first_device(options));
+        command.args(["soak", "--neighbour", "--backend", drills::BACKEND]).arg(first_device(choice));
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         Ok(Self { answers: BufReader::new(child.stdout.take().expect("it is piped")), child })
     }
@@ -63,6 +61,6 @@ impl Drop for Neighbour {
 }
 
 /// The option that gives a child the device that this process uses.
-pub(super) fn first_device(options: &Options) -> Option<String> {
-    options.devices.first().map(|ordinal| format!("--devices={ordinal}"))
+pub(super) fn first_device(choice: &Choice) -> String {
+    format!("--devices={}", choice.first_ordinal())
 }

@@ -1,17 +1,17 @@
-//! The short checks that come before the rounds.
+//! The short checks that come before the rounds: a shortage of device memory, and a flipped bit.
 
 use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use precast_backends::drills::BACKEND;
 use precast_engine::{Engine, Fault};
 use precast_filecoin::Request;
 use precast_groth16::CpuBackend;
 
 use super::neighbour::Neighbour;
 use super::{Proved, Soak, engine_config};
-use crate::backends::drills::BACKEND;
 
 const WARM_PROOFS: usize = 5;
 /// The time within which a job that can get no device memory must end.
@@ -23,7 +23,7 @@ pub(super) const SHORTAGE: &str = "another program";
 
 impl Soak<'_> {
     /// Returns the first round's large requests, which are made while the device waits for memory.
-    pub(super) fn drills(&self, neighbour: Option<&mut Neighbour>) -> Result<Vec<Request>> {
+    pub(super) fn inject_faults(&self, neighbour: Option<&mut Neighbour>) -> Result<Vec<Request>> {
         let first = self.prove(self.args.winning)?;
         let mut warm = (0..WARM_PROOFS).map(|_| self.prove(self.args.winning)).collect::<Result<Vec<_>>>()?;
         warm.sort();
@@ -74,7 +74,7 @@ impl Soak<'_> {
         Ok(format!("the job failed after {:.1?}: {error}", answer.timings.total))
     }
 
-    /// The small circuit's parameters are resident.
+    /// The small circuit's parameters must be resident, since the bit is flipped in device memory.
     fn flip_a_bit(&self) -> Result<String> {
         self.flip.store(true, Ordering::SeqCst);
         let time = self.prove(self.args.small);
@@ -104,7 +104,7 @@ impl Soak<'_> {
 
     pub(super) fn compare_with_the_cpu(&self, proved: Vec<Proved>) -> Result<String> {
         let backends: Vec<Box<dyn precast_groth16::Backend>> = vec![Box::new(CpuBackend::new())];
-        let cpu = Engine::start(engine_config(self.options), self.options.params_dir(), backends)?;
+        let cpu = Engine::start(engine_config(self.cli), self.cli.params_dir(), backends)?;
         for (request, proof) in &proved {
             let expected = cpu.submit(request.clone())?.wait().result.clone()?;
             ensure!(*proof == expected, "request {:?} has other bytes on the CPU", request.request_id);

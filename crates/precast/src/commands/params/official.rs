@@ -1,16 +1,18 @@
-//! `precast params list` and `check`.
+//! `precast params list`, `check` and `fetch`.
 
-use anyhow::{Result, bail, ensure};
-use precast_filecoin::{CircuitId, ParamsDir, ParamsError, Provenance};
+use std::sync::Once;
+
+use anyhow::{Result, ensure};
+use precast_fetch::{Activity, Gateway, Meter, OfficialFile, Outcome, Progress, Role, official_files};
+use precast_filecoin::{CircuitId, ParamsError, Provenance};
 use precast_io::Size;
 use serde_json::json;
 
-use super::catalog::{self, Official, Role};
 use crate::options::Options;
 use crate::output;
 
 /// Prints one file's line.
-pub(super) fn print(file: &Official, state: &str, problem: Option<&str>, json: bool) -> Result<()> {
+fn print(file: &OfficialFile, state: &str, problem: Option<&str>, json: bool) -> Result<()> {
     let bytes = file.path.metadata().ok().map(|found| found.len());
     let result = json!({
         "circuit": file.owner(),
@@ -29,7 +31,7 @@ pub(super) fn print(file: &Official, state: &str, problem: Option<&str>, json: b
 
 pub(super) fn list(options: &Options) -> Result<()> {
     let params = options.params_dir().allow_unofficial(false);
-    for file in catalog::files(&params, CircuitId::all()) {
+    for file in official_files(&params, CircuitId::all()) {
         let (state, problem) = match file.is_present()?.then(|| file.provenance(&params)) {
             None if file.partial_path().exists() => ("partial".into(), None),
             None => ("missing".into(), None),
@@ -48,9 +50,9 @@ pub(super) fn check(circuits: &[CircuitId], options: &Options) -> Result<()> {
     let named = !circuits.is_empty();
     let circuits = if named { circuits.to_vec() } else { CircuitId::all().collect() };
     let (mut checked, mut problems) = (0, Vec::new());
-    for file in catalog::files(&params, circuits) {
+    for file in official_files(&params, circuits) {
         let (state, problem) = if file.is_present()? {
-            match judge(&file, &params) {
+            match file.check(&params, &ProgressBars) {
                 Ok(provenance) => (provenance.to_string(), None),
                 Err(error) => ("bad".into(), Some(format!("{error:#}"))),
             }
@@ -69,27 +71,28 @@ pub(super) fn check(circuits: &[CircuitId], options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// Official files are judged by their digest. Others have none, so the folder's rule is all there is.
-pub(super) fn judge(file: &Official, params: &ParamsDir) -> Result<Provenance> {
-    let by_rule = file.provenance(params);
-    if let Ok(provenance) = by_rule
-        && (provenance != Provenance::Official || file.role != Role::Params)
-    {
-        return Ok(provenance);
+pub(super) fn fetch(circuits: &[CircuitId], replace: bool, options: &Options) -> Result<()> {
+    let params = options.params_dir();
+    let files = official_files(&params, circuits.iter().copied());
+    let report =
+        |file: &OfficialFile, outcome: Outcome| print(file, &outcome.to_string(), None, options.json);
+    precast_fetch::fetch(&Gateway::from_env()?, params.path(), &files, replace, &ProgressBars, report)
+}
+
+struct ProgressBars;
+
+impl Progress for ProgressBars {
+    fn begin(&self, activity: Activity, file: &OfficialFile) -> Meter {
+        let bar = match activity {
+            Activity::Fetching => output::transfer(format_args!("fetching {file}")),
+            Activity::Digesting => output::transfer(format_args!("digesting {file}")),
+        };
+        let first_report = Once::new();
+        Box::new(move |done, total| {
+            total.inspect(|&total| bar.set_length(total));
+            bar.set_position(done);
+            // The bytes that an earlier attempt fetched must not count towards the rate.
+            first_report.call_once(|| bar.reset_eta());
+        })
     }
-    let digest = file.digest_at(&file.path)?;
-    if digest == file.digest {
-        return Ok(Provenance::Official);
-    }
-    let Official { path, circuit, digest: official, .. } = file;
-    let cause = match by_rule {
-        Err(error @ (ParamsError::Srs(_) | ParamsError::Swapped { .. } | ParamsError::File { .. })) => {
-            format!(" ({error})")
-        }
-        _ => String::new(),
-    };
-    bail!(
-        "{path:?} has digest {digest}, not the official {official}{cause}; \
-         run `precast params fetch --replace {circuit}`"
-    )
 }

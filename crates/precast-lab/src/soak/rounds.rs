@@ -8,15 +8,15 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
+use precast_backends::drills;
 use precast_engine::{Fault, Job, Phase};
 use precast_filecoin::Request;
 use precast_io::Size;
 
-use super::drills::SHORTAGE;
+use super::faults::SHORTAGE;
 use super::memory::{self, Reading};
 use super::neighbour::Neighbour;
-use super::{Soak, outsiders};
-use crate::backends::drills;
+use super::{Soak, restricted};
 
 const WINNING_EVERY: Duration = Duration::from_secs(3);
 const WINNING_LIMIT: Duration = Duration::from_secs(1);
@@ -38,8 +38,8 @@ impl Soak<'_> {
             large = thread::scope(|scope| {
                 // These end with the round, so that no reading counts their memory.
                 if round == 1 {
-                    scope.spawn(|| outsiders::check_without_rights(self));
-                    scope.spawn(|| outsiders::check_ptx(self));
+                    scope.spawn(|| restricted::check_without_rights(self));
+                    scope.spawn(|| restricted::check_ptx(self));
                     let proved = self.at_once(COMPARED_PROOFS)?;
                     scope.spawn(|| self.check("the CPU's bytes", self.compare_with_the_cpu(proved)));
                 }
@@ -51,7 +51,7 @@ impl Soak<'_> {
                 time = started.elapsed();
                 next.join().expect("judging does not panic")
             })?;
-            let reading = Reading::take(card.as_deref())?;
+            let reading = Reading::take(self.cli, card.as_deref())?;
             self.say("note", &format!("round {round}"), &format!("{time:.1?}; {reading}"));
             readings.push(reading);
         }
@@ -82,12 +82,13 @@ impl Soak<'_> {
             taken.is_some() && job.wait().result.as_ref().is_err_and(|why| why.to_string().contains(SHORTAGE))
         };
         let (starved, answered): (Vec<_>, Vec<_>) = jobs.into_iter().partition(is_starved);
-        let counts = (answered.len(), starved.len());
+        let proved = answered.len();
+        let failed = starved.len();
         answered.into_iter().try_for_each(|job| self.finish(job).map(drop))?;
         if let Some((neighbour, bytes)) = neighbour.zip(taken) {
             neighbour.give_back()?;
             starved.into_iter().try_for_each(|(request, _)| self.finish(self.submit(request)?).map(drop))?;
-            let (bytes, (proved, failed)) = (Size(bytes), counts);
+            let bytes = Size(bytes);
             let detail =
                 format!("{bytes}; {proved} jobs proved, and {failed} said why not and proved afterwards");
             self.check("memory taken in a job", Ok(detail));

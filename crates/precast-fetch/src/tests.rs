@@ -6,14 +6,12 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
-use anyhow::Result;
 use precast_filecoin::ParamsDir;
 use tempfile::TempDir;
 
-use super::catalog::{self, Official};
-use super::download::{MAX_IDLE_ATTEMPTS, append};
-use super::fetch::fetch;
-use super::gateway::{Failure, Gateway, Patience};
+use crate::download::{Failure, MAX_IDLE_ATTEMPTS, copy};
+use crate::gateway::Timeouts;
+use crate::{FetchError, Gateway, OfficialFile, Outcome, Silent, fetch, official_files};
 
 const SIZE: usize = 5000;
 
@@ -67,7 +65,7 @@ fn answer(stream: &mut TcpStream, reply: Reply, offset: usize) -> io::Result<()>
 
 struct Rig {
     folder: TempDir,
-    file: Official,
+    file: OfficialFile,
     gateway: Gateway,
     offsets: Receiver<usize>,
 }
@@ -77,9 +75,9 @@ impl Rig {
     fn new(script: &[Reply]) -> Self {
         let folder = TempDir::new().unwrap();
         let mut file =
-            catalog::files(&ParamsDir::new(folder.path()), ["wpost-2k".parse().unwrap()]).remove(0);
+            official_files(&ParamsDir::new(folder.path()), ["wpost-2k".parse().unwrap()]).remove(0);
         fs::write(&file.path, contents()).unwrap();
-        file.digest = file.digest_at(&file.path).unwrap();
+        file.digest = file.digest_at(&file.path, &Silent).unwrap();
         fs::remove_file(&file.path).unwrap();
 
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -103,7 +101,8 @@ impl Rig {
                 held.extend(stalls(&reply).then_some(stream));
             }
         });
-        let gateway = Gateway::new(&url, None, Patience { stall, pause: Duration::ZERO }).unwrap();
+        let gateway =
+            Gateway::with_settings(&url, None, Timeouts { stall, retry_delay: Duration::ZERO }).unwrap();
         Self { folder, file, gateway, offsets }
     }
 
@@ -113,13 +112,13 @@ impl Rig {
     }
 
     /// What became of the file.
-    fn fetch(&self, replace: bool) -> Result<String> {
+    fn fetch(&self, replace: bool) -> Result<String, FetchError> {
         let mut said = String::new();
-        let mut report = |_: &Official, state: &str| {
-            said.push_str(state);
-            Ok(())
+        let report = |_: &OfficialFile, outcome: Outcome| {
+            said += &outcome.to_string();
+            Ok::<(), FetchError>(())
         };
-        fetch(&self.gateway, self.folder.path(), std::slice::from_ref(&self.file), replace, &mut report)?;
+        fetch(&self.gateway, self.folder.path(), std::slice::from_ref(&self.file), replace, &Silent, report)?;
         assert!(fs::read(&self.file.path).unwrap() == contents() && !self.file.partial_path().exists());
         Ok(said)
     }
@@ -211,7 +210,7 @@ fn a_file_is_replaced_only_on_request_and_only_by_the_official_one() {
 fn checking_finds_one_flipped_bit() {
     let rig = Rig::new(&[Reply::Honest]);
     rig.arrives();
-    let judge = || super::inspect::judge(&rig.file, &ParamsDir::new(rig.folder.path()));
+    let judge = || rig.file.check(&ParamsDir::new(rig.folder.path()), &Silent);
     assert_eq!(judge().unwrap().to_string(), "official");
     let mut bytes = contents();
     bytes[4000] ^= 1;
@@ -230,15 +229,16 @@ fn a_full_disk_is_named_and_not_retried() {
             Ok(())
         }
     }
-    let result = append(&mut &contents()[..], &mut Full, "here".as_ref());
+    let result = copy(&mut &contents()[..], &mut Full, "here".as_ref(), drop);
     assert!(
-        matches!(result, Err(Failure::Final(error)) if error.to_string().contains("disk is full at \"here\""))
+        matches!(result, Err(Failure::Disk(error)) if error.to_string().contains("disk is full at \"here\""))
     );
 }
 
 #[test]
 fn a_gateway_is_a_url_whose_password_stays_out_of_messages() {
-    let shown = |url| Gateway::new(url, None, Patience::DEFAULT).ok().map(|gateway| gateway.to_string());
+    let shown =
+        |url| Gateway::with_settings(url, None, Timeouts::DEFAULT).ok().map(|gateway| gateway.to_string());
     assert_eq!(shown(" http://me:secret@127.0.0.1:1/ipfs ").unwrap(), "127.0.0.1:1");
     assert_eq!([shown("127.0.0.1/ipfs/"), shown("ftp://127.0.0.1/"), shown("http://")], [None, None, None]);
 }

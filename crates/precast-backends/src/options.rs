@@ -16,6 +16,11 @@ pub struct OpenOptions {
 }
 
 impl OpenOptions {
+    /// The default options with this memory limit.
+    pub(super) fn capped(memory_limit: Option<u64>) -> Self {
+        Self { memory_limit, ..Self::default() }
+    }
+
     /// These options, with another memory limit if one is given.
     pub(super) fn limited_to(self, limit: Option<u64>) -> Self {
         Self { memory_limit: limit.or(self.memory_limit), ..self }

@@ -1,7 +1,7 @@
 use super::*;
 
-const fn entry(name: &'static str, devices: fn() -> Fallible<Vec<Device>>) -> Entry {
-    Entry {
+const fn entry(name: &'static str, devices: fn() -> Fallible<Vec<Device>>) -> BuiltIn {
+    BuiltIn {
         name,
         architectures: || "",
         devices,
@@ -11,12 +11,12 @@ const fn entry(name: &'static str, devices: fn() -> Fallible<Vec<Device>>) -> En
         uses_lagrange: false,
     }
 }
-const CPU: Entry = entry("cpu", || Ok(vec![(0, 0)]));
-const NO_DRIVER: &[Entry] = &[entry("cuda", || Err(ProverError::Unavailable("no driver".into()))), CPU];
-const TWO_CARDS: &[Entry] = &[entry("cuda", || Ok(vec![(0, 80), (1, 24)])), CPU];
+const CPU: BuiltIn = entry("cpu", || Ok(vec![(0, 0)]));
+const NO_DRIVER: &[BuiltIn] = &[entry("cuda", || Err(ProverError::Unavailable("no driver".into()))), CPU];
+const TWO_CARDS: &[BuiltIn] = &[entry("cuda", || Ok(vec![(0, 80), (1, 24)])), CPU];
 
 /// Card 1 opens, if it is given the options below. Card 0 never does.
-const ONE_BAD_CARD: &[Entry] = &[Entry {
+const ONE_BAD_CARD: &[BuiltIn] = &[BuiltIn {
     open: |ordinal, options| match (ordinal, options.keep_free, options.addition) {
         (1, 5, Addition::Xyzz) => Ok(Box::new(CpuBackend::new())),
         _ => Err(ProverError::Unavailable("it fell off the bus".into())),

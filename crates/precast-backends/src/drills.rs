@@ -22,39 +22,57 @@ pub trait Card {
 }
 
 /// Like [`Choice::primitives`] for [`BACKEND`], with the kernels of `fatbin`.
-pub fn with_kernels(choice: &Choice, options: OpenOptions, fatbin: Vec<u8>) -> Open {
-    let ordinal = choice.devices[0].0;
+pub fn with_kernels(choice: &Choice, cap: Option<u64>, fatbin: Vec<u8>) -> Open {
+    with_kernels_and_options(choice, OpenOptions::capped(cap), fatbin)
+}
+
+/// Like [`with_kernels`], with every option.
+pub fn with_kernels_and_options(choice: &Choice, options: OpenOptions, fatbin: Vec<u8>) -> Open {
+    let ordinal = choice.first_ordinal();
     Box::new(move |limit| hooks::with_kernels(ordinal, options.limited_to(limit), &fatbin))
 }
 
 /// Opens the first device of [`BACKEND`]. Setting `wanted` flips a bit of its resident parameters.
-pub fn flipper(choice: &Choice, options: OpenOptions, wanted: Arc<AtomicBool>) -> Fallible<Box<dyn Backend>> {
-    hooks::flipper(choice.devices[0].0, options, wanted)
+pub fn flipper(choice: &Choice, cap: Option<u64>, wanted: Arc<AtomicBool>) -> Fallible<Box<dyn Backend>> {
+    with_bit_flips(choice, OpenOptions::capped(cap), wanted)
+}
+
+/// Like [`flipper`], with every option.
+pub fn with_bit_flips(
+    choice: &Choice,
+    options: OpenOptions,
+    wanted: Arc<AtomicBool>,
+) -> Fallible<Box<dyn Backend>> {
+    hooks::with_bit_flips(choice.first_ordinal(), options, wanted)
 }
 
 /// The first device's card.
 pub fn card(choice: &Choice) -> Fallible<Box<dyn Card>> {
-    hooks::card(choice.devices[0].0)
+    hooks::card(choice.first_ordinal())
 }
 
 #[cfg(feature = "cuda-supraseal")]
 mod hooks {
-    use precast_cuda::{Flipper, open_with_kernels};
+    use precast_cuda::{Flipper, open_with_kernels_and_addition};
 
     use super::{Arc, AtomicBool, Backend, Card, Fallible, OpenOptions};
-    use crate::backends::{Opened, open_supraseal, supraseal_addition};
+    use crate::{Opened, open_supraseal, supraseal_addition};
 
     pub(super) fn with_kernels(
         ordinal: u32,
         options: OpenOptions,
         fatbin: &[u8],
     ) -> Fallible<Box<dyn Opened>> {
-        let backend =
-            open_with_kernels(ordinal, options.memory_limit, supraseal_addition(options.addition), fatbin)?;
+        let backend = open_with_kernels_and_addition(
+            ordinal,
+            options.memory_limit,
+            supraseal_addition(options.addition),
+            fatbin,
+        )?;
         Ok(Box::new(backend.keeping_free(options.keep_free)))
     }
 
-    pub(super) fn flipper(
+    pub(super) fn with_bit_flips(
         ordinal: u32,
         options: OpenOptions,
         wanted: Arc<AtomicBool>,
@@ -86,7 +104,7 @@ mod hooks {
     use precast_groth16::ProverError;
 
     use super::{Arc, AtomicBool, BACKEND, Backend, Card, Fallible, OpenOptions};
-    use crate::backends::{BackendError, Opened};
+    use crate::{BackendError, Opened};
 
     fn absent<T>() -> Fallible<T> {
         Err(ProverError::Unavailable(BackendError::NotBuiltIn(BACKEND.into()).to_string()))
@@ -96,7 +114,7 @@ mod hooks {
         absent()
     }
 
-    pub(super) fn flipper(_: u32, _: OpenOptions, _: Arc<AtomicBool>) -> Fallible<Box<dyn Backend>> {
+    pub(super) fn with_bit_flips(_: u32, _: OpenOptions, _: Arc<AtomicBool>) -> Fallible<Box<dyn Backend>> {
         absent()
     }
 

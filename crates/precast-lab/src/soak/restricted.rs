@@ -1,4 +1,4 @@
-//! One small proof each from processes that start in a poorer state.
+//! One small proof each from processes that lack something: rights, or machine code for the card.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -11,7 +11,6 @@ use anyhow::{Result, ensure};
 
 use super::Soak;
 use super::neighbour::first_device;
-use crate::stock;
 
 const NOBODY: u32 = 65534;
 
@@ -37,7 +36,7 @@ pub(super) fn check_ptx(soak: &Soak) {
 
 /// Runs `precast prove` after the shell command `setup`, from a read-only folder that anybody may enter.
 fn prove(soak: &Soak, setup: &str, adjust: fn(&mut Command, &Path) -> Result<()>) -> Result<String> {
-    let (scratch, params, circuit) = (tempfile::tempdir()?, soak.options.params_dir(), soak.args.small);
+    let (scratch, params, circuit) = (tempfile::tempdir()?, soak.cli.params_dir(), soak.args.small);
     let (folder, request) = (scratch.path(), soak.sample(circuit)?);
     let set_mode = |path: &Path, mode| fs::set_permissions(path, Permissions::from_mode(mode));
     // Another process copies: a file that this one had open for writing could be busy in a child of it.
@@ -56,13 +55,13 @@ fn prove(soak: &Soak, setup: &str, adjust: fn(&mut Command, &Path) -> Result<()>
     command.arg("-c").arg(format!("{setup} && exec ./precast \"$@\"")).arg("sh").current_dir(folder);
     command
         .args("prove request --out out/proof --params . --allow-unofficial-params --cache-dir .".split(' '));
-    command.args(["--backend", soak.choice.name()]).args(first_device(soak.options));
+    command.args(["--backend", soak.choice.name()]).arg(first_device(&soak.choice));
     adjust(command.env("TMPDIR", folder).env("HOME", folder), folder)?;
     set_mode(folder, 0o555)?;
     let (started, output) = (Instant::now(), command.output());
     set_mode(folder, 0o700)?;
     let (time, output) = (started.elapsed(), output?);
     ensure!(output.status.success(), "{}: {}", output.status, String::from_utf8_lossy(&output.stderr).trim());
-    stock::verify(&params, &request, &fs::read(folder.join("out/proof"))?)?.accepted()?;
+    soak.cli.verify_with_stock(&request, &fs::read(folder.join("out/proof"))?)?;
     Ok(format!("a new process proved in {time:.1?}, and the stock verifier accepts that"))
 }

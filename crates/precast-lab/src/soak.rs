@@ -1,9 +1,9 @@
 //! `precast soak`: minutes of proving in one process, through the faults that only a real card can show.
 
-mod drills;
+mod faults;
 mod memory;
 mod neighbour;
-mod outsiders;
+mod restricted;
 mod rounds;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
@@ -11,20 +11,18 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use precast_backends::{Choice, drills};
 use precast_engine::{Config, Engine, Fault, Job, Observer};
 use precast_filecoin::{CircuitId, Kind, Request, sample};
 use rayon::prelude::*;
 use serde_json::json;
 
 use self::neighbour::Neighbour;
-use super::demo::generate_if_missing;
-use crate::backends::{self, Choice};
-use crate::options::Options;
-use crate::output::{self, Stages};
-use crate::stock;
+use crate::Cli;
 
+/// The options of `precast soak`.
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub struct Args {
     /// The circuit of the long proofs
     #[arg(long, default_value = "porep-32g", value_name = "CIRCUIT")]
     large: CircuitId,
@@ -71,7 +69,7 @@ impl Observer for Faults {
 
 struct Soak<'a> {
     args: &'a Args,
-    options: &'a Options,
+    cli: &'a dyn Cli,
     choice: Choice,
     engine: Engine,
     faults: Arc<Faults>,
@@ -85,8 +83,9 @@ struct Soak<'a> {
     accepted: AtomicUsize,
 }
 
-pub(crate) fn run(args: &Args, options: &Options) -> Result<()> {
-    let (started, choice) = (Instant::now(), options.choose_backend()?);
+/// Runs the soak, and fails if any of its checks does.
+pub fn run(args: &Args, cli: &dyn Cli) -> Result<()> {
+    let (started, choice) = (Instant::now(), cli.choose_backend()?);
     if args.neighbour {
         return neighbour::serve(&choice);
     }
@@ -94,15 +93,15 @@ pub(crate) fn run(args: &Args, options: &Options) -> Result<()> {
     ensure!(args.small.kind() != Kind::WinningPost, "--small must not be a WinningPoSt");
     let circuits = [args.winning, args.small, args.large];
     circuits.iter().try_for_each(|&circuit| choice.admit(circuit))?;
-    let has_drills = choice.name() == backends::drills::BACKEND;
-    let mut neighbour = has_drills.then(|| Neighbour::start(options)).transpose()?;
+    let has_drills = choice.name() == drills::BACKEND;
+    let mut neighbour = has_drills.then(|| Neighbour::start(&choice)).transpose()?;
     for circuit in circuits {
-        generate_if_missing(circuit, options, &choice, &mut Stages::default())?;
+        cli.generate_if_missing(circuit, &choice)?;
     }
     neighbour.iter_mut().try_for_each(Neighbour::give_back)?;
 
-    let soak = Soak::start(args, options, choice, started)?;
-    let first_requests = soak.drills(neighbour.as_mut())?;
+    let soak = Soak::start(args, cli, choice, started)?;
+    let first_requests = soak.inject_faults(neighbour.as_mut())?;
     soak.rounds(first_requests, neighbour.as_mut())?;
     let failed = soak.failed_checks.into_inner();
     ensure!(failed == 0, "{failed} of the checks failed");
@@ -111,33 +110,30 @@ pub(crate) fn run(args: &Args, options: &Options) -> Result<()> {
 
 impl<'a> Soak<'a> {
     /// Starts an engine on the first device, and waits until it is ready.
-    fn start(args: &'a Args, options: &'a Options, choice: Choice, started: Instant) -> Result<Self> {
+    fn start(args: &'a Args, cli: &'a dyn Cli, choice: Choice, started: Instant) -> Result<Self> {
         let (faults, flip) = (Arc::<Faults>::default(), Arc::<AtomicBool>::default());
         let backend = match choice.name() {
-            backends::drills::BACKEND => {
-                backends::drills::flipper(&choice, options.open_options(), flip.clone())?
-            }
-            _ => choice.open_with(&options.open_options())?.backends.swap_remove(0),
+            drills::BACKEND => drills::with_bit_flips(&choice, cli.open_options(), flip.clone())?,
+            _ => choice.open_with(&cli.open_options())?.backends.swap_remove(0),
         };
-        let mut config = engine_config(options);
+        let mut config = engine_config(cli);
         config.preload = vec![args.winning];
         config.observer = Some(faults.clone());
-        let engine = Engine::start(config, options.params_dir(), vec![backend])?;
+        let engine = Engine::start(config, cli.params_dir(), vec![backend])?;
         let problems = engine.wait_ready().problems;
         ensure!(problems.is_empty(), "{}", problems.join("; "));
-        let (next_seed, failed_checks, unjudged, accepted) = Default::default();
         let soak = Self {
             args,
-            options,
+            cli,
             choice,
             engine,
             faults,
             flip,
             started,
-            next_seed,
-            failed_checks,
-            unjudged,
-            accepted,
+            next_seed: AtomicU64::new(0),
+            failed_checks: AtomicUsize::new(0),
+            unjudged: Mutex::default(),
+            accepted: AtomicUsize::new(0),
         };
         let device = soak.engine.status().devices.swap_remove(0).device.name;
         soak.say("note", "ready", &format!("{} on {device}", soak.choice.name()));
@@ -149,7 +145,7 @@ impl<'a> Soak<'a> {
         let result = json!({ "seconds": seconds, "status": status, "check": check, "detail": detail });
         let line = format_args!("{seconds:6.1} s  {status:<8}{check:<22}{detail}");
         // A line that cannot be shown does not change the verdict.
-        let _ = output::print(self.options.json, &result, line);
+        let _ = self.cli.print(&result, line);
     }
 
     /// Reports a check. The run goes on after a failure: the others still have something to tell.
@@ -206,8 +202,8 @@ impl<'a> Soak<'a> {
     /// Fails unless the stock verifier accepts each proof.
     fn judge(&self, proved: Vec<Proved>) -> Result<()> {
         proved.into_par_iter().try_for_each(|(request, proof)| {
-            let verdict = stock::verify(&self.options.params_dir(), &request, &proof)?;
-            verdict.accepted().with_context(|| format!("request {:?}", request.request_id))?;
+            let verdict = self.cli.verify_with_stock(&request, &proof);
+            verdict.with_context(|| format!("request {:?}", request.request_id))?;
             self.accepted.fetch_add(1, Ordering::Relaxed);
             Ok(())
         })
@@ -220,8 +216,8 @@ impl<'a> Soak<'a> {
 }
 
 /// With fixed blinding, so that two engines' proofs compare.
-fn engine_config(options: &Options) -> Config {
-    let mut config = options.engine_config();
+fn engine_config(cli: &dyn Cli) -> Config {
+    let mut config = cli.engine_config();
     config.blinding_seed = Some(1);
     config.max_queue_jobs = usize::MAX;
     config

@@ -1,65 +1,75 @@
 //! The official files, as the stock crates publish them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-use anyhow::{Context, Result};
 use precast_filecoin::{CircuitId, Kind, ParamsDir, ParamsError, Provenance};
 use storage_proofs_core::parameter_cache::{get_parameter_data_from_id, get_srs_parameter_data_from_id};
 
-use crate::output;
+use crate::{Activity, FetchError, Progress};
 
 /// What a file is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
+pub enum Role {
+    /// The verifying key.
     Vk,
+    /// The proving key.
     Params,
     /// The inner-product SRS, which every size of non-interactive PoRep shares.
     Aggregation,
 }
 
 impl Role {
-    pub(super) fn extension(self) -> &'static str {
+    /// The extension of its name.
+    pub fn extension(self) -> &'static str {
         ["vk", "params", "srs"][self as usize]
     }
 }
 
 /// An official file, and its place in a parameter folder.
 #[derive(Clone, Debug)]
-pub(crate) struct Official {
-    pub(super) circuit: CircuitId,
-    pub(super) role: Role,
-    pub(super) path: PathBuf,
-    pub(super) cid: String,
-    pub(super) digest: String,
+#[non_exhaustive]
+pub struct OfficialFile {
+    /// A circuit that needs it.
+    pub circuit: CircuitId,
+    /// What it is for.
+    pub role: Role,
+    /// Where it belongs.
+    pub path: PathBuf,
+    /// Its name in IPFS.
+    pub cid: String,
+    /// Its published digest, in hexadecimal.
+    pub digest: String,
 }
 
 /// The files of these circuits, each once.
-pub(crate) fn files(params: &ParamsDir, circuits: impl IntoIterator<Item = CircuitId>) -> Vec<Official> {
-    let mut files: Vec<Official> = Vec::new();
+pub fn official_files(
+    params: &ParamsDir,
+    circuits: impl IntoIterator<Item = CircuitId>,
+) -> Vec<OfficialFile> {
+    let mut files: Vec<OfficialFile> = Vec::new();
     for circuit in circuits {
         let shared = (circuit.kind() == Kind::PoRep).then(|| (Role::Aggregation, params.aggregation_path()));
         let own = [(Role::Vk, params.vk_path(circuit)), (Role::Params, params.params_path(circuit))];
         for (role, path) in own.into_iter().chain(shared) {
             if files.iter().all(|file| file.path != path) {
-                files.push(Official::new(circuit, role, path));
+                files.push(OfficialFile::new(circuit, role, path));
             }
         }
     }
     files
 }
 
-impl Official {
+impl OfficialFile {
     fn new(circuit: CircuitId, role: Role, path: PathBuf) -> Self {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let data = get_parameter_data_from_id(&name).or_else(|| get_srs_parameter_data_from_id(&name));
         let data = data.expect("the stock crates list every circuit's files");
-        let (cid, digest) = (data.cid.clone(), data.digest.clone());
-        Self { circuit, role, path, cid, digest }
+        Self { cid: data.cid.clone(), digest: data.digest.clone(), circuit, role, path }
     }
 
     /// The circuit's id, or `porep` for the file that its sizes share.
-    pub(super) fn owner(&self) -> String {
+    pub fn owner(&self) -> String {
         match self.role {
             Role::Aggregation => self.circuit.kind().to_string(),
             Role::Vk | Role::Params => self.circuit.to_string(),
@@ -67,20 +77,20 @@ impl Official {
     }
 
     /// Whether anything has the file's name, even a broken link.
-    pub(super) fn is_present(&self) -> Result<bool> {
+    pub fn is_present(&self) -> Result<bool, FetchError> {
         match self.path.symlink_metadata() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
-            found => found.map(|_| true).with_context(|| format!("cannot read {:?}", self.path)),
+            found => found.map(|_| true).map_err(FetchError::io("read", &self.path)),
         }
     }
 
     /// Where a download gathers. No prover looks for this name.
-    pub(crate) fn partial_path(&self) -> PathBuf {
+    pub fn partial_path(&self) -> PathBuf {
         precast_io::partial_path(&self.path)
     }
 
     /// More than the file can hold. The stock crates publish no sizes.
-    pub(super) fn size_limit(&self) -> u64 {
+    pub(crate) fn size_limit(&self) -> u64 {
         match self.role {
             Role::Vk => 4 << 20,
             Role::Aggregation => 512 << 20,
@@ -91,7 +101,7 @@ impl Official {
     }
 
     /// The folder's rule, as proving applies it: a `.params` file is judged by its layout and its key.
-    pub(super) fn provenance(&self, params: &ParamsDir) -> Result<Provenance, ParamsError> {
+    pub fn provenance(&self, params: &ParamsDir) -> Result<Provenance, ParamsError> {
         match self.role {
             Role::Vk => params.check_vk(self.circuit),
             Role::Params => params.open(self.circuit).and_then(|_| params.check(self.circuit)),
@@ -99,18 +109,39 @@ impl Official {
         }
     }
 
-    /// Digests this file's contents at `path`, under a progress bar.
-    pub(super) fn digest_at(&self, path: &std::path::Path) -> Result<String> {
-        let bar = output::transfer(format_args!("digesting {self}"));
-        let progress = |done, total| {
-            bar.set_length(total);
-            bar.set_position(done);
+    /// Checks the file that is in place. An official one is read through and compared with its digest. Any
+    /// other has no digest, so only its [provenance](Self::provenance) is checked.
+    pub fn check(&self, params: &ParamsDir, progress: &dyn Progress) -> Result<Provenance, FetchError> {
+        let cause = match self.provenance(params) {
+            // So far only the key at its start was compared.
+            Ok(Provenance::Official) if self.role == Role::Params => None,
+            Ok(provenance) => return Ok(provenance),
+            Err(error @ (ParamsError::Srs(_) | ParamsError::Swapped { .. } | ParamsError::File { .. })) => {
+                Some(Box::new(error))
+            }
+            Err(_) => None,
         };
-        Ok(precast_srs::digest(path, &progress)?)
+        let digest = self.digest_at(&self.path, progress)?;
+        if digest == self.digest {
+            return Ok(Provenance::Official);
+        }
+        Err(FetchError::NotOfficial {
+            path: self.path.clone(),
+            circuit: self.circuit,
+            digest,
+            official: self.digest.clone(),
+            cause,
+        })
+    }
+
+    /// Digests this file's contents at `path`.
+    pub(crate) fn digest_at(&self, path: &Path, progress: &dyn Progress) -> Result<String, FetchError> {
+        let meter = progress.begin(Activity::Digesting, self);
+        Ok(precast_srs::digest(path, &|done, total| meter(done, Some(total)))?)
     }
 }
 
-impl fmt::Display for Official {
+impl fmt::Display for OfficialFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("{} .{}", self.owner(), self.role.extension()))
     }
@@ -122,14 +153,14 @@ mod tests {
 
     use super::*;
 
-    fn file(circuit: &str, role: Role) -> Official {
-        let files = files(&ParamsDir::new(""), [circuit.parse().unwrap()]);
+    fn file(circuit: &str, role: Role) -> OfficialFile {
+        let files = official_files(&ParamsDir::new(""), [circuit.parse().unwrap()]);
         files.into_iter().find(|file| file.role == role).unwrap()
     }
 
     #[test]
     fn every_circuit_has_files_of_its_own() {
-        let all = files(&ParamsDir::new(""), CircuitId::all());
+        let all = official_files(&ParamsDir::new(""), CircuitId::all());
         assert_eq!((all.len(), all.iter().map(|file| &file.cid).collect::<BTreeSet<_>>().len()), (41, 41));
         let snap = file("snap-32g", Role::Params).path.display().to_string();
         assert!(snap.starts_with("v28-empty-sector-update-merkletree") && snap.contains("-3b7f44a9"));

@@ -1,0 +1,88 @@
+//! Which files to download, and how they take their place in the folder.
+
+use std::fmt;
+use std::fs::{self, File, TryLockError};
+use std::path::Path;
+
+use crate::download::download;
+use crate::{FetchError, Gateway, OfficialFile, Progress};
+
+const LOCK: &str = "precast-fetch.lock";
+
+/// What [`fetch`] did about a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It was there, with the official digest.
+    Kept,
+    /// It was missing, and is downloaded.
+    Fetched,
+    /// Another file had its name, and is replaced.
+    Replaced,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Kept => "kept",
+            Self::Fetched => "fetched",
+            Self::Replaced => "replaced",
+        })
+    }
+}
+
+/// Brings `files` into `folder`, and tells `report` what became of each. Another file under an official name
+/// is an error, unless `replace` is set. A call that failed or was killed can be resumed by calling again.
+pub fn fetch<E: From<FetchError>>(
+    gateway: &Gateway,
+    folder: &Path,
+    files: &[OfficialFile],
+    replace: bool,
+    progress: &dyn Progress,
+    mut report: impl FnMut(&OfficialFile, Outcome) -> Result<(), E>,
+) -> Result<(), E> {
+    let lock = match lock(folder) {
+        Ok(lock) => Ok(lock),
+        Err(TryLockError::Error(error)) => Err(error),
+        Err(TryLockError::WouldBlock) => return Err(FetchError::Locked(folder.to_owned()).into()),
+    };
+    // Every refusal comes before the first download, so that it leaves no mixture of two setups.
+    let mut wanted = Vec::new();
+    for file in files {
+        if !file.is_present()? {
+            wanted.push((file, Outcome::Fetched));
+        } else if file.path.exists() && file.digest_at(&file.path, progress)? == file.digest {
+            report(file, Outcome::Kept)?;
+        } else if replace {
+            wanted.push((file, Outcome::Replaced));
+        } else {
+            return Err(FetchError::Occupied(file.path.clone()).into());
+        }
+    }
+    // A read-only folder that lacks nothing is no failure.
+    if wanted.is_empty() {
+        return Ok(());
+    }
+    let _lock = lock.map_err(FetchError::io("write to", folder))?;
+    for (file, outcome) in wanted {
+        download(gateway, file, progress)?;
+        if outcome == Outcome::Fetched && file.is_present()? {
+            return Err(FetchError::Raced(file.path.clone()).into());
+        }
+        precast_io::install(&file.path).map_err(FetchError::io("write", &file.path))?;
+        report(file, outcome)?;
+    }
+    Ok(())
+}
+
+/// The kernel frees the lock when its holder dies. The file is never removed, or two processes could each
+/// lock a file of this name.
+fn lock(folder: &Path) -> Result<File, TryLockError> {
+    let open = || {
+        fs::create_dir_all(folder)?;
+        File::options().create(true).append(true).open(folder.join(LOCK))
+    };
+    let file = open().map_err(TryLockError::Error)?;
+    file.try_lock()?;
+    Ok(file)
+}

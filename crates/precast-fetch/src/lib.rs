@@ -1,0 +1,29 @@
+//! Lists, downloads and checks Filecoin's official parameter files.
+//!
+//! ```no_run
+//! use precast_fetch::{FetchError, Gateway, Silent, fetch, official_files};
+//! use precast_filecoin::ParamsDir;
+//!
+//! let params = ParamsDir::new("params");
+//! let files = official_files(&params, ["winning-32g".parse()?]);
+//! fetch(&Gateway::from_env()?, params.path(), &files, false, &Silent, |file, outcome| {
+//!     println!("{file}: {outcome}");
+//!     Ok::<(), FetchError>(())
+//! })?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod catalog;
+mod download;
+mod error;
+mod fetch;
+mod gateway;
+mod progress;
+#[cfg(test)]
+mod tests;
+
+pub use catalog::{OfficialFile, Role, official_files};
+pub use error::{FetchError, GatewayError};
+pub use fetch::{Outcome, fetch};
+pub use gateway::Gateway;
+pub use progress::{Activity, Meter, Progress, Silent};
