@@ -109,6 +109,12 @@ impl Default for Config {
 }
 
 impl Config {
+    /// The host budget that an engine with these settings has. `None` if none is set and the system does not say
+    /// how much memory there is.
+    pub fn effective_host_budget(&self) -> Option<u64> {
+        self.host_budget.or_else(|| Some(crate::host_memory()? / 10 * 9))
+    }
+
     pub(crate) fn thread_count(&self) -> usize {
         match self.threads {
             0 => std::thread::available_parallelism().map_or(1, usize::from),

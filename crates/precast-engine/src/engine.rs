@@ -3,13 +3,13 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use precast_filecoin::{CircuitId, Kind, ParamsDir, Request};
+use precast_filecoin::{CircuitId, Kind, ParamsDir, Request, Statement};
 use precast_groth16::{Backend, FixedBase};
 
 use crate::filecoin::Filecoin;
 use crate::runtime::{Core, Intake, Thread, lock};
 use crate::source::Source;
-use crate::{Config, EngineError, Health, Job, Preloaded, Refusal, Span, Status};
+use crate::{Config, EngineError, Health, Job, Preloaded, Refusal, Span, Status, SubmitOptions};
 
 /// A queue of Filecoin proofs with the threads that work on it. Share it by reference or in an `Arc`.
 ///
@@ -67,7 +67,24 @@ impl Engine {
 
     /// Like [`submit`](Self::submit), with a refusal from which a program can read the bad sectors.
     pub fn submit_detailed(&self, request: Request) -> Result<Job, Refusal> {
-        self.core.submit(request)
+        self.submit_with(request, SubmitOptions::default())
+    }
+
+    /// Like [`submit_detailed`](Self::submit_detailed), with options such as waiting for room in the queue.
+    pub fn submit_with(&self, request: Request, options: SubmitOptions) -> Result<Job, Refusal> {
+        self.core.submit(request, options)
+    }
+
+    /// Queues a statement that the caller has built, and checks what it has left unchecked. It shares no job.
+    ///
+    /// `payload_bytes` is about the size of its vanilla proofs, and counts against [`Config::max_queue_bytes`].
+    pub fn submit_statement(
+        &self,
+        statement: Statement,
+        payload_bytes: usize,
+        options: SubmitOptions,
+    ) -> Result<Job, Refusal> {
+        self.core.submit_statement(statement, payload_bytes, options)
     }
 
     /// Logs and counts a request that was refused before it reached the engine, like the engine's own

@@ -141,7 +141,10 @@ impl Filecoin {
 
 impl Source for Filecoin {
     fn parse(&self, request: &Request) -> Result<Arc<dyn Task>, Refusal> {
-        let statement = Statement::parse(request)?;
+        self.adopt(Statement::parse(request)?)
+    }
+
+    fn adopt(&self, statement: Statement) -> Result<Arc<dyn Task>, Refusal> {
         statement.check_finish(&self.params).map_err(bad_parameters)?;
         Ok(Arc::new(Claim {
             statement,

@@ -29,6 +29,7 @@ mod self_test;
 mod source;
 mod stamp;
 mod status;
+mod submission;
 #[cfg(test)]
 mod tests;
 mod timeline;
@@ -44,4 +45,5 @@ pub use status::{
     CircuitStatus, DeviceStatus, DeviceWork, Health, JobStatus, KindStatus, ParameterStatus, PartitionState,
     PartitionStatus, Phase, Readiness, Status,
 };
+pub use submission::SubmitOptions;
 pub use timeline::{Span, chrome_trace};

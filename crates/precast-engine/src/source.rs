@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use blstrs::Scalar;
-use precast_filecoin::{CircuitId, PROOF_BYTES, Provenance, Request};
+use precast_filecoin::{CircuitId, PROOF_BYTES, Provenance, Request, Statement};
 use precast_groth16::{Assignment, ProvingKey};
 
 use crate::scheduler::Footprint;
@@ -17,6 +17,9 @@ pub(crate) type ProofBytes = [u8; PROOF_BYTES];
 pub(crate) trait Source: Send + Sync {
     /// Parses a request, and checks what is quick to check.
     fn parse(&self, request: &Request) -> Result<Arc<dyn Task>, Refusal>;
+
+    /// Makes a task of a request that the caller has parsed.
+    fn adopt(&self, statement: Statement) -> Result<Arc<dyn Task>, Refusal>;
 
     /// Quickly refuses a circuit whose parameters are missing.
     fn check(&self, circuit: CircuitId) -> Result<(), EngineError>;

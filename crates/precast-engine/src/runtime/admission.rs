@@ -1,9 +1,10 @@
 //! How requests become jobs, and how callers leave them.
 
-use std::sync::{Arc, MutexGuard};
+use std::sync::mpsc::channel;
+use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use precast_filecoin::{CircuitId, Priority, Request};
+use precast_filecoin::{CircuitId, Kind, Priority, Request, Statement};
 
 use super::live::{Activity, Live};
 use super::registry::Fingerprint;
@@ -11,12 +12,13 @@ use super::{Core, Intake, State, lock};
 use crate::error::guarded;
 use crate::job::Ticket;
 use crate::scheduler::{Event, Lane, Spec};
-use crate::source::Task;
-use crate::{EngineError, Job, PartitionState, Refusal};
+use crate::source::{Source, Task};
+use crate::{EngineError, Job, PartitionState, Refusal, SubmitOptions};
 
 const MAX_ID_BYTES: usize = 1024;
 
 /// A request's labels, which are no part of its identity, and its claim on the queue.
+#[derive(Clone)]
 struct Arrival {
     id: String,
     level: u32,
@@ -24,6 +26,37 @@ struct Arrival {
     bytes: u64,
     submitted: Duration,
     fingerprint: Fingerprint,
+    wait_for_room: bool,
+}
+
+/// Turns what was submitted into a task.
+type Parse = Box<dyn FnOnce(&dyn Source) -> Result<Arc<dyn Task>, Refusal> + Send>;
+
+impl Arrival {
+    fn new(
+        kind: Option<Kind>,
+        options: SubmitOptions,
+        bytes: usize,
+        fingerprint: Fingerprint,
+        submitted: Duration,
+    ) -> Self {
+        // Kinds are ranked by their lanes, so a default priority only has to match what Curio sends.
+        let lane = kind.map_or(Lane::Sealing, Lane::of);
+        let priority = options.priority.unwrap_or(match lane {
+            Lane::Winning => Priority::Critical,
+            Lane::Window => Priority::High,
+            Lane::Sealing => Priority::Normal,
+        });
+        Self {
+            id: options.request_id.unwrap_or_default(),
+            level: priority as u32,
+            lane,
+            bytes: bytes as u64,
+            submitted,
+            fingerprint,
+            wait_for_room: options.wait_for_room,
+        }
+    }
 }
 
 /// A request that has been parsed and checked.
@@ -35,15 +68,43 @@ enum Examined {
 }
 
 impl Core {
-    pub(crate) fn submit(self: &Arc<Self>, mut request: Request) -> Result<Job, Refusal> {
-        let id = std::mem::take(&mut request.request_id);
+    pub(crate) fn submit(
+        self: &Arc<Self>,
+        mut request: Request,
+        mut options: SubmitOptions,
+    ) -> Result<Job, Refusal> {
+        let submitted = self.now();
+        options.request_id.get_or_insert(std::mem::take(&mut request.request_id));
+        options.priority = options.priority.or(request.priority.take());
         let kind = request.proof_kind;
-        let admitted = self.supervise("admitting a request", || self.admit(&id, request));
+        let arrival =
+            Arrival::new(kind, options, request.payload_bytes(), Fingerprint::of(&request), submitted);
+        self.submit_arrival(kind, &arrival, Box::new(move |source| source.parse(&request)))
+    }
+
+    pub(crate) fn submit_statement(
+        self: &Arc<Self>,
+        statement: Statement,
+        bytes: usize,
+        options: SubmitOptions,
+    ) -> Result<Job, Refusal> {
+        let kind = Some(statement.circuit().kind());
+        let arrival = Arrival::new(kind, options, bytes, Fingerprint::unique(), self.now());
+        self.submit_arrival(kind, &arrival, Box::new(move |source| source.adopt(statement)))
+    }
+
+    fn submit_arrival(
+        self: &Arc<Self>,
+        kind: Option<Kind>,
+        arrival: &Arrival,
+        parse: Parse,
+    ) -> Result<Job, Refusal> {
+        let admitted = self.supervise("admitting a request", || self.admit(arrival, parse));
         admitted.unwrap_or_else(|failure| Err(failure.into())).inspect_err(|Refusal { error, .. }| {
             if let EngineError::Internal(_) = error {
                 lock(&self.state).problems.note_defect(error, self.now());
             }
-            self.report_refusal(&id, kind, error);
+            self.report_refusal(&arrival.id, kind, error);
         })
     }
 
@@ -54,21 +115,23 @@ impl Core {
         lock(&self.state)
     }
 
-    fn admit(self: &Arc<Self>, id: &str, mut request: Request) -> Result<Job, Refusal> {
-        let arrival = self.identify(id, &mut request)?;
-        {
-            let mut state = self.lock_in_turn(arrival.lane);
-            // A twin whose check is still running does not vouch for this request.
-            if let Some(twin) = state.twin(&arrival).filter(|twin| !state.jobs[&twin.no].unchecked) {
-                return Ok(self.share(&mut state, twin, arrival.level));
-            }
-            state.check_open(arrival.lane)?;
-            state.scheduler.budget().reserve(arrival.lane, arrival.bytes)?;
+    fn admit(self: &Arc<Self>, arrival: &Arrival, parse: Parse) -> Result<Job, Refusal> {
+        let length = arrival.id.len();
+        if length > MAX_ID_BYTES {
+            return Err(
+                EngineError::BadInput(format!("request_id has {length} bytes; the limit is 1 KiB")).into()
+            );
         }
-        let examined = self.pools.for_checks(arrival.lane).install(|| self.examine(&arrival, request));
+        if let Some(shared) = self.share_or_reserve(arrival)? {
+            return Ok(shared);
+        }
+        let examined = self.examine_in_pool(arrival, parse);
 
         let mut state = self.lock_in_turn(arrival.lane);
-        let release = |state: &mut State| state.scheduler.budget().release(arrival.lane, arrival.bytes);
+        let release = |state: &mut State| {
+            state.scheduler.budget().release(arrival.lane, arrival.bytes);
+            self.changed.notify_all();
+        };
         let ticket = match examined.inspect_err(|_| release(&mut state))? {
             Examined::Started(ticket, verdict) => {
                 self.settle(&mut state, &ticket, verdict)?;
@@ -76,36 +139,52 @@ impl Core {
             }
             Examined::Valid(task) => {
                 // An equal request may have come in meanwhile.
-                if let Some(twin) = state.twin(&arrival) {
+                if let Some(twin) = state.twin(arrival) {
                     release(&mut state);
                     return Ok(self.share(&mut state, twin, arrival.level));
                 }
-                self.enqueue_request(&mut state, &arrival, task, false)
-                    .inspect_err(|_| release(&mut state))?
+                self.enqueue_request(&mut state, arrival, task, false).inspect_err(|_| release(&mut state))?
             }
         };
         Ok(self.handle(&state, ticket))
     }
 
-    fn identify(&self, id: &str, request: &mut Request) -> Result<Arrival, EngineError> {
-        let submitted = self.now();
-        if id.len() > MAX_ID_BYTES {
-            let length = id.len();
-            return Err(EngineError::BadInput(format!("request_id has {length} bytes; the limit is 1 KiB")));
+    /// Joins the job of an equal request, or else takes a place in the queue.
+    fn share_or_reserve(self: &Arc<Self>, arrival: &Arrival) -> Result<Option<Job>, EngineError> {
+        let lane = arrival.lane;
+        // Only the first in line wakes at each change of the state, however many wait.
+        let _first_in_line = arrival.wait_for_room.then(|| lock(&self.waiting_lines[lane as usize]));
+        let mut state = self.lock_in_turn(lane);
+        loop {
+            // A twin whose check is still running does not vouch for this request.
+            if let Some(twin) = state.twin(arrival).filter(|twin| !state.jobs[&twin.no].unchecked) {
+                return Ok(Some(self.share(&mut state, twin, arrival.level)));
+            }
+            state.check_open(lane)?;
+            let budget = state.scheduler.budget();
+            match budget.reserve(lane, arrival.bytes) {
+                Err(EngineError::Busy(_)) if arrival.wait_for_room && budget.has_queued(lane) => {}
+                reserved => return reserved.map(|()| None),
+            }
+            state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
         }
-        // Kinds are ranked by their lanes, so a default priority only has to match what Curio sends.
-        let lane = request.proof_kind.map_or(Lane::Sealing, Lane::of);
-        let priority = request.priority.take().unwrap_or(match lane {
-            Lane::Winning => Priority::Critical,
-            Lane::Window => Priority::High,
-            Lane::Sealing => Priority::Normal,
-        });
-        let (bytes, fingerprint) = (request.payload_bytes() as u64, Fingerprint::of(request));
-        Ok(Arrival { id: id.to_owned(), level: priority as u32, lane, bytes, submitted, fingerprint })
     }
 
-    fn examine(self: &Arc<Self>, arrival: &Arrival, request: Request) -> Result<Examined, Refusal> {
-        let parse = move || guarded("parsing", || self.source.parse(&request));
+    /// The caller blocks on a channel. In `ThreadPool::install`, a rayon thread would take on other callers' tasks
+    /// meanwhile, and one of those might wait for the very place that it holds.
+    fn examine_in_pool(self: &Arc<Self>, arrival: &Arrival, parse: Parse) -> Result<Examined, Refusal> {
+        let (sender, examined) = channel();
+        let core = self.clone();
+        let arrival = arrival.clone();
+        self.pools.for_checks(arrival.lane).spawn(move || {
+            let result = core.supervise("admitting a request", || core.examine(&arrival, parse));
+            drop(sender.send(result));
+        });
+        examined.recv().expect("a supervised task always replies")?
+    }
+
+    fn examine(self: &Arc<Self>, arrival: &Arrival, parse: Parse) -> Result<Examined, Refusal> {
+        let parse = move || guarded("parsing", || parse(&*self.source));
         let task = self.timed("parse", &arrival.id, parse).0?;
         if task.needs_check() {
             let started = self.start_unchecked(arrival, &task);

@@ -47,7 +47,7 @@ use crate::scheduler::{Action, Event, JobNo, Lane, Scheduler};
 use crate::self_test::SelfTest;
 use crate::source::Source;
 use crate::timeline::Timeline;
-use crate::{Config, EngineError, Fault, host_memory};
+use crate::{Config, EngineError, Fault};
 
 pub(crate) struct Core {
     config: Config,
@@ -63,6 +63,8 @@ pub(crate) struct Core {
     heartbeat: Heartbeat,
     /// One for each lane; see [`Core::lock_in_turn`].
     turnstiles: [Mutex<()>; Lane::ALL.len()],
+    /// One for each lane: the callers that wait for room line up here.
+    waiting_lines: [Mutex<()>; Lane::ALL.len()],
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -126,7 +128,7 @@ impl Core {
         if backends.is_empty() {
             return Err(EngineError::Unavailable("the engine needs at least one device".into()));
         }
-        let budget = config.host_budget.or_else(|| Some(host_memory()? / 10 * 9)).ok_or_else(|| {
+        let budget = config.effective_host_budget().ok_or_else(|| {
             EngineError::Unavailable("cannot tell how much memory this host has; set a host budget".into())
         })?;
         let pinned = backends.iter().map(|backend| backend.device().pinned_bytes).sum();
@@ -163,6 +165,7 @@ impl Core {
             refusals: Mutex::default(),
             heartbeat: Heartbeat::default(),
             turnstiles: Default::default(),
+            waiting_lines: Default::default(),
             state: Mutex::new(state),
             changed: Condvar::new(),
         };

@@ -17,6 +17,11 @@ use crate::scheduler::JobNo;
 pub(super) struct Fingerprint([u8; 64]);
 
 impl Fingerprint {
+    /// One that equals no other.
+    pub(super) fn unique() -> Self {
+        Self(std::array::from_fn(|_| rand::random()))
+    }
+
     pub(super) fn of(request: &Request) -> Self {
         struct Digest(blake2bp::State);
         impl Hasher for Digest {

@@ -73,6 +73,11 @@ impl Budget {
         Ok(())
     }
 
+    /// Whether a place in the lane's queue is taken, and so will come free.
+    pub(crate) fn has_queued(&mut self, lane: Lane) -> bool {
+        self.queue(lane).is_some_and(|queue| queue.jobs > 0)
+    }
+
     pub(crate) fn release(&mut self, lane: Lane, request: u64) {
         if let Some(queue) = self.queue(lane) {
             queue.jobs -= 1;

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use precast_filecoin::Kind::{PoRep, Snap, WindowPost, WinningPost};
 use precast_groth16::Stage;
+use rayon::prelude::*;
 
 use super::device::Call;
 use super::toy::{circuit, request, tricky};
 use super::{HANG, Rig, assert_error, failure};
-use crate::{Config, EngineError, Readiness};
+use crate::{Config, EngineError, Readiness, SubmitOptions};
 
 #[test]
 fn both_posts_are_admitted_while_sealing_drains() {
@@ -58,6 +59,46 @@ fn refusals_count_as_failed_wherever_they_were_made_and_busy_ones_apart() {
     assert_eq!((status.failed, status.refused_as_busy), (2, 1));
     assert_eq!(status.kinds.iter().map(|kind| kind.failed).collect::<Vec<_>>(), [0, 0, 0, 1]);
     assert_eq!(*rig.seen.refusals.lock().unwrap(), [Some(WinningPost), Some(PoRep), None]);
+}
+
+fn waiting() -> SubmitOptions {
+    SubmitOptions { wait_for_room: true, ..SubmitOptions::default() }
+}
+
+#[test]
+fn callers_that_wait_for_room_are_all_served_even_on_one_rayon_thread() {
+    let rig = Rig::with(Config { max_queue_jobs: 1, ..Config::default() }, 1);
+    for threads in [1, 4] {
+        let callers = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        callers.install(|| {
+            (0..12_u32).into_par_iter().with_max_len(1).for_each(|sector| {
+                let request = request(PoRep, sector.into(), 1);
+                rig.expect_proof(&rig.engine.submit_with(request.clone(), waiting()).unwrap(), &request);
+            });
+        });
+    }
+    assert_eq!(rig.engine.status().refused_as_busy, 0);
+}
+
+#[test]
+fn a_wait_for_room_delays_no_post_and_ends_with_a_drain_or_when_none_can_come() {
+    let rig = Rig::with(Config { max_queue_jobs: 1, ..Config::default() }, 1);
+    let _held = rig.submit(&tricky("slow verify", request(PoRep, 1, 1)));
+    std::thread::scope(|scope| {
+        let caller = scope.spawn(|| rig.engine.submit_with(request(PoRep, 2, 1), waiting()));
+        rig.prove(&request(WindowPost, 3, 1));
+        assert!(!caller.is_finished());
+        rig.engine.drain();
+        assert_error!(caller.join().unwrap().unwrap_err().error, Unavailable, "draining");
+    });
+    rig.toy.gate.open();
+
+    let closed = Rig::with(Config { max_queue_jobs: 0, ..Config::default() }, 1);
+    assert_error!(
+        closed.engine.submit_with(request(PoRep, 1, 1), waiting()).unwrap_err().error,
+        Busy,
+        "limit"
+    );
 }
 
 /// A rig whose PoRep circuit is loaded, so that its jobs start beside their checks. A check holds one thread.

@@ -6,7 +6,7 @@ use precast_filecoin::{CircuitId, Kind, ParamsDir, SectorSize, Statement, sample
 use precast_groth16::{CpuBackend, CpuFixedBase};
 
 use super::assert_error;
-use crate::{Config, Engine};
+use crate::{Config, Engine, SubmitOptions};
 
 #[test]
 fn window_post_gives_the_same_proof_with_a_cached_pce_and_with_none() {
@@ -31,6 +31,11 @@ fn window_post_gives_the_same_proof_with_a_cached_pce_and_with_none() {
     let proof = prove(&engine).unwrap();
     let verifier = params.verifier(circuit).unwrap();
     assert!(Statement::new(&request).unwrap().verify(&verifier, 0, proof[..].try_into().unwrap()));
+    let options = SubmitOptions { request_id: Some("typed".into()), ..SubmitOptions::default() };
+    let typed =
+        engine.submit_statement(Statement::parse(&request).unwrap(), request.payload_bytes(), options);
+    let answer = typed.unwrap().wait();
+    assert_eq!((&*answer.job_id, answer.result.as_ref()), ("typed", Ok(&proof)));
     let reference = start(false);
     assert_eq!(prove(&reference), Ok(proof));
     assert!(reference.preload(circuit).unwrap().pce.is_none());

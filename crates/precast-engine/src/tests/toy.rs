@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use blstrs::Scalar;
 use ff::Field;
-use precast_filecoin::{CircuitId, Kind, Provenance, Request, SectorSize, Verifier};
+use precast_filecoin::{CircuitId, Kind, Provenance, Request, SectorSize, Statement, Verifier};
 use precast_groth16::{Assignment, ProvingKey};
 use precast_srs::{MemorySrs, Query};
 use precast_witness::WitnessBuilder;
@@ -118,6 +118,10 @@ impl Source for Arc<Toy> {
             _ => {}
         }
         Ok(Arc::new(ToyTask(request.clone(), self.gate.clone(), AtomicBool::new(false))))
+    }
+
+    fn adopt(&self, _: Statement) -> Result<Arc<dyn Task>, Refusal> {
+        Err(EngineError::BadInput("the toy proves no real statement".into()).into())
     }
 
     fn check(&self, circuit: CircuitId) -> Result<(), EngineError> {
