@@ -6,15 +6,19 @@
 #pragma once
 #include "add_rounds.cuh"
 
-/// Starts each four buckets at P, -P, -P, P. Both their sum and their moment are then zero.
-template <class F>
+/// Starts each four buckets at P, -P, -P, P. Both their sum and their moment are then zero. One thread for each quad.
 struct SeedBuckets {
-    /// Its x, then its y. G1's leaves half of the room empty.
-    F seed[2 * sizeof(Fp2) / sizeof(F)];
-    Affine<F>* buckets;
-    u64 padding;
+    /// P's x, its y, and the opposite of y. In G1 they leave half of the room empty.
+    Quad seed[3 * sizeof(Fp2) / sizeof(Quad)];
+    Quad* buckets;
+    /// The quads of a coordinate.
+    u64 quads;
 
-    INLINE void operator()(u32 i) const { buckets[i] = {seed[0], (i + 1) & 2 ? -seed[1] : seed[1]}; }
+    INLINE void operator()(u32 i) const {
+        u32 coordinate = i / u32(quads), bucket = coordinate / 2;
+        u32 which = coordinate % 2 == 0 ? 0 : (bucket + 1) & 2 ? 2 : 1;
+        buckets[i] = seed[which * u32(quads) + i % u32(quads)];
+    }
 };
 
 /// One pass of a thread over its slots. It finishes the additions of round `last` and begins those of `next`.

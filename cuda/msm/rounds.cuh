@@ -9,6 +9,8 @@
 constexpr u32 LOG_KEY_TILE = 13, KEY_TILE = 1 << LOG_KEY_TILE;
 /// The most bins in a window, buckets in a bin, and entries in a bin.
 constexpr u32 MOST_BINS = 4096, BIN_BUCKETS = 1024, BIN_ENTRIES = 9984;
+/// The bins of a run. Their keys lie side by side in a sorted tile.
+constexpr u32 RUN_BINS = 8;
 /// A bucket has fewer entries than this.
 constexpr u32 ROUNDS = 128;
 
@@ -19,29 +21,33 @@ INLINE u32 low_half(u32 x) { return x & 0xffff; }
 
 /// A chunk's keys, `tiles` tiles to a window.
 struct Tiles {
-    /// Once sorted, a key is its bucket's place in the bin, its sign, and its scalar's place in the tile.
+    /// Once sorted, a key is its bucket's place in the run of bins, its sign, and its scalar's place in the tile.
     u32* keys;
     /// For each window, for each tile, for each bin: the start and the length of its keys in the tile.
     u32* segments;
     u32 tiles, scalars;
-    /// The lowest `wider` windows have two runs of `narrow_bins` bins, the others one.
+    /// The lowest `wider` windows have twice `narrow_bins` bins, the others that many.
     u32 wider, narrow_bins, log_bin, padding;
 
     INLINE u32 first_bin(u32 window) const { return (window + lesser(window, wider)) * narrow_bins; }
     INLINE u32 bins(u32 window) const { return (window < wider ? 2 : 1) * narrow_bins; }
 
-    /// Runs `visit(bucket, entry)` for all of a bin's entries, on a whole block.
-    template <class Visit>
-    INLINE void across_bin(u32 bin, Visit visit) const {
-        constexpr u32 LANES = 4;
-        u32 group = bin / narrow_bins, window = group < 2 * wider ? group / 2 : group - wider;
-        u32 first = first_bin(window), stride = bins(window);
+    /// The window of the `i`th of something of which a narrow window has `narrow`.
+    INLINE u32 window_of(u32 i, u32 narrow) const { return i / narrow < 2 * wider ? i / narrow / 2 : i / narrow - wider; }
+
+    /// Runs `visit(bucket, entry)` on a whole block, for all entries of `count` bins of one run from `bin` on.
+    /// `LANES` threads share a tile's keys. `bucket` is counted from the start of the run.
+    template <u32 LANES, class Visit>
+    INLINE void across_bins(u32 bin, u32 count, Visit visit) const {
+        u32 window = window_of(bin, narrow_bins), first = first_bin(window), stride = bins(window);
         const u32* segment = segments + first * tiles + (bin - first);
         across_block(tiles * LANES, [&](u32 t) {
-            u32 tile = t / LANES, place = segment[tile * stride];
-            const u32* run = keys + (window * tiles + tile) * KEY_TILE + high_half(place);
-            NO_UNROLL for (u32 i = t % LANES; i < low_half(place); i += LANES) {
-                u32 key = run[i];
+            u32 tile = t / LANES, first_place = segment[tile * stride];
+            u32 last_place = count == 1 ? first_place : segment[tile * stride + count - 1];
+            const u32* sorted = keys + (window * tiles + tile) * KEY_TILE;
+            u32 end = high_half(last_place) + low_half(last_place);
+            NO_UNROLL for (u32 i = high_half(first_place) + t % LANES; i < end; i += LANES) {
+                u32 key = sorted[i];
                 visit((key & ~NEGATE) >> LOG_KEY_TILE, (key & (NEGATE | (KEY_TILE - 1))) | tile << LOG_KEY_TILE);
             }
         });
@@ -53,7 +59,7 @@ struct SortTiles {
     Tiles in;
 
     INLINE void operator()(u32 block) const {
-        constexpr u32 RUN = 2;
+        constexpr u32 RUN = RUN_BINS / 4;
         SHARED Quad staged[KEY_TILE / 4], counts[MOST_BINS / 4];
         u32 *cursors = counts[0].word, *sorted = staged[0].word, &total = sorted[0];
         u32 window = block / in.tiles, tile = block % in.tiles, first = in.first_bin(window), bins = in.bins(window);
@@ -90,7 +96,7 @@ struct SortTiles {
             UNROLL for (u32 i = 0; i < RUN; i++) counts[t * RUN + i] = run[i];
         });
         across_keys([&](u32* cursor, u32 key, u32 i) {
-            u32 place = fetch_add(cursor, 1), bucket = key & ((1 << in.log_bin) - 1);
+            u32 place = fetch_add(cursor, 1), bucket = (key - (first << in.log_bin)) & ((RUN_BINS << in.log_bin) - 1);
             sorted[high_half(place) + low_half(place)] = (key & NEGATE) | bucket << LOG_KEY_TILE | i;
         });
         across_block(bins, [&](u32 t) { in.segments[first * in.tiles + tile * bins + t] = cursors[t]; });
@@ -103,7 +109,8 @@ struct alignas(8) Peers {
     u32 first, count;
 };
 
-/// One block for each bin: counts its buckets' entries.
+/// One block for each run of bins: counts its buckets' entries. A single bin has too few keys in a tile to fill a
+/// sector of the cache.
 struct CountBins {
     Tiles in;
     /// For each bucket: its size, and its place among its bin's peers.
@@ -114,23 +121,28 @@ struct CountBins {
     u32* census;
     u32* crowded;
 
-    INLINE void operator()(u32 bin) const {
-        SHARED u32 sizes[BIN_BUCKETS], counts[ROUNDS], total;
-        across_block(BIN_BUCKETS, [&](u32 t) {
+    INLINE void operator()(u32 block) const {
+        SHARED u32 sizes[RUN_BINS * BIN_BUCKETS], counts[RUN_BINS * ROUNDS], totals[RUN_BINS];
+        u32 narrow_runs = (in.narrow_bins + RUN_BINS - 1) / RUN_BINS, window = in.window_of(block, narrow_runs);
+        u32 before = (block - (window + lesser(window, in.wider)) * narrow_runs) * RUN_BINS;
+        if (before >= in.bins(window)) return;
+        u32 first = in.first_bin(window) + before, bins = lesser(in.bins(window) - before, RUN_BINS);
+
+        across_block(greater(bins << in.log_bin, bins * ROUNDS), [&](u32 t) {
             sizes[t] = 0;
-            if (t < ROUNDS) counts[t] = 0;
-            if (t == 0) total = 0;
+            if (t < bins * ROUNDS) counts[t] = 0;
+            if (t < bins) totals[t] = 0;
         });
-        in.across_bin(bin, [&](u32 bucket, u32) { fetch_add(sizes + bucket, 1); });
-        across_block(1 << in.log_bin, [&](u32 t) {
-            u32 size = sizes[t];
+        in.across_bins<8>(first, bins, [&](u32 bucket, u32) { fetch_add(sizes + bucket, 1); });
+        across_block(bins << in.log_bin, [&](u32 t) {
+            u32 size = sizes[t], *of_bin = counts + (t >> in.log_bin) * ROUNDS;
             if (size >= ROUNDS) *crowded = 1;
-            places[(bin << in.log_bin) + t] = size > 0 && size < ROUNDS ? pack(size, fetch_add(counts + size, 1)) : 0;
+            places[(first << in.log_bin) + t] = size > 0 && size < ROUNDS ? pack(size, fetch_add(of_bin + size, 1)) : 0;
         });
-        across_block(ROUNDS, [&](u32 size) {
-            u32 count = counts[size], entries = count * size;
-            peers[bin * ROUNDS + size] = {count ? fetch_add(census + size, count) : 0, count};
-            if (count && fetch_add(&total, entries) + entries > BIN_ENTRIES) *crowded = 1;
+        across_block(bins * ROUNDS, [&](u32 t) {
+            u32 size = t % ROUNDS, count = counts[t], entries = count * size;
+            peers[first * ROUNDS + t] = {count ? fetch_add(census + size, count) : 0, count};
+            if (count && fetch_add(totals + t / ROUNDS, entries) + entries > BIN_ENTRIES) *crowded = 1;
         });
     }
 };
@@ -193,7 +205,9 @@ struct PlaceBins {
             cursors[t] = high_half(before[size]) + rank * size;
             if (size) by_size[low_half(before[size]) + rank] = t;
         });
-        in.across_bin(bin, [&](u32 bucket, u32 entry) { staged[fetch_add(cursors + bucket, 1)] = entry; });
+        in.across_bins<4>(bin, 1, [&](u32 bucket, u32 entry) {
+            staged[fetch_add(cursors + (bucket & ((1 << in.log_bin) - 1)), 1)] = entry;
+        });
         across_block(low_half(before[ROUNDS - 1]) + counts[ROUNDS - 1], [&](u32 t) {
             u32 bucket = by_size[t], size = high_half(place[bucket]);
             u32 slot = first_slot[size] + low_half(place[bucket]);

@@ -1,5 +1,7 @@
 //! A proving key as a device needs it: cut into chunks, with the tables that its kernels read.
 
+use std::cmp::Ordering;
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -11,6 +13,7 @@ use precast_witness::RankedBitmap;
 use crate::Result;
 use crate::gpu::{Arena, Buffer, Gpu, Span, Uploader};
 use crate::kernels::{Kernel, QueryChunk, RankedBits};
+use crate::msm::Points;
 use crate::ntt::Ntt;
 use crate::rows::{Form, RowPlan, RowTables};
 use crate::tuning::Tuning;
@@ -19,11 +22,28 @@ use crate::variables;
 /// Rows and variables are 31-bit numbers on a device.
 const MOST_ROWS: usize = 1 << 30;
 
-/// A piece of a query, by its place in the order in which a batch reads them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// A piece of a query. Chunks are ordered by how much it gains to keep them on the device, most first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Chunk {
     pub(crate) query: Query,
     pub(crate) index: usize,
+}
+
+impl Ord for Chunk {
+    /// H comes first: every partition reads it, where a whole batch reads the others once. The last chunk of a
+    /// pass over H can stream without cutting the pass short, so those give way before the rest.
+    fn cmp(&self, other: &Self) -> Ordering {
+        let rank = |&Self { query, index }: &Self| {
+            (query, if query == Query::H { index % Points::MOST_PIECES } else { 0 }, index)
+        };
+        rank(self).cmp(&rank(other))
+    }
+}
+
+impl PartialOrd for Chunk {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 /// The host's part of a loaded key.
@@ -89,9 +109,14 @@ impl Key {
         (0..self.points(query).div_ceil(self.chunk_points(query))).map(move |index| Chunk { query, index })
     }
 
-    /// The chunks that are worth loading ahead of a batch. Only given blinding reads B1.
+    /// The chunks that are worth loading ahead of a batch, in order. Only given blinding reads B1.
     pub(crate) fn warm_chunks(&self) -> impl Iterator<Item = Chunk> + use<> {
-        [Query::H, Query::L, Query::A, Query::B2].map(|query| self.chunks(query)).into_iter().flatten()
+        let queries = [Query::H, Query::L, Query::A, Query::B2];
+        BTreeSet::from_iter(queries.into_iter().flat_map(|query| self.chunks(query))).into_iter()
+    }
+
+    pub(crate) fn chunk_bytes(&self, chunk: Chunk) -> usize {
+        self.point_range(chunk).len() * chunk.query.point_bytes()
     }
 
     pub(crate) fn point_range(&self, Chunk { query, index }: Chunk) -> Range<usize> {

@@ -34,7 +34,6 @@ pub(crate) trait Curve: Group<Scalar = Scalar> {
     const REDUCE_BUCKETS: Kernel;
     const SELECT_BUCKETS: Kernel;
     const ADD_ROUNDS_XYZZ: Kernel;
-    const SEED_BUCKETS: Kernel;
     const ADD_ROUNDS_AFFINE: Kernel;
     const REDUCE_AFFINE_BUCKETS: Kernel;
     const FOLD_SQUARES: Kernel;
@@ -80,7 +79,6 @@ impl Curve for G1Projective {
     const REDUCE_BUCKETS: Kernel = kernels::REDUCE_BUCKETS_G1;
     const SELECT_BUCKETS: Kernel = kernels::SELECT_BUCKETS_G1;
     const ADD_ROUNDS_XYZZ: Kernel = kernels::ADD_ROUNDS_XYZZ_G1;
-    const SEED_BUCKETS: Kernel = kernels::SEED_BUCKETS_G1;
     const ADD_ROUNDS_AFFINE: Kernel = kernels::ADD_ROUNDS_AFFINE_G1;
     const REDUCE_AFFINE_BUCKETS: Kernel = kernels::REDUCE_AFFINE_BUCKETS_G1;
     const FOLD_SQUARES: Kernel = kernels::FOLD_SQUARES_G1;
@@ -126,7 +124,6 @@ impl Curve for G2Projective {
     const REDUCE_BUCKETS: Kernel = kernels::REDUCE_BUCKETS_G2;
     const SELECT_BUCKETS: Kernel = kernels::SELECT_BUCKETS_G2;
     const ADD_ROUNDS_XYZZ: Kernel = kernels::ADD_ROUNDS_XYZZ_G2;
-    const SEED_BUCKETS: Kernel = kernels::SEED_BUCKETS_G2;
     const ADD_ROUNDS_AFFINE: Kernel = kernels::ADD_ROUNDS_AFFINE_G2;
     const REDUCE_AFFINE_BUCKETS: Kernel = kernels::REDUCE_AFFINE_BUCKETS_G2;
     const FOLD_SQUARES: Kernel = kernels::FOLD_SQUARES_G2;

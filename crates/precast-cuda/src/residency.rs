@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use precast_groth16::{KeyClass, KeyId, ProverError};
+use precast_srs::Query;
 
 use crate::Result;
 use crate::batch::Needs;
@@ -196,9 +197,39 @@ impl Residency {
         self.entries.get(&id)?.chunks.get(&chunk).cloned()
     }
 
-    /// Memory in which a chunk can stay, or `None` if it must stream.
-    pub(crate) fn room_for_chunk(&mut self, id: KeyId, bytes: usize, claim: Claim) -> Result<Option<Buffer>> {
-        let claim = if self.entry(id)?.is_shared() { claim } else { Claim::Anything };
+    /// Memory in which a chunk can stay, or `None` if it must stream. A chunk of H that may evict other keys'
+    /// parameters may also take the place of one of its own key's that gains less.
+    pub(crate) fn room_for_chunk(&mut self, id: KeyId, chunk: Chunk, claim: Claim) -> Result<Option<Buffer>> {
+        let entry = self.entry(id)?;
+        let (bytes, claim) =
+            (entry.key.chunk_bytes(chunk), if entry.is_shared() { claim } else { Claim::Anything });
+        let room = self.allocate_if_room(id, bytes, claim)?;
+        if room.is_some() || claim != Claim::Parameters || chunk.query != Query::H {
+            return Ok(room);
+        }
+        let chunks = &mut self.entry_mut(id)?.chunks;
+        let Some((&lesser, _)) =
+            chunks.range(chunk..).rfind(|(_, buffer)| is_idle(buffer) && buffer.len() >= bytes)
+        else {
+            return Ok(None);
+        };
+        chunks.remove(&lesser);
+        self.allocate_if_room(id, bytes, claim)
+    }
+
+    /// Memory in which a batch's witness sums run beside its partitions, if the key wants some and that is at
+    /// least `least` bytes. It takes the place of parameters, and of nothing that is to be left free.
+    pub(crate) fn room_for_overlap(&mut self, id: KeyId, least: usize) -> Result<Option<Buffer>> {
+        let wanted = self.entry(id)?.needs.overlap;
+        match wanted {
+            Some(bytes) if least <= bytes && bytes <= self.obtainable(0)? => {
+                self.allocate_if_room(id, bytes, Claim::Anything)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn allocate_if_room(&mut self, id: KeyId, bytes: usize, claim: Claim) -> Result<Option<Buffer>> {
         match self.allocate(id, bytes, claim) {
             Err(ProverError::OutOfMemory(_)) => Ok(None),
             result => result.map(Some),
@@ -251,7 +282,6 @@ impl Residency {
     /// Evicts one idle chunk, and says which.
     fn evict_chunk(&mut self, claimant: Option<KeyId>, claim: Claim) -> Option<(KeyId, Chunk)> {
         self.victims(claimant, claim).into_iter().find_map(|(&id, entry)| {
-            // H goes last: every partition reads it, where a whole batch reads the others once.
             let (&chunk, _) = entry.chunks.iter().rfind(|(_, buffer)| is_idle(buffer))?;
             entry.chunks.remove(&chunk);
             Some((id, chunk))

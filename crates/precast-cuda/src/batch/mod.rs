@@ -2,6 +2,9 @@
 //!
 //! It runs in sections: one for each partition's quotient and sum over H, then one for all witnesses'
 //! sums. Outlines have such a section each, which holds all of their wide values. A section holds the working memory and lays it out afresh; between two the batch holds none.
+//!
+//! Where the witness sums' parameters must stream, their section gets memory of its own, and takes turns with the
+//! partitions' passes over H.
 
 mod h_sum;
 mod needs;
@@ -33,10 +36,18 @@ use crate::residency::Claim;
 /// and few enough that urgent work does not wait long behind them.
 const STEPS_AHEAD: usize = 2;
 
+/// The fewest partitions whose MSMs over H can hide much of the witness sums' streaming.
+const LEAST_TO_OVERLAP: usize = 4;
+
 /// A part of a section. A step only queues work on the device.
 trait Phase: Send {
     fn is_done(&self) -> bool;
     fn step(&mut self, context: &mut Context) -> Result<Stage>;
+
+    /// Whether its next step starts on another chunk of parameters.
+    fn fetches_next(&self) -> bool {
+        false
+    }
 
     /// Once it is done: whether it has found that the partition can have no valid proof.
     fn is_hopeless(&self, _: &Gpu) -> Result<bool> {
@@ -54,7 +65,7 @@ enum Work {
 struct Section {
     work: Work,
     phases: VecDeque<Box<dyn Phase>>,
-    _workspace: Arc<Buffer>,
+    _memory: Arc<Buffer>,
 }
 
 pub(crate) struct Batch {
@@ -63,10 +74,14 @@ pub(crate) struct Batch {
     /// The sections that have not begun.
     pending: VecDeque<Work>,
     section: Option<Section>,
+    /// The witness sums, while they run beside the partitions.
+    overlapped: Option<Section>,
     results: Results,
     _results_memory: Buffer,
-    /// Each step's stage, start and end.
-    steps: Vec<(Stage, Mark, Mark)>,
+    /// The stage, start and end of each step of a phase.
+    times: Vec<(Stage, Mark, Mark)>,
+    /// The ends of the batch's latest steps.
+    ahead: VecDeque<Mark>,
 }
 
 impl Batch {
@@ -87,21 +102,36 @@ impl Batch {
                 .chain(pieces(0..count, together).map(Work::Witnesses))
                 .collect(),
             section: None,
-            steps: Vec::new(),
+            overlapped: None,
+            times: Vec::new(),
+            ahead: VecDeque::new(),
         })
     }
 
     pub(crate) fn step(&mut self, context: &mut Context) -> Result<Step> {
         let mut section = match self.section.take() {
             Some(section) => section,
-            None => match self.pending.pop_front() {
-                Some(work) => self.plan_section(context, work)?,
+            None => match self.next_section(context)? {
+                Some(section) => section,
                 None => return self.finish(context).map(Step::Done),
             },
         };
+        let stage = self.step_section(context, &mut section)?;
+        self.section = Some(section).filter(|section| !section.phases.is_empty());
+        if stage == Stage::MsmH {
+            self.step_overlapped(context)?;
+        }
+        self.ahead.push_back(context.gpu.mark(Lane::Compute)?);
+        if self.ahead.len() > STEPS_AHEAD {
+            self.ahead.pop_front().as_ref().map_or(Ok(()), Mark::wait)?;
+        }
+        Ok(Step::Running { stage, switchable: self.section.is_none() })
+    }
+
+    fn step_section(&mut self, context: &mut Context, section: &mut Section) -> Result<Stage> {
         let start = context.gpu.mark(Lane::Compute)?;
         let stage = section.phases[0].step(context)?;
-        self.steps.push((stage, start, context.gpu.mark(Lane::Compute)?));
+        self.times.push((stage, start, context.gpu.mark(Lane::Compute)?));
         if let Some(phase) = section.phases.pop_front_if(|phase| phase.is_done())
             && let Work::Partition(partition) = section.work
             && phase.is_hopeless(context.gpu)?
@@ -110,23 +140,58 @@ impl Batch {
             self.results.h[partition].windows = None;
             self.pending.retain(|work| *work != Work::Witnesses(partition..partition + 1));
         }
-        self.section = Some(section).filter(|section| !section.phases.is_empty());
-        if let Some((_, _, end)) = self.steps.iter().nth_back(STEPS_AHEAD) {
-            end.wait()?;
-        }
-        Ok(Step::Running { stage, switchable: self.section.is_none() })
+        Ok(stage)
     }
 
-    fn plan_section(&mut self, context: &mut Context, work: Work) -> Result<Section> {
-        let tables = context.residency.tables(self.key, context.uploader)?;
-        let busy = ProverError::Misuse("another batch holds the working memory");
-        let workspace = context.residency.workspace(self.key)?.ok_or(busy)?;
-        let (arena, key) = (workspace.arena(), &context.key);
-        let phases = match &work {
-            Work::Partition(partition) => self.plan_partition(arena, key, &tables, *partition),
-            Work::Witnesses(partitions) => self.plan_witness_sums(arena, key, tables, partitions.clone()),
+    /// Takes the overlapped witness sums through one chunk, which the host reads while the device adds over H.
+    fn step_overlapped(&mut self, context: &mut Context) -> Result<()> {
+        let Some(mut section) = self.overlapped.take() else { return Ok(()) };
+        while !section.phases.is_empty() {
+            self.step_section(context, &mut section)?;
+            if section.phases.front().is_some_and(|phase| phase.fetches_next()) {
+                break;
+            }
+        }
+        self.overlapped = Some(section);
+        Ok(())
+    }
+
+    fn next_section(&mut self, context: &mut Context) -> Result<Option<Section>> {
+        let Some(work) = self.pending.pop_front() else {
+            return Ok(self.overlapped.take_if(|section| !section.phases.is_empty()));
         };
-        Ok(Section { work, phases: phases.into(), _workspace: workspace })
+        let busy = ProverError::Misuse("another batch holds the working memory");
+        let tables = context.residency.tables(self.key, context.uploader)?;
+        let workspace = context.residency.workspace(self.key)?.ok_or(busy)?;
+        if work == Work::Partition(0) {
+            self.overlap(context, &tables)?;
+        }
+        Ok(Some(self.plan_section(work, workspace, &context.key, &tables)))
+    }
+
+    /// Moves the witness sums beside the partitions, if they share one section and there is memory for it.
+    fn overlap(&mut self, context: &mut Context, tables: &Arc<Tables>) -> Result<()> {
+        let count = self.assignments.len();
+        if count < LEAST_TO_OVERLAP || self.pending.back() != Some(&Work::Witnesses(0..count)) {
+            return Ok(());
+        }
+        let least = Needs::least_for_witness_sums(&context.key, count);
+        if let Some(memory) = context.residency.room_for_overlap(self.key, least)?
+            && let Some(work) = self.pending.pop_back()
+        {
+            self.overlapped = Some(self.plan_section(work, Arc::new(memory), &context.key, tables));
+        }
+        Ok(())
+    }
+
+    fn plan_section(&mut self, work: Work, memory: Arc<Buffer>, key: &Key, tables: &Arc<Tables>) -> Section {
+        let phases = match &work {
+            Work::Partition(partition) => self.plan_partition(memory.arena(), key, tables, *partition),
+            Work::Witnesses(partitions) => {
+                self.plan_witness_sums(memory.arena(), key, tables.clone(), partitions.clone())
+            }
+        };
+        Section { work, phases: phases.into(), _memory: memory }
     }
 
     fn plan_partition(
@@ -166,7 +231,7 @@ impl Batch {
     fn finish(&self, context: &mut Context) -> Result<Outcome> {
         context.check_points()?;
         let mut stages = BTreeMap::new();
-        for (stage, start, end) in &self.steps {
+        for (stage, start, end) in &self.times {
             *stages.entry(*stage).or_default() += end.since(start)?;
         }
         Ok(Outcome::new(

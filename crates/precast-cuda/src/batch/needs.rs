@@ -1,7 +1,7 @@
 //! How much working memory a key's batches need, and how much more they can use.
 
 use blstrs::{G1Projective as G1, G2Projective as G2};
-use precast_groth16::MAX_BATCH;
+use precast_groth16::{KeyClass, MAX_BATCH};
 use precast_srs::Query;
 
 use super::h_sum::HSum;
@@ -11,7 +11,8 @@ use super::witness_sum::{Load, Memory, Witnesses};
 use crate::gpu::Arena;
 use crate::kernels::Fr;
 use crate::key::Key;
-use crate::points::Curve;
+
+const WITNESS_QUERIES: [Query; 4] = [Query::L, Query::A, Query::B1, Query::B2];
 
 /// Sizes in bytes, for any witness.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +23,9 @@ pub(crate) struct Needs {
     pub(crate) most: usize,
     /// What a full batch holds besides.
     pub(crate) results: usize,
+    /// The memory in which a batch's witness sums may run beside its partitions, so that their parameters stream
+    /// while the device is busy. `None` if they need not stream, or if the card cannot spare it.
+    pub(crate) overlap: Option<usize>,
 }
 
 impl Needs {
@@ -38,21 +42,32 @@ impl Needs {
         let mut most = h + Quotient::size(key, many).max(HSum::most(key));
         // Beyond this, the witnesses' sums would lose more by streaming parameters than they gain.
         let ample = most.max(limit as usize / 4);
-        for query in [Query::L, Query::A, Query::B1, Query::B2] {
-            let (small, large) =
-                if query == Query::B2 { witness::<G2>(key, query) } else { witness::<G1>(key, query) };
-            least = least.max(small);
-            most = most.max(large.min(ample));
+        for query in WITNESS_QUERIES {
+            let load = Load { query, partitions: 1, terms: key.points(query) };
+            let sum = if query == Query::B2 {
+                Memory::<G2>::most(key, load)
+            } else {
+                Memory::<G1>::most(key, load)
+            };
+            most = most.max((Witnesses::size(key, 1) + sum).min(ample));
         }
-        Self { least, most: most.max(least), results: Results::size(MAX_BATCH) }
+        for partitions in 1..=MAX_BATCH {
+            least = least.max(Self::least_for_witness_sums(key, partitions));
+        }
+        let parameters: usize = key.warm_chunks().map(|chunk| key.chunk_bytes(chunk)).sum();
+        let streams = most + parameters > limit as usize;
+        // Half of the card stays for the working memory of a PoSt that comes in between.
+        let spare = key.class == KeyClass::Shared && streams && 2 * least <= limit as usize;
+        let overlap = spare.then_some(limit as usize / 8);
+        Self { least, most: most.max(least), results: Results::size(MAX_BATCH), overlap }
     }
-}
 
-/// The least and the most for the sum over `query`, if every value is wide.
-fn witness<C: Curve>(key: &Key, query: Query) -> (usize, usize) {
-    let load = |partitions| Load { query, partitions, terms: key.points(query) };
-    let shared = |partitions| Witnesses::size(key, partitions);
-    let least =
-        (1..=MAX_BATCH).map(|partitions| shared(partitions) + Memory::<C>::least(key, load(partitions)));
-    (least.max().unwrap_or(0), shared(1) + Memory::<C>::most(key, load(1)))
+    /// The least memory in which the witness sums of so many partitions run, if every value is wide.
+    pub(super) fn least_for_witness_sums(key: &Key, partitions: usize) -> usize {
+        let least = |query| {
+            let load = Load { query, partitions, terms: key.points(query) };
+            if query == Query::B2 { Memory::<G2>::least(key, load) } else { Memory::<G1>::least(key, load) }
+        };
+        Witnesses::size(key, partitions) + WITNESS_QUERIES.map(least).into_iter().fold(0, usize::max)
+    }
 }

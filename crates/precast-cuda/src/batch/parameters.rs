@@ -38,7 +38,7 @@ impl Context<'_> {
         if let Some(buffer) = self.make_resident(chunk, Claim::Parameters)? {
             return Ok(Points { span: buffer.span(), _resident: Some(buffer) });
         }
-        let span = feed.push(self.uploader, bytes(&self.key, chunk), &source(&self.key, chunk))?;
+        let span = feed.push(self.uploader, self.key.chunk_bytes(chunk), &source(&self.key, chunk))?;
         self.decode(chunk, span)?;
         Ok(Points { span, _resident: None })
     }
@@ -70,7 +70,7 @@ impl Context<'_> {
         if let Some(buffer) = self.residency.chunk(self.id, chunk) {
             return Ok(Some(buffer));
         }
-        let Some(buffer) = self.residency.room_for_chunk(self.id, bytes(&self.key, chunk), claim)? else {
+        let Some(buffer) = self.residency.room_for_chunk(self.id, chunk, claim)? else {
             return Ok(None);
         };
         self.uploader.send_ahead(buffer.span(), &source(&self.key, chunk))?;
@@ -125,10 +125,6 @@ fn check_on_host<P: Point>(key: &Key, chunk: Chunk) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn bytes(key: &Key, chunk: Chunk) -> usize {
-    key.point_range(chunk).len() * chunk.query.point_bytes()
 }
 
 fn source(key: &Key, chunk: Chunk) -> impl Fn(usize, &mut [u8]) -> Result<()> + Sync + '_ {

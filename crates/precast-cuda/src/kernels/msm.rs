@@ -24,8 +24,7 @@ kernels! {
     PLACE_BINS = c"place_bins", per_block = true;
     ADD_ROUNDS_XYZZ_G1 = c"add_rounds_xyzz_g1";
     ADD_ROUNDS_XYZZ_G2 = c"add_rounds_xyzz_g2";
-    SEED_BUCKETS_G1 = c"seed_buckets_g1";
-    SEED_BUCKETS_G2 = c"seed_buckets_g2";
+    SEED_BUCKETS = c"seed_buckets";
     ADD_ROUNDS_AFFINE_G1 = c"add_rounds_affine_g1";
     ADD_ROUNDS_AFFINE_G2 = c"add_rounds_affine_g2";
     REDUCE_AFFINE_BUCKETS_G1 = c"reduce_affine_buckets_g1";
@@ -68,7 +67,7 @@ arguments! {
     PlaceBins { tiles: Tiles, places: Ptr, peers: Ptr, rounds: Ptr, crowded: Ptr, owners: Ptr, entries: Ptr }
     SortedPoints { points: PointTable, entries: Ptr, owners: Ptr, rounds: Ptr, crowded: Ptr }
     AddRoundsXyzz { sorted: SortedPoints, buckets: Ptr }
-    SeedBuckets { seed: [[u64; 6]; 4], buckets: Ptr, padding: u64 }
+    SeedBuckets { seed: [[u64; 6]; 6], buckets: Ptr, quads: u64 }
     AffineRounds { sorted: SortedPoints, buckets: Ptr, kept: Ptr, degenerate: Ptr, threads: u32, padding: u32 }
     PlanFold { rounds: Ptr, owners: Ptr, entries: Ptr, slots: u64 }
     FoldSquares { row_sums: Ptr, column_sums: Ptr, sums: Ptr, moments: Ptr }

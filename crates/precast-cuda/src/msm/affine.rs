@@ -14,6 +14,9 @@ const LOG_SIDE: u32 = 4;
 /// The fewest sums of rows and columns for each thread with which they repay their inversions.
 const LEAST_SLOTS: usize = 6;
 
+/// The widest single access of a kernel.
+type Quad = [u32; 4];
+
 /// The buckets, with what each slot keeps between the halves of an addition.
 struct Slots<C: Curve> {
     buckets: Span<Affine<C>>,
@@ -26,11 +29,14 @@ impl<C: Curve> Slots<C> {
     }
 
     fn seed(&self, gpu: &Gpu, seed: C) -> Result<()> {
-        let mut arguments = SeedBuckets { seed: [[0; 6]; 4], buckets: self.buckets.ptr(), padding: 0 };
-        let seed = seed.to_device();
-        let limbs: &[[u64; 6]] = bytemuck::cast_slice(&seed);
+        let quads = size_of::<C::Limbs>() / size_of::<Quad>();
+        let mut arguments =
+            SeedBuckets { seed: [[0; 6]; 6], buckets: self.buckets.ptr(), quads: quads as u64 };
+        let [x, y] = seed.to_device();
+        let coordinates = [x, y, C::limbs(-C::base(y))];
+        let limbs: &[[u64; 6]] = bytemuck::cast_slice(&coordinates);
         arguments.seed[..limbs.len()].copy_from_slice(limbs);
-        gpu.launch(C::SEED_BUCKETS, self.buckets.len(), arguments)
+        gpu.launch(kernels::SEED_BUCKETS, self.buckets.cast::<Quad>().len(), arguments)
     }
 
     fn add(&self, gpu: &Gpu, rounds: Rounds, points: Points, faults: Span<u32>) -> Result<()> {

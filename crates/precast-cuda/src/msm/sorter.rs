@@ -10,6 +10,8 @@ const LOG_TILE: u32 = 13;
 const LOG_BIN_BUCKETS: u32 = 10;
 /// The most bins in a window.
 const MOST_BINS: usize = 4096;
+/// The bins that one block counts.
+const RUN_BINS: usize = 8;
 const ROUNDS: usize = 128;
 /// The most entries that a pass may give a bucket on average, so that none has `ROUNDS` by chance.
 const MOST_LOAD: usize = 48;
@@ -103,7 +105,8 @@ impl Sorter {
             [self.places, self.census, crowded, out.owners, out.entries].map(Span::ptr);
         let (peers, rounds, bins) = (self.peers.ptr(), out.plan.ptr(), self.plan.buckets() >> log_bin);
         gpu.zero_on(lane, self.census)?;
-        gpu.launch_on(lane, kernels::COUNT_BINS, bins, CountBins { tiles, places, peers, census, crowded })?;
+        let runs = windows.groups() * (tiles.narrow_bins as usize).div_ceil(RUN_BINS);
+        gpu.launch_on(lane, kernels::COUNT_BINS, runs, CountBins { tiles, places, peers, census, crowded })?;
         gpu.launch_on(lane, kernels::PLAN_ROUNDS, ROUNDS, PlanRounds { census, rounds })?;
         let arguments = PlaceBins { tiles, places, peers, rounds, crowded, owners, entries };
         gpu.launch_on(lane, kernels::PLACE_BINS, bins, arguments)

@@ -84,6 +84,13 @@ impl Residency {
         self.entry_mut(id).unwrap().needs.most += bytes;
     }
 
+    /// Makes a toy circuit's batches overlap their witness sums, as only large circuits' do.
+    #[cfg(test)]
+    pub(crate) fn force_overlap(&mut self, id: KeyId) {
+        let needs = &mut self.entry_mut(id).unwrap().needs;
+        needs.overlap = Some(needs.least);
+    }
+
     fn shared_entries(&self) -> impl Iterator<Item = (&KeyId, &Entry)> {
         self.entries.iter().filter(|(_, entry)| entry.is_shared())
     }

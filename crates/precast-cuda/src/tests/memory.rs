@@ -3,14 +3,20 @@
 use std::sync::Arc;
 
 use precast_groth16::conformance::{Case, Family, Fixture, RandomCircuit, RowSource};
-use precast_groth16::{Backend, KeyClass, KeyId, ProverError, ProvingKey, run};
+use precast_groth16::{Backend, KeyClass, KeyId, ProverError, ProvingKey, Stage, Step, run};
 use precast_srs::{MemorySrs, Query};
 
 use super::{Platform, SMALL, emulator};
 use crate::CudaBackend;
 use crate::driver::emulator::Record;
+use crate::key::Chunk;
+use crate::tuning::Tuning;
 
-on_both!(the_size_that_a_refusal_names_is_enough, a_damaged_point_names_its_query);
+on_both!(
+    the_size_that_a_refusal_names_is_enough,
+    a_damaged_point_names_its_query,
+    witness_sums_run_beside_the_partitions
+);
 
 pub(super) fn subject(family: Family, rows: usize, partitions: usize) -> (ProvingKey, Case) {
     let fixture = Fixture::new(RandomCircuit::new(family, rows, 8)).unwrap();
@@ -42,6 +48,42 @@ fn the_size_that_a_refusal_names_is_enough(platform: &Platform) {
     let id = backend.load(&key, KeyClass::Shared).unwrap();
     prove(&mut backend, id, &case);
     assert!(backend.device().memory_peak <= needed);
+}
+
+fn witness_sums_run_beside_the_partitions(platform: &Platform) {
+    // Beside four partitions of a small circuit they are not finished. Beside eight they are.
+    for (partitions, ends_alone) in [(4, true), (8, false)] {
+        let (key, case) = subject(Family::Mixed, 60, partitions);
+        let mut backend = platform.backend(None, Tuning { chunk_points: 16, pass_points: 64, ..SMALL });
+        let id = backend.load(&key, KeyClass::Shared).unwrap();
+        backend.residency.force_overlap(id);
+        let batch = backend.start(id, case.assignments()).unwrap();
+        let mut steps_alone = 0;
+        let outcome = loop {
+            match backend.step(batch).unwrap() {
+                Step::Running { stage, .. } => steps_alone += usize::from(stage > Stage::MsmH),
+                Step::Done(outcome) => break outcome,
+            }
+        };
+        case.compare(&outcome).unwrap();
+        assert_eq!(steps_alone > 0, ends_alone, "{partitions} partitions");
+    }
+}
+
+#[test]
+fn the_chunks_of_h_that_stream_are_those_that_end_a_pass() {
+    let (key, case) = subject(Family::Bits, 120, 1);
+    let (emulator, tuning) = (emulator(1), Tuning { chunk_points: 16, pass_points: 64, ..SMALL });
+    let mut backend = Platform::emulated(&emulator).backend(None, tuning);
+    let id = backend.load(&key, KeyClass::Shared).unwrap();
+    assert!(backend.warm(id).unwrap());
+    // Another program leaves room for the results, and for five more of H's eight chunks.
+    let batch = backend.start(id, case.assignments()).unwrap();
+    emulator.with_record(0, |record| record.taken = (1 << 30) - record.in_use - 5 * 16 * 96);
+    backend.abort(batch);
+    prove(&mut backend, id, &case);
+    let streams = |&index: &usize| backend.residency.chunk(id, Chunk { query: Query::H, index }).is_none();
+    assert_eq!(Vec::from_iter((0..8).filter(streams)), [3, 7]);
 }
 
 fn a_damaged_point_names_its_query(platform: &Platform) {

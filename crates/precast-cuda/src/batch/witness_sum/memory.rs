@@ -30,7 +30,10 @@ pub(super) struct Buffers<C: Curve> {
 impl<C: Curve> Buffers<C> {
     fn new(arena: &mut Arena, key: &Key, load: Load) -> Self {
         let points = key.chunk_points(load.query);
-        let value_capacity = points.min(load.partitions * load.terms).max(load.partitions);
+        // Twice what a chunk has on average.
+        let expected =
+            (2 * load.partitions * load.terms).div_ceil(key.points(load.query).div_ceil(points).max(1));
+        let value_capacity = points.min(expected).max(load.partitions);
         let bits = BitBuckets::new(arena, load.partitions, key.points(load.query));
         Self {
             bits_pass: Pass::new(arena, points, bits.buckets.len(), key.threads(C::ACCUMULATE)),

@@ -120,6 +120,10 @@ impl<C: Curve> Phase for WitnessSum<C> {
         self.ops.is_empty()
     }
 
+    fn fetches_next(&self) -> bool {
+        matches!(self.ops.front(), Some(Op::Bits(_)))
+    }
+
     fn step(&mut self, context: &mut Context) -> Result<Stage> {
         let (Memory { buffers, terms, msm }, gpu) = (&mut self.memory, context.gpu);
         let op = self.ops.pop_front().expect("a finished phase is not stepped");
