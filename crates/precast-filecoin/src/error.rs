@@ -31,6 +31,24 @@ impl RequestError {
         Self { message, bad_sectors }
     }
 
+    /// Joins the errors of a PoSt's partitions into one that lists every bad sector. If one of them blames
+    /// the request as a whole, it is that one. `None` if there are no errors.
+    pub fn of_partitions(errors: impl IntoIterator<Item = Self>) -> Option<Self> {
+        errors.into_iter().reduce(|mut all, next| {
+            if all.bad_sectors.is_empty() {
+                return all;
+            }
+            if next.bad_sectors.is_empty() {
+                return next;
+            }
+            all.message = format!("{} | {}", all.message, next.message);
+            all.bad_sectors.extend(next.bad_sectors);
+            all.bad_sectors.sort_unstable();
+            all.bad_sectors.dedup();
+            all
+        })
+    }
+
     /// Says where in the request the fault is.
     pub(crate) fn within(self, place: impl Display) -> Self {
         Self { message: format!("{place}: {}", self.message), ..self }

@@ -20,17 +20,54 @@ mod word;
 use std::fmt::Display;
 
 use blstrs::Scalar;
-use precast_witness::{Run, UnevenRuns};
+use precast_witness::{Outline, Run, UnevenRuns, Witness};
 
-use crate::RequestError;
+use crate::claim::Claim;
+use crate::claim::porep::PoRep;
+use crate::claim::post::Post;
+use crate::claim::snap::Snap;
+use crate::claim::wire::Node;
 use crate::error::require;
-use crate::statement::wire::Node;
+use crate::{Kind, RequestError};
 
 type Result<T> = std::result::Result<T, RequestError>;
 
 impl From<UnevenRuns> for RequestError {
     fn from(error: UnevenRuns) -> Self {
         Self::new(error)
+    }
+}
+
+/// A claim whose witness the fast path makes.
+pub(crate) trait FastWitness {
+    /// The witness of partition `k`.
+    fn witness(&self, k: usize) -> Result<Witness>;
+
+    /// The outline of partition `k`, for a kind whose witness is better left to a device.
+    fn outline(&self, _k: usize) -> Option<Result<Outline>> {
+        None
+    }
+}
+
+impl FastWitness for PoRep {
+    fn witness(&self, k: usize) -> Result<Witness> {
+        porep::witness(self, k)
+    }
+}
+
+impl FastWitness for Snap {
+    fn witness(&self, k: usize) -> Result<Witness> {
+        snap::witness(self, k)
+    }
+}
+
+impl FastWitness for Post {
+    fn witness(&self, _: usize) -> Result<Witness> {
+        post::witness(self)
+    }
+
+    fn outline(&self, _: usize) -> Option<Result<Outline>> {
+        (self.circuit_id().kind() == Kind::WindowPost).then(|| outline::outline(self))
     }
 }
 

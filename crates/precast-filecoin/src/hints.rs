@@ -5,9 +5,9 @@ use precast_groth16::LagrangeHints;
 use precast_pce::Shape;
 use precast_witness::Bitmap;
 
+use crate::claim::{porep, post};
 use crate::fast::centre;
 use crate::registry::SEAL;
-use crate::statement::{porep, post};
 use crate::{CircuitId, Kind};
 
 impl CircuitId {

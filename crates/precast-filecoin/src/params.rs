@@ -4,7 +4,6 @@
 //! is refused unless it is the official one, or the folder's marker says that we generated it, or the
 //! operator allows it.
 
-mod aggregate;
 mod develop;
 mod marker;
 #[cfg(test)]
@@ -16,12 +15,15 @@ use std::{fmt, fs, io};
 use precast_groth16::ProverError;
 use precast_srs::{ParamsFile, Srs, SrsError, VerifyingKey};
 use storage_proofs_core::parameter_cache::{
-    ParameterData, get_verifying_key_data, parameter_id, verifying_key_id,
+    ParameterData, get_srs_parameter_data_from_id, get_verifying_key_data, parameter_id, verifying_key_id,
 };
 
 pub use self::develop::{development_params, development_setup};
 use self::marker::Marker;
 use crate::{CircuitId, Verifier};
+
+/// The inner-product SRS. One file serves every sector size.
+const AGGREGATION_SRS: &str = "v28-fil-inner-product-v1.srs";
 
 /// Parameters that are missing, damaged, or not to be trusted or replaced. Messages name the file.
 #[derive(Debug, thiserror::Error)]
@@ -166,6 +168,16 @@ impl ParamsDir {
             VerifyingKey::open(&path)?;
         }
         provenance
+    }
+
+    /// The inner-product SRS, which aggregation needs.
+    pub fn aggregation_path(&self) -> PathBuf {
+        self.path.join(AGGREGATION_SRS)
+    }
+
+    /// Applies the folder's rule to the inner-product SRS. The official one is 300 MB, and is digested.
+    pub fn check_aggregation(&self, circuit: CircuitId) -> Result<Provenance, ParamsError> {
+        self.provenance(circuit, &self.aggregation_path(), get_srs_parameter_data_from_id(AGGREGATION_SRS))
     }
 
     /// Opens the circuit's parameters, which must pass [`check`](Self::check) and start with its `.vk`.

@@ -8,8 +8,8 @@ use storage_proofs_porep::stacked::StackedCompound;
 use storage_proofs_post::fallback::Sector;
 use storage_proofs_update::{EmptySectorUpdateCircuit, PublicParams};
 
+use crate::claim::{porep, post};
 use crate::registry::SEAL;
-use crate::statement::{porep, post};
 use crate::tree::{Tree, with_tree};
 use crate::{CircuitId, Kind};
 

@@ -1,7 +1,8 @@
 //! The network's `registered_proof` numbers. Seal, update and PoSt proofs each count from zero, in
-//! blocks of the five sector sizes. The stock crate keeps its own table private.
+//! blocks of the five sector sizes. The stock crate keeps its own table private, but its enums declare their
+//! variants in this order, so `proof as u64` is a proof's number.
 
-use filecoin_proofs_api::{RegisteredPoStProof, RegisteredSealProof, RegisteredUpdateProof};
+use filecoin_proofs_api::{PoStType, RegisteredPoStProof, RegisteredSealProof, RegisteredUpdateProof};
 
 use crate::{CircuitId, Kind, RequestError, SectorSize};
 
@@ -73,7 +74,24 @@ impl CircuitId {
             "registered_proof {registered_proof} is not a {} proof: those are {first} to {last}",
             kind.title()
         );
-        Ok(Self::new(kind, SectorSize::ALL[(registered_proof % 5) as usize]))
+        Ok(Self::numbered(kind, registered_proof))
+    }
+
+    pub(crate) fn of_seal(proof: RegisteredSealProof) -> Self {
+        Self::numbered(Kind::PoRep, proof as u64)
+    }
+
+    pub(crate) fn of_update(proof: RegisteredUpdateProof) -> Self {
+        Self::numbered(Kind::Snap, proof as u64)
+    }
+
+    pub(crate) fn of_post(proof: RegisteredPoStProof) -> Self {
+        let kind = if proof.typ() == PoStType::Winning { Kind::WinningPost } else { Kind::WindowPost };
+        Self::numbered(kind, proof as u64)
+    }
+
+    fn numbered(kind: Kind, registered_proof: u64) -> Self {
+        Self::new(kind, SectorSize::ALL[(registered_proof % 5) as usize])
     }
 
     /// The `registered_proof` that the network uses today for this circuit; for PoRep, the interactive one.
@@ -87,23 +105,24 @@ impl CircuitId {
     }
 }
 
-/// A miner's prover id: its number in LEB128, padded with zeros.
-pub(crate) fn prover_id(mut miner_id: u64) -> [u8; 32] {
+/// A miner's prover id: its actor number in LEB128, padded with zeros.
+pub fn prover_id(miner_id: u64) -> [u8; 32] {
+    let mut buffer = unsigned_varint::encode::u64_buffer();
+    let digits = unsigned_varint::encode::u64(miner_id, &mut buffer);
     let mut id = [0; 32];
-    for byte in &mut id {
-        *byte = (miner_id & 0x7f) as u8;
-        miner_id >>= 7;
-        if miner_id == 0 {
-            break;
-        }
-        *byte |= 0x80;
-    }
+    id[..digits.len()].copy_from_slice(digits);
     id
+}
+
+/// The miner whose prover id this is.
+pub(crate) fn miner_id(id: &[u8; 32]) -> Option<u64> {
+    let (number, _) = unsigned_varint::decode::u64(id).ok()?;
+    (prover_id(number) == *id).then_some(number)
 }
 
 #[cfg(test)]
 mod tests {
-    use filecoin_proofs_api::{ApiVersion, PoStType};
+    use filecoin_proofs_api::ApiVersion;
 
     use super::*;
 
@@ -127,5 +146,25 @@ mod tests {
         assert_eq!(prover_id(0), [0; 32]);
         assert_eq!(prover_id(1000)[..3], [0xe8, 0x07, 0]);
         assert_eq!(prover_id(u64::MAX)[8..11], [0xff, 1, 0]);
+    }
+
+    #[test]
+    fn only_a_miners_prover_id_names_a_miner() {
+        let read = |digits: &[u8]| miner_id(&std::array::from_fn(|i| digits.get(i).copied().unwrap_or(0)));
+        let ten_digits = |last| [&[0xff; 9][..], &[last]].concat();
+        assert_eq!(read(&[]), Some(0));
+        assert_eq!(read(&[0xe8, 0x07]), Some(1000));
+        assert_eq!(read(&[0x80, 0x01]), Some(128));
+        assert_eq!(read(&ten_digits(1)), Some(u64::MAX));
+        for digits in [&[0xe8][..], &[1, 1], &[0, 1], &[7; 32], &ten_digits(2)] {
+            assert_eq!(read(digits), None, "{digits:?}");
+        }
+    }
+
+    #[test]
+    fn variants_are_in_the_networks_order() {
+        assert!(SEAL.into_iter().map(|proof| proof as u64).eq(0..20));
+        assert!(UPDATE.into_iter().map(|proof| proof as u64).eq(0..5));
+        assert!(POST.into_iter().map(|proof| proof as u64).eq(0..15));
     }
 }

@@ -1,30 +1,18 @@
 //! A request as a client sends it, before any check.
 
 pub(crate) mod json;
+mod mapping;
 #[cfg(test)]
 mod tests;
 
 use std::fmt;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value, json};
 
-use self::json::{Field, Object};
+use self::json::Object;
+use self::mapping::{read_fields, write_fields};
 use crate::error::require;
-use crate::statement::porep::c1::refuse_bare_output;
-use crate::{Kind, RequestError};
-
-/// The protocol's names for `ProofKind`, from 0.
-const KINDS: [&str; 5] = [
-    "PROOF_KIND_UNSPECIFIED",
-    "POREP_SEAL_COMMIT",
-    "SNAP_DEALS_UPDATE",
-    "WINDOW_POST_PARTITION",
-    "WINNING_POST",
-];
-/// The protocol's names for `Priority`, from 0.
-const PRIORITIES: [&str; 5] = ["PRIORITY_UNSPECIFIED", "LOW", "NORMAL", "HIGH", "CRITICAL"];
+use crate::{CircuitId, Kind, RequestError};
 
 /// How urgent a client says that its request is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -80,9 +68,10 @@ pub struct Request {
 impl Request {
     /// Reads the protobuf JSON mapping of `SubmitProofRequest` or `ProveRequest`, or a bare C1 file.
     ///
-    /// A C1 file does not say whose sector it is: set [`miner_id`](Self::miner_id) afterwards.
+    /// `bytes` are a file's, in UTF-8 or UTF-16. A C1 file does not say whose sector it is: set
+    /// [`miner_id`](Self::miner_id) afterwards.
     pub fn from_json(bytes: &[u8]) -> Result<Self, RequestError> {
-        let text = json::text(bytes)?;
+        let text = json::file_text(bytes)?;
         refuse_bare_list(&text)?;
         let mut object = Object::parse(&text)?;
         refuse_bare_output(&object)?;
@@ -95,49 +84,15 @@ impl Request {
             object.finish()?;
             object = inner;
         }
-        let variant = |field: Field<'_>, names| field.variant(names).map(|number| number.checked_sub(1));
-        let request = Self {
-            request_id: object.take("request_id").string()?.into_owned(),
-            proof_kind: variant(object.take("proof_kind"), &KINDS)?.map(|i| Kind::ALL[i]),
-            sector_size: object.take("sector_size").size()?,
-            registered_proof: object.take("registered_proof").integer()?,
-            priority: variant(object.take("priority"), &PRIORITIES)?.map(|i| Priority::ALL[i]),
-            vanilla_proof: object.take("vanilla_proof").bytes()?,
-            vanilla_proofs: object.take("vanilla_proofs").list_of_bytes()?,
-            sector_number: object.take("sector_number").integer()?,
-            miner_id: object.take("miner_id").integer()?,
-            randomness: object.take("randomness").bytes()?,
-            partition_index: object.take("partition_index").integer()?,
-            comm_r_old: object.take("comm_r_old").bytes()?,
-            comm_r_new: object.take("comm_r_new").bytes()?,
-            comm_d_new: object.take("comm_d_new").bytes()?,
-        };
+        let request = read_fields(&mut object)?;
         object.finish()?;
         Ok(request)
     }
 
     /// The protobuf JSON mapping of `SubmitProofRequest`, without the fields that have their default.
     pub fn to_json(&self) -> String {
-        let number = |value: u64| if value == 0 { Value::Null } else { value.to_string().into() };
-        let bytes = |value: &Vec<u8>| Value::from(BASE64_STANDARD.encode(value));
-        let fields = [
-            ("requestId", json!(self.request_id)),
-            ("proofKind", json!(self.proof_kind.map(|kind| KINDS[kind as usize + 1]))),
-            ("sectorSize", number(self.sector_size)),
-            ("registeredProof", number(self.registered_proof)),
-            ("priority", json!(self.priority.map(|priority| PRIORITIES[priority as usize + 1]))),
-            ("vanillaProof", bytes(&self.vanilla_proof)),
-            ("vanillaProofs", self.vanilla_proofs.iter().map(bytes).collect()),
-            ("sectorNumber", number(self.sector_number)),
-            ("minerId", number(self.miner_id)),
-            ("randomness", bytes(&self.randomness)),
-            ("partitionIndex", json!(self.partition_index)),
-            ("commROld", bytes(&self.comm_r_old)),
-            ("commRNew", bytes(&self.comm_r_new)),
-            ("commDNew", bytes(&self.comm_d_new)),
-        ];
         let defaults = [Value::Null, json!(""), json!([]), json!(0)];
-        let set = fields.into_iter().filter(|(_, value)| !defaults.contains(value));
+        let set = write_fields(self).into_iter().filter(|(_, value)| !defaults.contains(value));
         let object: Map<_, _> = set.map(|(name, value)| (name.to_owned(), value)).collect();
         format!("{:#}\n", Value::Object(object))
     }
@@ -146,6 +101,36 @@ impl Request {
     pub fn payload_bytes(&self) -> usize {
         self.vanilla_proof.len() + self.vanilla_proofs.iter().map(Vec::len).sum::<usize>()
     }
+
+    pub(crate) fn kind(&self) -> Result<Kind, RequestError> {
+        self.proof_kind.ok_or_else(|| RequestError::new("proof_kind is not set"))
+    }
+
+    /// The circuit of `registered_proof`, unless `sector_size` contradicts it.
+    pub(crate) fn labelled_circuit(
+        &self,
+        kind: Kind,
+        registered_proof: u64,
+    ) -> Result<CircuitId, RequestError> {
+        let circuit = CircuitId::from_registered(kind, registered_proof)?;
+        require!(
+            [0, circuit.size().bytes()].contains(&self.sector_size),
+            "sector_size is {}, but registered_proof {registered_proof} is for {} sectors",
+            self.sector_size,
+            circuit.size()
+        );
+        Ok(circuit)
+    }
+}
+
+/// Recognizes the stock output where its wrapper or a request should be.
+pub(crate) fn refuse_bare_output(object: &Object<'_>) -> Result<(), RequestError> {
+    require!(
+        !(object.has("vanilla_proofs") && object.has("replica_id")),
+        "it is a bare Phase1Out, which lacks its sector number; wrap it as {}",
+        r#"{"SectorNum": NUMBER, "Phase1Out": "ITS BASE64"}"#
+    );
+    Ok(())
 }
 
 /// Recognizes a list of strings, which is how lotus-bench saves the vanilla proofs of SnapDeals.

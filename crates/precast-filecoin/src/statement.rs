@@ -1,11 +1,8 @@
 //! A request that has been parsed and checked: what is to be proved, partition by partition.
 
-pub(crate) mod porep;
-pub(crate) mod post;
-pub(crate) mod snap;
 #[cfg(test)]
 mod tests;
-pub(crate) mod wire;
+mod typed;
 
 use std::fmt;
 use std::sync::OnceLock;
@@ -15,68 +12,22 @@ use blstrs::Scalar;
 use precast_pce::{Rows, Shape};
 use precast_witness::{Outline, Witness};
 
-use self::porep::PoRep;
-use self::post::Post;
-use self::snap::Snap;
-use crate::error::require;
-use crate::tree::{Tree, with_tree};
+use crate::aggregate::aggregate;
+use crate::claim::porep::PoRep;
+use crate::claim::post::Post;
+use crate::claim::snap::Snap;
+use crate::claim::{Claim, Depth, StockCircuit};
+use crate::fast::FastWitness;
+use crate::tree::with_tree;
 use crate::{CircuitId, Kind, PROOF_BYTES, ParamsDir, ParamsError, Request, RequestError, Verifier};
 
-/// How much of a vanilla proof a check covers.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Depth {
-    /// Every count, length, position and root: all that a witness and the public inputs rely on.
-    Layout,
-    /// The hashes too, which are most of the cost.
-    Hashes,
-}
-
-/// What differs between kinds of proof, apart from the type of the circuit.
-///
-/// A value holds decoded vanilla proofs. Partitions may be asked for only once [`check`](Self::check) has
-/// passed, and the stock circuits, which assert, only once it has passed with the hashes.
-pub(crate) trait Claim: Send + Sync {
-    fn circuit_id(&self) -> CircuitId;
-
-    fn check(&self, depth: Depth) -> Result<(), RequestError>;
-
-    /// How deep [`Statement::new`] checks.
-    fn depth_on_arrival(&self) -> Depth {
-        Depth::Hashes
-    }
-
-    fn partitions(&self) -> usize;
-
-    /// The witness of partition `k`, by the fast path.
-    fn witness(&self, k: usize) -> Result<Witness, RequestError>;
-
-    /// The outline of partition `k`, for a kind whose witness is better left to a device.
-    fn outline(&self, _k: usize) -> Option<Result<Outline, RequestError>> {
-        None
-    }
-
-    /// The inputs that the chain derives for partition `k`, without the constant one.
-    fn public_inputs(&self, k: usize) -> Vec<Scalar>;
-
-    /// If the answer is an aggregate of the partitions' proofs, the bytes that its transcript binds.
-    fn aggregate_transcript(&self) -> Option<[u8; 32]> {
-        None
-    }
-}
-
-/// The part of a kind that depends on the shape of the sector's tree.
-pub(crate) trait StockCircuit: Claim {
-    /// The stock circuit of partition `k`, with its values.
-    fn circuit<T: Tree>(&self, k: usize) -> impl Circuit<Scalar> + Send;
-}
-
 /// [`StockCircuit`] with the tree chosen by the sector size.
-trait Partitions: Claim {
+trait Partitions: Claim + FastWitness {
     fn general(&self, k: usize) -> Result<Witness, RequestError>;
     fn with_rows(&self, k: usize) -> Result<(Shape, Witness, Rows), RequestError>;
 }
 
-impl<P: StockCircuit> Partitions for P {
+impl<P: StockCircuit + FastWitness> Partitions for P {
     fn general(&self, k: usize) -> Result<Witness, RequestError> {
         with_tree!(self.circuit_id().size(), T => general_witness(self.circuit::<T>(k)))
     }
@@ -113,29 +64,15 @@ impl Request {
     pub fn is_aggregated(&self) -> Result<bool, RequestError> {
         Ok(decode(self)?.aggregate_transcript().is_some())
     }
-
-    pub(crate) fn kind(&self) -> Result<Kind, RequestError> {
-        self.proof_kind.ok_or_else(|| RequestError::new("proof_kind is not set"))
-    }
-
-    /// The circuit of `registered_proof`, unless `sector_size` contradicts it.
-    fn labelled_circuit(&self, kind: Kind, registered_proof: u64) -> Result<CircuitId, RequestError> {
-        let circuit = CircuitId::from_registered(kind, registered_proof)?;
-        require!(
-            [0, circuit.size().bytes()].contains(&self.sector_size),
-            "sector_size is {}, but registered_proof {registered_proof} is for {} sectors",
-            self.sector_size,
-            circuit.size()
-        );
-        Ok(circuit)
-    }
 }
 
-/// A parsed request. Its partitions can be proved in any order, on any thread.
+/// What is to be proved, from a request or from the stock types. Its partitions can be proved in any order, on any
+/// thread.
 ///
 /// Methods that take a partition `k` panic unless it is below [`partitions`](Self::partitions).
 pub struct Statement {
     claim: Box<dyn Partitions>,
+    payload_bytes: usize,
     /// The result of checking the hashes, once that is known.
     diagnosis: OnceLock<Result<(), RequestError>>,
 }
@@ -146,29 +83,32 @@ impl Statement {
     /// Everything is checked but the Merkle hashes of a large WindowPoSt, which cost about as much as its
     /// witness: [`diagnose`](Self::diagnose) checks those.
     pub fn new(request: &Request) -> Result<Self, RequestError> {
-        Self::checked(decode(request)?)
+        Self::checked(decode(request)?, request.payload_bytes())
     }
 
     /// Like [`new`](Self::new), but also leaves the hashes of a PoRep or a SnapDeals proof to
     /// [`diagnose`](Self::diagnose), which can then run beside the proof.
     pub fn parse(request: &Request) -> Result<Self, RequestError> {
-        let claim = decode(request)?;
-        let is_sealing = matches!(claim.circuit_id().kind(), Kind::PoRep | Kind::Snap);
-        if is_sealing && claim.check(Depth::Layout).is_ok() {
-            return Ok(Self { claim, diagnosis: OnceLock::new() });
-        }
-        // A wrong hash may come before the fault in the layout, and be its cause.
-        Self::checked(claim)
+        Self::parsed(decode(request)?, request.payload_bytes())
     }
 
-    fn checked(claim: Box<dyn Partitions>) -> Result<Self, RequestError> {
+    fn parsed(claim: Box<dyn Partitions>, payload_bytes: usize) -> Result<Self, RequestError> {
+        let is_sealing = matches!(claim.circuit_id().kind(), Kind::PoRep | Kind::Snap);
+        if is_sealing && claim.check(Depth::Layout).is_ok() {
+            return Ok(Self { claim, payload_bytes, diagnosis: OnceLock::new() });
+        }
+        // A wrong hash may come before the fault in the layout, and be its cause.
+        Self::checked(claim, payload_bytes)
+    }
+
+    fn checked(claim: Box<dyn Partitions>, payload_bytes: usize) -> Result<Self, RequestError> {
         let depth = claim.depth_on_arrival();
         claim.check(depth)?;
         let diagnosis = match depth {
             Depth::Layout => OnceLock::new(),
             Depth::Hashes => OnceLock::from(Ok(())),
         };
-        Ok(Self { claim, diagnosis })
+        Ok(Self { claim, payload_bytes, diagnosis })
     }
 
     /// Checks what has not been checked yet. If this passes, the request is not why a proof failed.
@@ -185,6 +125,11 @@ impl Statement {
     /// The circuit of every partition.
     pub fn circuit(&self) -> CircuitId {
         self.claim.circuit_id()
+    }
+
+    /// The bytes of vanilla proof from which it was made, which bound the memory that it holds.
+    pub fn payload_bytes(&self) -> usize {
+        self.payload_bytes
     }
 
     /// The number of Groth16 proofs in the answer.
@@ -253,7 +198,9 @@ impl Statement {
             return Ok(proofs.concat());
         };
         let inputs = (0..proofs.len()).map(|k| self.public_inputs(k)).collect();
-        params.aggregate(self.circuit(), proofs, inputs, &transcript)
+        self.check_finish(params)?;
+        let verifier = params.verifier(self.circuit())?;
+        aggregate(&params.aggregation_path(), verifier.key(), proofs, inputs, &transcript)
     }
 
     fn partition(&self, k: usize) -> usize {

@@ -12,6 +12,7 @@ mod proof;
 mod setup;
 #[cfg(test)]
 mod tests;
+mod verifier;
 
 pub use assignment::Assignment;
 pub use backend::{
@@ -25,3 +26,4 @@ pub use lagrange::{
 };
 pub use proof::{Blinding, Proof, assemble, assemble_without_b1, run};
 pub use setup::DevelopmentSrs;
+pub use verifier::{PROOF_BYTES, Verifier};

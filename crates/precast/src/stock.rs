@@ -10,8 +10,8 @@ use std::{env, thread};
 
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
-use precast_filecoin::stock::{self, Sector};
-use precast_filecoin::{CircuitId, Kind, ParamsDir, Provenance, Request};
+use precast_filecoin::stock::{self, PublicValues, Sector};
+use precast_filecoin::{CircuitId, ParamsDir, Provenance, Request};
 
 pub(crate) const SUBCOMMAND: &str = "stock";
 
@@ -46,7 +46,7 @@ impl Example {
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Reads a proof and then a request from standard input, and prints the verdict
+    /// Reads a proof and then a request's public values from standard input, and prints the verdict
     Verify { proof_bytes: usize },
     /// Prints a request for a sector that is sealed now
     Request { example: Example },
@@ -58,8 +58,8 @@ pub(crate) fn run(command: &Command) -> Result<()> {
         Command::Verify { proof_bytes } => {
             let mut input = Vec::new();
             io::stdin().read_to_end(&mut input)?;
-            let (proof, request) = input.split_at_checked(proof_bytes).context("the input is short")?;
-            match stock::rejection(&Request::from_json(request)?, proof) {
+            let (proof, values) = input.split_at_checked(proof_bytes).context("the input is short")?;
+            match serde_json::from_slice::<PublicValues>(values)?.rejection(proof) {
                 Ok(None) => ACCEPTED.to_vec(),
                 Ok(Some(reason)) => reason.into_bytes(),
                 Err(error) => format!("{UNCHECKED}{error}").into_bytes(),
@@ -104,16 +104,17 @@ impl Verdict {
 ///
 /// An error means that the proof could not be checked, and says nothing about the proof.
 pub(crate) fn verify(params: &ParamsDir, request: &Request, proof: &[u8]) -> Result<Verdict> {
-    let circuit = request.circuit()?;
+    let values = PublicValues::of(request)?;
+    let circuit = values.circuit();
     // Without a sound key the stock verifier would write one into the folder.
     params.verifier(circuit)?;
     let provenance = params.check_vk(circuit)?;
-    if circuit.kind() == Kind::PoRep && request.is_aggregated()? {
+    if values.needs_aggregation_srs() {
         params.check_aggregation(circuit)?;
     }
     let mut child = command(&["verify", &proof.len().to_string()])?;
     child.env("FIL_PROOFS_PARAMETER_CACHE", std::path::absolute(params.path())?);
-    let said = output_of(child, &[proof, request.to_json().as_bytes()].concat())?;
+    let said = output_of(child, &[proof, &serde_json::to_vec(&values)?].concat())?;
     let rejection = (said != ACCEPTED).then(|| String::from_utf8_lossy(&said).into_owned());
     if let Some(reason) = rejection.as_ref().and_then(|said| said.strip_prefix(UNCHECKED)) {
         bail!("{reason}");

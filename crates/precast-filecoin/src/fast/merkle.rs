@@ -5,7 +5,7 @@ use precast_witness::Run;
 
 use super::{Result, poseidon, push_all, sha256};
 use crate::SectorSize;
-use crate::statement::wire::{Hash, Opening};
+use crate::claim::wire::{Hash, Opening};
 
 /// A tree, by its hash and the number of bits in a leaf's index.
 #[derive(Clone, Copy, Debug)]

@@ -13,9 +13,9 @@ use super::merkle::{Path, Tree, insertion_steps};
 use super::poseidon::RoundKeys;
 use super::{Result, require_count, within};
 use crate::SectorSize;
-use crate::statement::Claim;
-use crate::statement::post::Post;
-use crate::statement::wire::Hash;
+use crate::claim::Claim;
+use crate::claim::post::Post;
+use crate::claim::wire::Hash;
 
 /// A path's selector starts with its leaf's index. From this bit on, each level of arity 8 has two more:
 /// whether the two low bits of its position are both clear, and whether both are set.

@@ -10,10 +10,10 @@ use super::poseidon::{ARITY_2, ARITY_11, Poseidon};
 use super::word::Word;
 use super::{Result, open_commitment, push_all, push_public, require_count, scalars, sha256, within};
 use crate::SectorSize;
+use crate::claim::Claim;
+use crate::claim::porep::{PoRep, c1};
+use crate::claim::wire::Hash;
 use crate::error::require;
-use crate::statement::Claim;
-use crate::statement::porep::{PoRep, c1};
-use crate::statement::wire::Hash;
 
 /// The witness of partition `k`, however many challenges it has.
 pub(crate) fn witness(porep: &PoRep, k: usize) -> Result<Witness> {

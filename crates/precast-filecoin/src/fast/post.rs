@@ -4,10 +4,10 @@ use precast_witness::{Run, Witness, WitnessBuilder};
 
 use super::merkle::Path;
 use super::{Result, open_commitment, push_all, push_public, require_count, within};
+use crate::claim::Claim;
+use crate::claim::post::{Challenged, Post};
+use crate::claim::wire::{Hash, Opening};
 use crate::error::require;
-use crate::statement::Claim;
-use crate::statement::post::{Challenged, Post};
-use crate::statement::wire::{Hash, Opening};
 use crate::{Kind, SectorSize};
 
 /// The witness of the one partition. The sectors that pad a short WindowPoSt are copied, not computed.

@@ -10,10 +10,10 @@ use super::merkle::{Path, Tree, select};
 use super::poseidon::RANDOMNESS;
 use super::{Result, open_commitment, push_all, push_public, require_count, scalars, sha256, within};
 use crate::SectorSize;
+use crate::claim::Claim;
+use crate::claim::snap::{self, Snap};
+use crate::claim::wire::Hash;
 use crate::error::require;
-use crate::statement::Claim;
-use crate::statement::snap::{self, Snap};
-use crate::statement::wire::Hash;
 
 /// The witness of partition `k`.
 pub(crate) fn witness(snap: &Snap, k: usize) -> Result<Witness> {

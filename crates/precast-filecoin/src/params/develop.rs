@@ -4,17 +4,24 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
+use bellperson::groth16::aggregate::setup_fake_srs;
+use blstrs::Bls12;
 use precast_groth16::{DevelopmentSrs, FixedBase};
 use precast_pce::Pce;
 use precast_srs::{Srs, VerifyingKey};
+use rand::SeedableRng;
+use rand_chacha::ChaCha20Rng;
 use sha2::{Digest, Sha256};
 
 use super::marker::{Marker, lock, write_atomically};
-use super::{ParamsDir, ParamsError, aggregate, at};
+use super::{AGGREGATION_SRS, ParamsDir, ParamsError, at};
 use crate::{CircuitId, Kind, Verifier};
 
+/// The 126 partitions of a production sector, padded.
+const MAX_AGGREGATED_PROOFS: usize = 128;
+
 /// The trapdoor depends on the name alone, so every machine and backend makes the same parameters.
-pub(super) fn seed(name: &str) -> [u8; 32] {
+fn seed(name: &str) -> [u8; 32] {
     Sha256::digest(format!("precast development parameters for {name}")).into()
 }
 
@@ -37,6 +44,16 @@ pub fn development_setup(
     fixed_base: Arc<dyn FixedBase>,
 ) -> Result<DevelopmentSrs, ParamsError> {
     Ok(DevelopmentSrs::new(pce, seed(&circuit.identifier()), fixed_base)?)
+}
+
+/// An inner-product SRS from a public trapdoor, in the stock file's format.
+fn development_srs() -> Vec<u8> {
+    let mut rng = ChaCha20Rng::from_seed(seed(AGGREGATION_SRS));
+    let mut bytes = Vec::new();
+    setup_fake_srs::<Bls12, _>(&mut rng, MAX_AGGREGATED_PROOFS)
+        .write(&mut bytes)
+        .expect("memory takes every write");
+    bytes
 }
 
 impl ParamsDir {
@@ -64,7 +81,7 @@ impl ParamsDir {
         precast_srs::write_params(&*srs, &path, progress)?;
         self.write_vk(circuit, verifier.key())?;
         if circuit.kind() == Kind::PoRep && self.check_replaceable(&self.aggregation_path()).is_ok() {
-            self.write_own(&self.aggregation_path(), &aggregate::development_srs())?;
+            self.write_own(&self.aggregation_path(), &development_srs())?;
         }
         Ok(())
     }

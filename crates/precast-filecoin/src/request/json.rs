@@ -6,12 +6,13 @@ use std::fmt;
 use base64::Engine;
 use base64::alphabet::{STANDARD, URL_SAFE};
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::error::require;
-use crate::statement::wire::List;
+use crate::list::List;
 use crate::{RequestError, SectorSize};
 
 /// More fields than any of our objects has.
@@ -19,24 +20,24 @@ const MAX_FIELDS: usize = 64;
 /// More vanilla proofs than any circuit holds. An empty one takes many times the room of its text.
 const MAX_ITEMS: usize = 1 << 16;
 
-/// Decodes UTF-8 or UTF-16, and drops a byte-order mark.
-pub(crate) fn text(bytes: &[u8]) -> Result<Cow<'_, str>, RequestError> {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => u16::from_be_bytes,
-        _ => {
-            let text = str::from_utf8(bytes).map_err(|error| {
-                RequestError::new(format_args!("not JSON: byte {} is not UTF-8", error.valid_up_to()))
-            })?;
-            return Ok(text.trim_start_matches('\u{feff}').into());
-        }
+/// The text of a file, in the encoding that its byte-order mark names.
+pub(crate) fn file_text(bytes: &[u8]) -> Result<Cow<'_, str>, RequestError> {
+    // JSON starts in ASCII, so UTF-16 without a mark has a zero in its first unit.
+    let unmarked = match bytes {
+        [_, 0, ..] => UTF_16LE,
+        [0, ..] => UTF_16BE,
+        _ => UTF_8,
     };
-    let (pairs, rest) = bytes.as_chunks();
-    let units = pairs.iter().map(|&pair| unit(pair)).skip_while(|&unit| unit == 0xfeff);
-    match char::decode_utf16(units).collect::<Result<String, _>>() {
-        Ok(text) if rest.is_empty() => Ok(text.into()),
-        _ => Err(RequestError::new("not JSON: neither UTF-8 nor UTF-16")),
-    }
+    let (text, encoding, is_malformed) = unmarked.decode(bytes);
+    require!(!is_malformed, "not JSON: it is not valid {}", encoding.name());
+    Ok(text)
+}
+
+/// The text of a payload. Programs write those, always in UTF-8.
+pub(crate) fn utf8(bytes: &[u8]) -> Result<&str, RequestError> {
+    str::from_utf8(bytes).map_err(|error| {
+        RequestError::new(format_args!("not JSON: byte {} is not UTF-8", error.valid_up_to()))
+    })
 }
 
 /// Tells a file that was cut short from one that is wrong.
@@ -128,6 +129,10 @@ impl<'a> Field<'a> {
             Some(plain) if !plain.contains('\\') => Ok(plain.into()),
             _ => serde_json::from_str::<String>(value).map(Cow::from).map_err(|_| self.is_not("a string")),
         }
+    }
+
+    pub(crate) fn boolean(self) -> Result<bool, RequestError> {
+        self.value.unwrap_or("false").parse().map_err(|_| self.is_not("true or false"))
     }
 
     /// A whole number, bare or quoted. `1e3` and `1000.0` pass while a double holds them exactly.

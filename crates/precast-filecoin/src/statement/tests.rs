@@ -11,11 +11,13 @@ use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::claim::{post, wire};
 use crate::registry::UPDATE;
 use crate::sample;
-use crate::stock::{Sector, placed_inputs, window_post};
+use crate::stock::public::PostValues;
+use crate::stock::{Sector, window_post};
 
-static SECTORS: LazyLock<[Sector; 2]> =
+pub(super) static SECTORS: LazyLock<[Sector; 2]> =
     LazyLock::new(|| [7, 9].map(|number| Sector::seal(5, number).unwrap()));
 
 fn porep() -> Request {
@@ -97,7 +99,8 @@ fn porep_inputs_are_the_chains_for_every_version() {
         let statement = Statement::new(&request).unwrap();
         assert_eq!((statement.partitions(), statement.is_aggregated()), (partitions, number == 15));
         let PoRep { proof, comm_r, comm_d, prover_id, ticket, seed, .. } = PoRep::decode(&request).unwrap();
-        let stock = get_seal_inputs(proof, comm_r.0, comm_d.0, prover_id, 3.into(), ticket, seed).unwrap();
+        let stock =
+            get_seal_inputs(proof, comm_r.0, comm_d.0, prover_id.unwrap(), 3.into(), ticket, seed).unwrap();
         assert_eq!((0..partitions).map(|k| statement.public_inputs(k)).collect::<Vec<_>>(), stock);
         assert_eq!(statement.witness(partitions - 1).unwrap().inputs()[1..], stock[partitions - 1]);
     }
@@ -107,7 +110,8 @@ fn porep_inputs_are_the_chains_for_every_version() {
 fn window_inputs_are_the_stock_ones_in_any_partition() {
     for (number, sectors, partition) in [(5, 2, 0), (5, 2, 3), (5, 1, 1), (10, 2, 0), (10, 1, 9)] {
         let request = window(number, sectors, partition);
-        let stock = placed_inputs::<SectorShapeBase>(&Post::decode(Kind::WindowPost, &request).unwrap());
+        let stock = PostValues::of(&Post::decode(Kind::WindowPost, &request).unwrap())
+            .placed_inputs::<SectorShapeBase>();
         assert_eq!(Statement::new(&request).unwrap().public_inputs(0), stock.unwrap());
     }
     assert_refused(&window(5, 2, 3), |r| r.partition_index = 0, "place in the partition");
@@ -396,7 +400,7 @@ fn a_real_32_gib_vanilla_proof_satisfies_its_sector() {
     let (statement, claim) =
         (Statement::new(&request).unwrap(), Post::decode(Kind::WindowPost, &request).unwrap());
     let inputs = statement.public_inputs(0);
-    assert_eq!(inputs, placed_inputs::<SectorShapeSub8>(&claim).unwrap());
+    assert_eq!(inputs, PostValues::of(&claim).placed_inputs::<SectorShapeSub8>().unwrap());
 
     let (public, proof) = claim.vanilla::<SectorShapeSub8>();
     let sector =

@@ -8,7 +8,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use filecoin_proofs_api::seal::{self, SealPreCommitPhase2Output};
 use filecoin_proofs_api::{
-    ApiFeature, PieceInfo, PrivateReplicaInfo, SectorId, UnpaddedBytesAmount, post, update,
+    ApiFeature, PieceInfo, PrivateReplicaInfo, RegisteredPoStProof, SectorId, UnpaddedBytesAmount, post,
+    update,
 };
 use rand::{Rng, RngCore, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -146,6 +147,31 @@ impl Sector {
         challenge(Kind::WinningPost, 0, &[self], 0, seed).map_err(StockError::stock)
     }
 
+    /// The sector's number.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// The replica's commitment.
+    pub fn comm_r(&self) -> [u8; 32] {
+        self.sealed.comm_r
+    }
+
+    /// The folder that holds the sector's trees and `p_aux`.
+    pub fn cache_dir(&self) -> PathBuf {
+        self.path("cache")
+    }
+
+    /// The sealed file.
+    pub fn replica_path(&self) -> PathBuf {
+        self.path("replica")
+    }
+
+    /// The sector as the stock PoSt calls take it.
+    pub fn replica(&self, proof: RegisteredPoStProof) -> PrivateReplicaInfo {
+        PrivateReplicaInfo::new(proof, self.comm_r(), self.cache_dir(), self.replica_path())
+    }
+
     fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -178,13 +204,7 @@ fn challenge(
         post::generate_fallback_sector_challenges(proof, &randomness, &ids, prover_id(MINER_ID))?;
     let answer = |sector: &&Sector| {
         let id = SectorId::from(sector.number);
-        let replica = PrivateReplicaInfo::new(
-            proof,
-            sector.sealed.comm_r,
-            sector.path("cache"),
-            sector.path("replica"),
-        );
-        post::generate_single_vanilla_proof(proof, id, &replica, &challenges[&id])
+        post::generate_single_vanilla_proof(proof, id, &sector.replica(proof), &challenges[&id])
     };
     Ok(Request {
         request_id: format!("{kind}-{MINER_ID}-{partition}"),

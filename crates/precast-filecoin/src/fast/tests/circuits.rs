@@ -2,11 +2,11 @@
 
 use precast_witness::{Witness, generate};
 
-use crate::statement::StockCircuit;
-use crate::statement::porep::PoRep;
-use crate::statement::post::Post;
-use crate::statement::snap::Snap;
-use crate::statement::wire::{Node, Opening};
+use crate::claim::StockCircuit;
+use crate::claim::porep::PoRep;
+use crate::claim::post::Post;
+use crate::claim::snap::Snap;
+use crate::claim::wire::{Node, Opening};
 use crate::tree::with_tree;
 use crate::{CircuitId, Kind, Request, RequestError, SectorSize, Statement, fast, sample};
 
@@ -22,7 +22,7 @@ fn assert_equal(statement: &Statement, k: usize) {
 }
 
 #[track_caller]
-fn assert_claim_equal(claim: &impl StockCircuit, k: usize) -> Witness {
+fn assert_claim_equal(claim: &(impl StockCircuit + fast::FastWitness), k: usize) -> Witness {
     let (size, fast) = (claim.circuit_id().size(), claim.witness(k).unwrap());
     let general = with_tree!(size, T => generate(claim.circuit::<T>(k)));
     assert_eq!(fast.first_difference(&general.unwrap()), None, "{size}");

@@ -1,11 +1,12 @@
 //! SnapDeals: each challenge opens the old replica, the new data and the new replica.
 
+use std::borrow::Cow;
+
 use bellpepper_core::Circuit;
 use blstrs::Scalar;
 use filecoin_hashers::HashFunction;
 use filecoin_hashers::sha256::{Sha256Domain, Sha256Function};
 use filecoin_proofs::{SectorShapeBase, SectorUpdateConfig};
-use precast_witness::Witness;
 use serde::Deserialize;
 use storage_proofs_core::compound_proof::CompoundProof;
 use storage_proofs_update::{
@@ -13,11 +14,13 @@ use storage_proofs_update::{
     rho,
 };
 
-use super::wire::{Hash, List, Node, Opening, check_each, decode_each};
+use super::wire::{Hash, Node, Opening, check_each, decode_each};
 use super::{Claim, Depth, StockCircuit};
 use crate::error::require;
+use crate::list::List;
 use crate::registry::UPDATE;
 use crate::tree::Tree;
+use crate::vanilla::encode_each;
 use crate::{CircuitId, Kind, Request, RequestError};
 
 /// The stock `PartitionProof`.
@@ -49,15 +52,26 @@ pub(crate) struct Snap {
 impl Snap {
     pub(crate) fn decode(request: &Request) -> Result<Self, RequestError> {
         let circuit = request.labelled_circuit(Kind::Snap, request.registered_proof)?;
+        let Request { vanilla_proofs, comm_r_old, comm_r_new, comm_d_new, .. } = request;
+        Self::new(circuit, &encode_each(vanilla_proofs), comm_r_old, comm_r_new, comm_d_new)
+    }
+
+    pub(crate) fn new(
+        circuit: CircuitId,
+        vanilla_proofs: &[Cow<'_, [u8]>],
+        comm_r_old: &[u8],
+        comm_r_new: &[u8],
+        comm_d_new: &[u8],
+    ) -> Result<Self, RequestError> {
         // The stock `RegisteredUpdateProof::partitions` gives PoRep's count; these parameters have ours.
         let params = PublicParams::from_sector_size(circuit.size().bytes());
         Ok(Self {
             circuit,
             h: SectorUpdateConfig::from_porep_config(&UPDATE[circuit.size() as usize].as_v1_config()).h,
-            comm_r_old: Node::named("comm_r_old", &request.comm_r_old)?,
-            comm_r_new: Node::named("comm_r_new", &request.comm_r_new)?,
-            comm_d_new: Node::named("comm_d_new", &request.comm_d_new)?,
-            partitions: decode_each(&request.vanilla_proofs, params.partition_count, circuit)?
+            comm_r_old: Node::named("comm_r_old", comm_r_old)?,
+            comm_r_new: Node::named("comm_r_new", comm_r_new)?,
+            comm_d_new: Node::named("comm_d_new", comm_d_new)?,
+            partitions: decode_each(vanilla_proofs, params.partition_count, circuit)?
                 .into_iter()
                 .collect::<Result<_, _>>()?,
             params,
@@ -174,10 +188,6 @@ impl Claim for Snap {
 
     fn partitions(&self) -> usize {
         self.partitions.len()
-    }
-
-    fn witness(&self, k: usize) -> Result<Witness, RequestError> {
-        crate::fast::snap::witness(self, k)
     }
 
     fn public_inputs(&self, k: usize) -> Vec<Scalar> {

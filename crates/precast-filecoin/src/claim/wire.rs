@@ -3,9 +3,7 @@
 //! The stock types accept paths of any length and values outside the field, panic on them later, and
 //! hide their fields. These are bounded while they are read, and become stock types once checked.
 
-use std::fmt;
-use std::marker::PhantomData;
-use std::ops::Deref;
+use std::borrow::Cow;
 
 use bincode::Options;
 use blstrs::Scalar;
@@ -14,16 +12,17 @@ use filecoin_hashers::sha256::Sha256Hasher;
 use filecoin_hashers::{HashFunction, Hasher, PoseidonArity};
 use generic_array::typenum::{U2, U8};
 use rayon::prelude::*;
-use serde::de::{DeserializeOwned, Error, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use storage_proofs_core::merkle::{MerkleProof, MerkleProofTrait};
 
 use super::Depth;
 use crate::error::require;
+use crate::list::List;
 use crate::{CircuitId, RequestError, SectorSize};
 
 /// A node of a tree: 32 little-endian bytes that are a field element.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(try_from = "[u8; 32]")]
 pub(crate) struct Node(pub(crate) [u8; 32]);
 
@@ -62,53 +61,14 @@ impl Node {
     }
 }
 
-/// A list of at most `MAX` items. The length that a payload declares allocates nothing.
-#[derive(Clone, Debug)]
-pub(crate) struct List<T, const MAX: usize>(pub(crate) Vec<T>);
-
-impl<T, const MAX: usize> Deref for List<T, MAX> {
-    type Target = [T];
-
-    fn deref(&self) -> &[T] {
-        &self.0
-    }
-}
-
 impl<const MAX: usize> List<Node, MAX> {
     pub(crate) fn domains<D: From<[u8; 32]>>(&self) -> Vec<D> {
         self.iter().map(|node| node.domain()).collect()
     }
 }
 
-impl<'de, T: Deserialize<'de>, const MAX: usize> Deserialize<'de> for List<T, MAX> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(ListVisitor(PhantomData))
-    }
-}
-
-struct ListVisitor<T, const MAX: usize>(PhantomData<T>);
-
-impl<'de, T: Deserialize<'de>, const MAX: usize> Visitor<'de> for ListVisitor<T, MAX> {
-    type Value = List<T, MAX>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a list")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
-        let mut list = Vec::new();
-        while let Some(item) = items.next_element()? {
-            if list.len() == MAX {
-                return Err(A::Error::custom(format_args!("a list is longer than its limit of {MAX}")));
-            }
-            list.push(item);
-        }
-        Ok(List(list))
-    }
-}
-
 /// One step from a node to its parent.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub(crate) struct Level {
     /// The node's siblings, in order.
     pub(crate) hashes: List<Node, 7>,
@@ -116,17 +76,17 @@ pub(crate) struct Level {
     pub(crate) index: usize,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 struct Path {
     path: List<Level, 31>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 struct Nested {
     data: Layers,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 enum Layers {
     Single { root: Node, leaf: Node, path: Path },
     Sub { base_proof: Path, sub_proof: Path, root: Node, leaf: Node },
@@ -143,8 +103,8 @@ pub(crate) enum Hash {
 }
 
 /// A Merkle proof, flattened as the circuits read it.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(from = "Nested")]
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(from = "Nested", into = "Nested")]
 pub(crate) struct Opening {
     pub(crate) root: Node,
     pub(crate) leaf: Node,
@@ -162,6 +122,13 @@ impl From<Nested> for Opening {
             }
         };
         Self { root, leaf, levels: paths.into_iter().flat_map(|path| path.path.0).collect() }
+    }
+}
+
+/// One layer serves every shape of tree, since reading flattens the layers.
+impl From<Opening> for Nested {
+    fn from(Opening { root, leaf, levels }: Opening) -> Self {
+        Self { data: Layers::Single { root, leaf, path: Path { path: List(levels) } } }
     }
 }
 
@@ -230,7 +197,7 @@ impl Opening {
 
 /// Decodes each of a request's `vanilla_proofs`, of which the circuit holds at most `limit`.
 pub(crate) fn decode_each<T: DeserializeOwned + Send>(
-    proofs: &[Vec<u8>],
+    proofs: &[Cow<'_, [u8]>],
     limit: usize,
     circuit: CircuitId,
 ) -> Result<Vec<Result<T, RequestError>>, RequestError> {
@@ -238,7 +205,7 @@ pub(crate) fn decode_each<T: DeserializeOwned + Send>(
     let found = proofs.len();
     require!(found <= limit, "there are {found} vanilla proofs, but {circuit} holds at most {limit}");
     let options = bincode::options().with_fixint_encoding().allow_trailing_bytes();
-    let decode = |(i, bytes): (usize, &Vec<u8>)| {
+    let decode = |(i, bytes): (usize, &Cow<'_, [u8]>)| {
         options.deserialize(bytes).map_err(|error| {
             let (title, length) = (circuit.kind().title(), bytes.len());
             RequestError::new(match *error {

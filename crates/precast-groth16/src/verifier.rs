@@ -45,7 +45,7 @@ impl Verifier {
     }
 
     /// bellperson's form of the key, with these points for the inputs.
-    pub(crate) fn stock_key(&self, ic: Vec<G1Affine>) -> groth16::VerifyingKey<Bls12> {
+    fn stock_key(&self, ic: Vec<G1Affine>) -> groth16::VerifyingKey<Bls12> {
         let VerifyingKey { alpha_g1, beta_g1, beta_g2, gamma_g2, delta_g1, delta_g2, .. } = self.key;
         groth16::VerifyingKey { alpha_g1, beta_g1, beta_g2, gamma_g2, delta_g1, delta_g2, ic }
     }

@@ -6,9 +6,9 @@
 use rayon::prelude::*;
 
 use super::{Challenged, Post};
+use crate::claim::Depth;
+use crate::claim::wire::{Hash, Node, check_each};
 use crate::error::require;
-use crate::statement::Depth;
-use crate::statement::wire::{Hash, Node, check_each};
 use crate::{Kind, RequestError};
 
 /// The bits of the randomness's last byte that the chain clears.
@@ -34,7 +34,7 @@ impl Fault {
 }
 
 /// Reads the request's randomness. The stock prover takes any field element, masked or not.
-pub(super) fn read_randomness(bytes: &[u8]) -> Result<Node, RequestError> {
+pub(crate) fn read_randomness(bytes: &[u8]) -> Result<Node, RequestError> {
     if let Ok(array) = <[u8; 32]>::try_from(bytes) {
         require!(Node::try_from(array).is_ok(), "randomness is not a field element; {CLEAR_TOP_BITS}");
     }
@@ -103,7 +103,7 @@ impl Post {
 }
 
 impl Challenged {
-    fn check_roots(&self) -> Result<(), RequestError> {
+    pub(super) fn check_roots(&self) -> Result<(), RequestError> {
         let openings = &self.openings;
         // The stock prover copies both roots from `p_aux`, so a new vanilla proof would have the same ones.
         require!(

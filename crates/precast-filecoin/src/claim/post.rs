@@ -4,11 +4,12 @@
 
 mod check;
 
+use std::borrow::Cow;
+
 use bellpepper_core::Circuit;
 use blstrs::Scalar;
 use filecoin_hashers::poseidon::PoseidonDomain;
 use filecoin_proofs::parameters::{window_post_setup_params, winning_post_setup_params};
-use precast_witness::{Outline, Witness};
 use rayon::prelude::*;
 use serde::Deserialize;
 use storage_proofs_post::fallback::{
@@ -16,10 +17,13 @@ use storage_proofs_post::fallback::{
     generate_leaf_challenge, get_challenge_index,
 };
 
-use super::wire::{List, Node, Opening, decode_each};
+pub(crate) use self::check::read_randomness;
+use super::wire::{Node, Opening, decode_each};
 use super::{Claim, Depth, StockCircuit};
+use crate::list::List;
 use crate::registry::{POST, prover_id};
 use crate::tree::Tree;
+use crate::vanilla::encode_each;
 use crate::{CircuitId, Kind, Request, RequestError};
 
 /// Up to this many sectors, Merkle paths are hashed on arrival: 25,600 hashes, about a core-second.
@@ -48,8 +52,20 @@ pub(crate) struct Challenged {
     pub(crate) comm_r: Node,
     pub(crate) openings: Openings,
     /// Why it has no openings. Such a sector keeps its place while the others are checked, and
-    /// [`Post::decode`] then fails.
+    /// [`Post::new`] then fails.
     unreadable: Option<RequestError>,
+}
+
+/// The sector number and `comm_r` with which a PoSt's vanilla proof starts, before a count of at most one.
+pub(crate) fn named_sector(vanilla_proof: &[u8]) -> Option<(u64, [u8; 32])> {
+    let (id, comm_r, count): (u64, [u8; 32], u64) = bincode::deserialize(vanilla_proof).ok()?;
+    (count <= 1).then_some((id, comm_r))
+}
+
+/// Checks that a vanilla proof's two roots belong to its `comm_r`, which the stock call that makes it omits.
+pub(crate) fn check_commitment(circuit: CircuitId, vanilla_proof: &[u8]) -> Result<(), RequestError> {
+    let decoded = decode_each(&[vanilla_proof.into()], 1, circuit)?.remove(0)?;
+    Challenged::new(0, vanilla_proof, Ok(decoded))?.check_roots()
 }
 
 impl Challenged {
@@ -63,10 +79,7 @@ impl Challenged {
             },
             Err(error) => error,
         };
-        // A PoSt's vanilla proof starts with the sector's number, its comm_r, and a count of at most one.
-        let Ok((id, _, 0 | 1)) = bincode::deserialize::<(u64, [u8; 32], u64)>(bytes) else {
-            return Err(error);
-        };
+        let (id, _) = named_sector(bytes).ok_or_else(|| error.clone())?;
         let zero = Node([0; 32]);
         let openings = Openings { paths: List(Vec::new()), comm_c: zero, comm_r_last: zero };
         Ok(Self { received, id, comm_r: zero, openings, unreadable: Some(error) })
@@ -91,6 +104,7 @@ impl std::fmt::Display for Challenged {
 
 pub(crate) struct Post {
     circuit: CircuitId,
+    pub(crate) registered_proof: u64,
     pub(crate) params: PublicParams,
     pub(crate) randomness: Node,
     pub(crate) prover_id: [u8; 32],
@@ -111,17 +125,33 @@ pub(crate) fn public_params(registered_proof: u64) -> PublicParams {
 
 impl Post {
     pub(crate) fn decode(kind: Kind, request: &Request) -> Result<Self, RequestError> {
-        let circuit = request.labelled_circuit(kind, request.registered_proof)?;
-        let params = public_params(request.registered_proof);
-        let (limit, partition_index) = match kind {
-            Kind::WindowPost => (params.sector_count, request.partition_index as usize),
+        Self::new(
+            request.labelled_circuit(kind, request.registered_proof)?,
+            request.registered_proof,
+            &request.randomness,
+            prover_id(request.miner_id),
+            &encode_each(&request.vanilla_proofs),
+            request.partition_index,
+        )
+    }
+
+    /// `circuit` is that of `registered_proof`.
+    pub(crate) fn new(
+        circuit: CircuitId,
+        registered_proof: u64,
+        randomness: &[u8],
+        prover_id: [u8; 32],
+        vanilla_proofs: &[Cow<'_, [u8]>],
+        partition_index: u32,
+    ) -> Result<Self, RequestError> {
+        let params = public_params(registered_proof);
+        let (limit, partition_index) = match circuit.kind() {
+            Kind::WindowPost => (params.sector_count, partition_index as usize),
             _ => (1, 0),
         };
         let mut sectors = Vec::new();
-        for (received, decoded) in
-            decode_each(&request.vanilla_proofs, limit, circuit)?.into_iter().enumerate()
-        {
-            sectors.push(Challenged::new(received, &request.vanilla_proofs[received], decoded)?);
+        for (received, decoded) in decode_each(vanilla_proofs, limit, circuit)?.into_iter().enumerate() {
+            sectors.push(Challenged::new(received, &vanilla_proofs[received], decoded)?);
         }
         sectors.sort_by_key(|sector| sector.id);
         sectors.dedup_by(|later, first| {
@@ -131,9 +161,10 @@ impl Post {
             }
             is_repeat
         });
-        let randomness = check::read_randomness(&request.randomness)?;
-        let prover_id = prover_id(request.miner_id);
-        let post = Self { circuit, params, randomness, prover_id, partition_index, sectors };
+        let randomness = read_randomness(randomness)?;
+        let prover_id = Node::named("prover_id", &prover_id)?.0;
+        let post =
+            Self { circuit, registered_proof, params, randomness, prover_id, partition_index, sectors };
         if post.sectors.iter().any(|sector| sector.unreadable.is_some()) {
             post.check_sectors(Depth::Hashes)?;
         }
@@ -192,14 +223,6 @@ impl Claim for Post {
 
     fn partitions(&self) -> usize {
         1
-    }
-
-    fn witness(&self, _: usize) -> Result<Witness, RequestError> {
-        crate::fast::post::witness(self)
-    }
-
-    fn outline(&self, _: usize) -> Option<Result<Outline, RequestError>> {
-        (self.circuit.kind() == Kind::WindowPost).then(|| crate::fast::outline::outline(self))
     }
 
     fn public_inputs(&self, _: usize) -> Vec<Scalar> {

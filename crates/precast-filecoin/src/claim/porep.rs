@@ -7,8 +7,7 @@ use blstrs::Scalar;
 use filecoin_hashers::poseidon::{PoseidonDomain, PoseidonHasher};
 use filecoin_hashers::sha256::{Sha256Domain, Sha256Hasher};
 use filecoin_proofs::SectorShapeBase;
-use filecoin_proofs_api::{ApiFeature, RegisteredSealProof};
-use precast_witness::Witness;
+use filecoin_proofs_api::RegisteredSealProof;
 use sha2::{Digest, Sha256};
 use storage_proofs_core::compound_proof::CompoundProof;
 use storage_proofs_core::drgraph::{BASE_DEGREE, Graph};
@@ -21,6 +20,7 @@ use self::c1::{Challenge, ColumnOpening, Columns, Labeling};
 use super::wire::{Hash, Node, check_each};
 use super::{Claim, Depth, StockCircuit};
 use crate::error::require;
+use crate::registry::miner_id;
 use crate::tree::{Tree, with_tree};
 use crate::{CircuitId, RequestError};
 
@@ -30,8 +30,10 @@ type Params = PublicParams<SectorShapeBase>;
 pub(crate) struct PoRep {
     circuit: CircuitId,
     pub(crate) proof: RegisteredSealProof,
-    miner_id: u64,
-    pub(crate) prover_id: [u8; 32],
+    /// Whether the answer is the aggregate of the partitions' proofs.
+    is_aggregated: bool,
+    /// Without one, `replica_id` is taken on trust.
+    pub(crate) prover_id: Option<[u8; 32]>,
     pub(crate) sector_number: u64,
     pub(crate) comm_r: Node,
     pub(crate) comm_d: Node,
@@ -85,13 +87,16 @@ impl PoRep {
         for (name, value) in [("comm_r", self.comm_r.0), ("comm_d", self.comm_d.0), ("seed", self.seed)] {
             require!(value != [0; 32], "{name} is all zeros");
         }
-        let Self { prover_id, sector_number, ticket, comm_d, miner_id, .. } = self;
+        let Self { prover_id: Some(prover_id), sector_number, ticket, comm_d, .. } = self else {
+            return Ok(());
+        };
+        let prover = miner_id(prover_id).map_or("this prover_id".into(), |miner| format!("miner {miner}"));
         let porep_id = self.proof.as_v1_config().porep_id;
         let derived =
             generate_replica_id::<PoseidonHasher, _>(prover_id, *sector_number, ticket, comm_d.0, &porep_id);
         require!(
             derived == self.replica_id.domain(),
-            "the C1 output was not sealed by miner {miner_id} as sector {sector_number} with its ticket and \
+            "the C1 output was not sealed by {prover} as sector {sector_number} with its ticket and \
              comm_d: its replica_id differs"
         );
         Ok(())
@@ -227,10 +232,6 @@ impl Claim for PoRep {
         self.partitions.len()
     }
 
-    fn witness(&self, k: usize) -> Result<Witness, RequestError> {
-        crate::fast::porep::witness(self, k)
-    }
-
     fn public_inputs(&self, k: usize) -> Vec<Scalar> {
         with_tree!(self.circuit.size(), T => {
             let params = public_params::<T>(self.proof);
@@ -240,9 +241,7 @@ impl Claim for PoRep {
     }
 
     fn aggregate_transcript(&self) -> Option<[u8; 32]> {
-        self.proof
-            .feature_enabled(ApiFeature::NonInteractivePoRep)
-            .then(|| Sha256::digest(self.comm_r.0).into())
+        self.is_aggregated.then(|| Sha256::digest(self.comm_r.0).into())
     }
 }
 
