@@ -89,7 +89,7 @@ enum Part {
     Small,
     /// The 2 KiB PoRep on the CPU: precast, the stock prover and bellperson. Needs neither a GPU nor nvcc
     Cpu,
-    /// PoRep, from stock parameters and then with the Lagrange key
+    /// PoRep from stock parameters, and with the Lagrange key: with data, empty, and as on a 24 GiB card
     Porep,
     /// A PoRep partition on supraseal-c2
     Supraseal,
@@ -99,7 +99,7 @@ enum Part {
     Bellperson,
     /// SnapDeals, with the Lagrange key
     Snap,
-    /// WindowPoSt
+    /// WindowPoSt from stock parameters, and with the Lagrange key: a full partition and a short one
     Wpost,
 }
 

@@ -18,14 +18,25 @@ const FIGURES: [(Part, &[&str]); 9] = [
     (Part::Kernels, &["rates", "msm", "ntt"]),
     (Part::Small, &["small_gpu", "small_supraseal", "small_cuda"]),
     (Part::Cpu, &["small_cpu", "small_stock", "small_bellperson"]),
-    (Part::Porep, &["porep_plain", "porep_key", "porep"]),
+    (Part::Porep, &["porep_plain", "porep_key", "porep", "porep_empty", "porep_capped", "porep_xyzz"]),
     (Part::Supraseal, &["porep_supraseal"]),
     (Part::Cuda, &["porep_cuda"]),
     (Part::Bellperson, &["porep_bellperson"]),
     (Part::Snap, &["snap_key", "snap"]),
-    (Part::Wpost, &["wpost"]),
+    (Part::Wpost, &["wpost", "wpost_key", "wpost_full", "wpost_short"]),
 ];
 const GPU: [&str; 4] = ["--backend", "cuda-supraseal", "--devices", "0"];
+
+/// The name of a step, and the options that it gives `precast bench`.
+type Variant<'a> = (&'a str, &'a [&'a str]);
+
+/// The last is how a consumer card proves.
+const POREP_WITH_KEY: [Variant; 4] = [
+    ("porep", &[]),
+    ("porep_empty", &["--empty"]),
+    ("porep_capped", &["--device-memory", "24GiB"]),
+    ("porep_xyzz", &["--device-memory", "24GiB", "--addition", "xyzz"]),
+];
 
 pub(super) fn run(args: &Args, programs: &Path, results: &mut Results) -> Result<()> {
     ensure!(programs.join("precast").is_file(), "{programs:?} lacks the programs; make it with --build-only");
@@ -39,10 +50,10 @@ pub(super) fn run(args: &Args, programs: &Path, results: &mut Results) -> Result
     let sized = |kind: &str| format!("{kind}-{}", args.sector);
     run.with_circuit(&[Part::Small, Part::Cpu], "small", "porep-2k".into(), Run::small)?;
     run.with_circuit(&POREP, "porep", sized("porep"), Run::porep)?;
-    run.with_circuit(&[Part::Snap], "snap", sized("snap"), Run::with_key)?;
-    run.with_circuit(&[Part::Wpost], "wpost", sized("wpost"), |run, files| {
-        run.bench("wpost", files, &files.cache())
-    })
+    run.with_circuit(&[Part::Snap], "snap", sized("snap"), |run, files| {
+        run.with_key(files, &[("snap", &[])])
+    })?;
+    run.with_circuit(&[Part::Wpost], "wpost", sized("wpost"), Run::wpost)
 }
 
 struct Run<'a> {
@@ -158,7 +169,7 @@ impl Run<'_> {
             return Ok(());
         }
         if self.wants(&[Part::Small]) {
-            self.bench("small_gpu", files, &files.cache())?;
+            self.bench(("small_gpu", &[]), files, &files.cache())?;
             self.supraseal(files)?;
             self.bellperson("small_cuda", "bellperson-cuda", files, self.args.repeats + 1)?;
         }
@@ -175,8 +186,8 @@ impl Run<'_> {
     fn porep(&mut self, files: &Files) -> Result<()> {
         let has_inputs = self.inputs(files)?;
         if self.wants(&[Part::Porep]) {
-            self.bench("porep_plain", files, &files.cache())?;
-            self.with_key(files)?;
+            self.bench(("porep_plain", &[]), files, &files.cache())?;
+            self.with_key(files, &POREP_WITH_KEY)?;
         }
         if has_inputs && self.wants(&[Part::Supraseal]) {
             self.supraseal(files)?;
@@ -190,21 +201,31 @@ impl Run<'_> {
         Ok(())
     }
 
+    fn wpost(&mut self, files: &Files) -> Result<()> {
+        self.bench(("wpost", &[]), files, &files.cache())?;
+        // A partition of small sectors has only two.
+        let sectors = if self.args.sector.ends_with('g') { "10" } else { "1" };
+        self.with_key(files, &[("wpost_full", &[]), ("wpost_short", &["--sectors", sectors])])
+    }
+
     /// The key is never kept: with it, a peer's copy of the parameters would not fit in 128 GiB.
-    fn with_key(&mut self, files: &Files) -> Result<()> {
+    fn with_key(&mut self, files: &Files, variants: &[Variant]) -> Result<()> {
         let cache = files.folder.join("cache-with-key");
         link(self.args.cache_dir.as_deref(), &cache, |_| true)?;
         link(Some(&files.cache()), &cache, |_| true)?;
         let mut optimize = self.precast(files, &cache);
         if self.record(&files.step("key"), optimize.args(["params", "optimize", &files.circuit]))? {
-            self.bench(files.prefix, files, &cache)?;
+            variants.iter().try_for_each(|&variant| self.bench(variant, files, &cache))?;
         }
         remove(&cache)
     }
 
-    fn bench(&mut self, step: &str, files: &Files, cache: &Path) -> Result<()> {
+    fn bench(&mut self, (step, options): Variant, files: &Files, cache: &Path) -> Result<()> {
         let mut command = self.precast(files, cache);
-        command.args(["bench", &files.circuit, "--count", &self.args.count.to_string()]).args(GPU);
+        command
+            .args(["bench", &files.circuit, "--count", &self.args.count.to_string()])
+            .args(GPU)
+            .args(options);
         self.record(step, &mut command).map(drop)
     }
 

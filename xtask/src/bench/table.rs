@@ -61,7 +61,10 @@ impl Row {
 /// A row for every target, measured or not, and for every other figure that there is.
 pub(super) fn rows(results: &Value) -> Vec<Row> {
     let mut rows = vec![
-        sector(&results["porep"], "porep-32g", "steady state", 6.5),
+        sector(&results["porep"], "porep-32g", "steady state", 4.5),
+        sector(&results["porep_empty"], "porep-32g", "an empty sector", 4.0),
+        sector(&results["porep_capped"], "porep-32g", "under a 24 GiB cap", 5.3),
+        sector(&results["porep_xyzz"], "porep-32g", "under that cap, with XYZZ additions", 6.3),
         sector(&results["porep_plain"], "porep-32g", "from stock parameters alone", 9.0),
     ];
     rows.extend(partition(results));
@@ -70,8 +73,10 @@ pub(super) fn rows(results: &Value) -> Vec<Row> {
     let size = results["msm"]["xyzz"]["size"].as_u64().unwrap_or(27);
     let accumulation = Row::new(format!("XYZZ accumulation, 2^{size}"), limit::accumulation_share(results));
     rows.push(accumulation.needs(Target::Share(0.85), true));
-    rows.push(sector(&results["snap"], "snap-32g", "steady state", 14.0));
-    rows.push(sector(&results["wpost"], "wpost-32g", "steady state", 5.0));
+    rows.push(sector(&results["snap"], "snap-32g", "steady state", 5.3));
+    rows.push(sector(&results["wpost_full"], "wpost-32g", "steady state", 2.0));
+    rows.push(sector(&results["wpost"], "wpost-32g", "from stock parameters alone", 2.6));
+    rows.push(sector(&results["wpost_short"], "wpost-32g", "10 sectors", 1.0));
     rows.extend(small(results));
     rows.retain(|row| row.target.is_some() || row.theirs.is_some() || row.peer.is_empty());
     rows

@@ -13,16 +13,16 @@ fn verdicts(results: &Value, label: &str) -> Vec<&'static str> {
 #[test]
 fn no_target_is_met_without_a_checked_figure_of_its_size() {
     let rows = table::rows(&json!({}));
-    assert_eq!(rows.len(), 20);
+    assert_eq!(rows.len(), 25);
     assert!(rows.iter().all(|row| row.verdict() == "not measured"));
 
     let snap = |circuit: &str, seconds: f64, accepted: Option<u32>| {
         let bench = json!({ "circuit": circuit, "steady_state_seconds": seconds, "accepted_by_stock_verifier": accepted });
         verdicts(&json!({ "snap": bench }), "snap")
     };
-    assert_eq!(snap("snap-32g", 13.9, Some(4)), ["met"]);
-    assert_eq!(snap("snap-32g", 14.1, Some(4)), ["missed"]);
-    assert_eq!(snap("snap-32g", 13.9, None), ["not measured"]);
+    assert_eq!(snap("snap-32g", 5.2, Some(4)), ["met"]);
+    assert_eq!(snap("snap-32g", 5.4, Some(4)), ["missed"]);
+    assert_eq!(snap("snap-32g", 5.2, None), ["not measured"]);
     assert_eq!(snap("snap-2k", 0.1, Some(4)), [""]);
 }
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use precast_engine::{Answer, Engine, Job, Phase, Timings};
 use precast_filecoin::{CircuitId, Request};
 
-use super::memory::{Sampler, status_bytes};
+use super::memory::{Sampler, bytes_read, status_bytes};
 use super::report::Report;
 use crate::backends::Choice;
 use crate::commands::prove;
@@ -37,6 +37,7 @@ impl<'a> Bench<'a> {
     /// Proves the requests from a cold start at `origin`, and returns their proofs in order.
     pub(super) fn queue(&mut self, requests: &[Request], origin: Instant) -> Result<Vec<Vec<u8>>> {
         let (sender, arrivals) = channel();
+        let read_before = bytes_read();
         let mut jobs = vec![self.submit(&requests[0], &sender)?];
         let spinner = output::spinner(format_args!("loading {}", self.circuit));
         wait_until(&jobs[0], |phase| phase != Phase::Loading);
@@ -52,6 +53,9 @@ impl<'a> Bench<'a> {
         }
         let first = self.next(&arrivals)?;
         self.report.seconds("first_proof", first.at - origin);
+        if let Some((before, after)) = read_before.zip(bytes_read()) {
+            self.report.bytes("first_proof_read", after - before);
+        }
         let rest: Vec<_> = jobs[1..].iter().map(|_| self.next(&arrivals)).collect::<Result<_>>()?;
         if let Some(last) = rest.last() {
             let elapsed = last.at - first.at;

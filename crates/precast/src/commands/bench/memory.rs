@@ -1,4 +1,4 @@
-//! This process's memory, as the kernel counts it.
+//! This process's memory and reading, as the kernel counts it.
 
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
@@ -8,9 +8,17 @@ const INTERVAL: Duration = Duration::from_millis(10);
 
 /// A size from `/proc/self/status`, such as `VmHWM`, in bytes.
 pub(crate) fn status_bytes(field: &str) -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
-    Some(value.trim().strip_suffix(" kB")?.parse::<u64>().ok()? * 1024)
+    Some(field_of("/proc/self/status", field)?.strip_suffix(" kB")?.parse::<u64>().ok()? * 1024)
+}
+
+/// The bytes that it has read so far, from the disk and from the page cache alike.
+pub(super) fn bytes_read() -> Option<u64> {
+    field_of("/proc/self/io", "rchar")?.parse().ok()
+}
+
+fn field_of(file: &str, field: &str) -> Option<String> {
+    let text = std::fs::read_to_string(file).ok()?;
+    text.lines().find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.trim().to_owned()))
 }
 
 /// Samples anonymous memory: all but mapped files, which can be reclaimed, and the driver's pinned pages.
