@@ -44,6 +44,20 @@ INLINE void across_block(u32 count, Body body) {
     __syncthreads();
 }
 
+/// The same, except that with `own_warp_only` a thread waits just for the others of its warp.
+template <class Body>
+INLINE void across_warps(u32 count, bool own_warp_only, Body body) {
+    NO_UNROLL for (u32 i = threadIdx.x; i < count; i += blockDim.x) body(i);
+    if (own_warp_only) __syncwarp();
+    else __syncthreads();
+}
+
+/// `x`, of which the compiler may then assume nothing.
+INLINE u32 opaque(u32 x) {
+    asm volatile("" : "+r"(x));
+    return x;
+}
+
 #else
 
 #define INLINE inline
@@ -76,6 +90,13 @@ template <class Body>
 INLINE void across_block(u32 count, Body body) {
     for (u32 i = 0; i < count; i++) body(i);
 }
+
+template <class Body>
+INLINE void across_warps(u32 count, bool, Body body) {
+    across_block(count, body);
+}
+
+INLINE u32 opaque(u32 x) { return x; }
 
 #endif
 

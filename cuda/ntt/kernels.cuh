@@ -3,6 +3,14 @@
 #include "../entry.cuh"
 #include "pass.cuh"
 
-PER_BLOCK(ntt_forward, NttForward, 128, 4)
-PER_BLOCK(ntt_inverse, NttInverse, 128, 4)
-PER_BLOCK(ntt_derivative, NttDerivative, 128, 4)
+// Sixteen warps share a multiprocessor. Four blocks are faster than two, since they wait at different times, but
+// only data-centre cards have shared memory for four tiles.
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ / 100 == 10
+constexpr u32 NTT_THREADS = 128;
+#else
+constexpr u32 NTT_THREADS = 256;
+#endif
+
+PER_BLOCK(ntt_forward, NttForward, NTT_THREADS, 512 / NTT_THREADS)
+PER_BLOCK(ntt_inverse, NttInverse, NTT_THREADS, 512 / NTT_THREADS)
+PER_BLOCK(ntt_derivative, NttDerivative, NTT_THREADS, 512 / NTT_THREADS)

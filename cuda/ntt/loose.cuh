@@ -52,23 +52,88 @@ struct Reducer {
 
     /// The representative below p.
     INLINE Fr canonical(const Loose& x) const {
-        // Adding zero subtracts p once, where that leaves the number positive.
-        return narrow(x) + Fr::zero() + Fr::zero();
+        Fr r = narrow(x);
+        UNROLL for (int round = 0; round < 2; round++) {
+            Fr less;
+            Chain chain;
+            UNROLL for (int i = 0; i < 8; i++) less.limb[i] = chain.sub(r.limb[i], ScalarField::modulus(i), i > 0);
+            bool is_below = chain.borrow_mask() != 0;
+            UNROLL for (int i = 0; i < 8; i++) r.limb[i] = is_below ? r.limb[i] : less.limb[i];
+        }
+        return r;
+    }
+};
+
+/// Limb `i` of 2^256 - p. The lowest two are 2^32 - 1 and 0, so a row of Montgomery reduction with this number
+/// needs no product for them: they just move the row's multiplier up one place.
+INLINE u32 negated_modulus(int i) { return ~ScalarField::modulus(i) + (i == 0); }
+
+/// A sum of products, as `even + odd`, both indexed by limb.
+///
+/// A wide multiplication adds to two limbs, of which the first is even in `even` and odd in `odd`. A row is then
+/// two carry chains, as in `Columns`. Rows must come in the order of their places.
+struct ProductSum {
+    u32 even[11] = {}, odd[11] = {};
+    Chain chain;
+
+    /// Adds `a` times `word`, at place 0 or 1. `a` is below 2^255 if there is more than one row at that place.
+    /// `earlier` counts those that came before.
+    INLINE void add(int place, const Fr& a, u32 word, int earlier) {
+        add_half(place, a.limb, 0, word, false, place > 0 || earlier > 0);
+        add_half(place, a.limb, 1, word, false, earlier > 1);
+    }
+
+    /// Cancels limb 0 or 1 with a multiple of 2^256 - p, and returns the multiplier.
+    INLINE u32 cancel(int place) {
+        u32 negated[8];
+        UNROLL for (int i = 0; i < 8; i++) negated[i] = negated_modulus(i);
+        u32 word = place == 0 ? even[0] : chain.add(even[1], odd[1], false);
+        u32& above = place == 0 ? even[1] : odd[2];
+        above = chain.add(above, word, place > 0);
+        add_half(place, negated, 2, word, true, true);
+        add_half(place, negated, 3, word, false, true);
+        return word;
+    }
+
+    /// The nine limbs from `place` up.
+    INLINE Loose from(int place) {
+        Loose r;
+        UNROLL for (int i = 0; i < 9; i++) r.limb[i] = chain.add(even[i + place], odd[i + place], i > 0);
+        return r;
+    }
+
+    /// What is left above `count` cancelled limbs, given the last two multipliers. Those added multiples of
+    /// 2^256 - p rather than of -p, so the multiples of 2^256 come out again.
+    INLINE Loose quotient(int count, u32 previous, u32 last) {
+        Loose r = from(count);
+        if (count > 1) r.limb[6] = chain.sub(r.limb[6], previous, false);
+        r.limb[7] = chain.sub(r.limb[7], last, count > 1);
+        r.limb[8] = chain.sub(r.limb[8], 0, true);
+        return r;
+    }
+
+  private:
+    /// Adds `word` times every second limb of `a` from `first` up.
+    INLINE void add_half(int place, const u32* a, int first, u32 word, bool linked, bool can_carry) {
+        u32* sum = ((place + first) % 2 ? odd : even) + place;
+        UNROLL for (int j = first; j < 8; j += 2) chain.multiply_add(sum[j], sum[j + 1], a[j], word, linked || j > first);
+        if (can_carry) sum[8 + first % 2] = chain.add(sum[8 + first % 2], 0, true);
     }
 };
 
 /// Any eight limbs times a small number.
 INLINE Loose times_small(const Fr& x, int factor) {
-    u32 size = factor < 0 ? -factor : factor;
-    Loose product;
-    u64 carry = 0;
-    UNROLL for (int i = 0; i < 8; i++) {
-        carry += u64(x.limb[i]) * size;
-        product.limb[i] = u32(carry);
-        carry >>= 32;
-    }
-    product.limb[8] = u32(carry);
-    return factor < 0 ? Loose{} - product : product;
+    ProductSum sum;
+    sum.add(0, x, factor < 0 ? -factor : factor, 0);
+    return factor < 0 ? Loose{} - sum.from(0) : sum.from(0);
+}
+
+/// Any eight limbs times `word / 2^32`. The result lies between -p and 2^256.
+INLINE Loose times_fraction(const Fr& x, u32 word) {
+    ProductSum sum;
+    sum.add(0, x, word, 0);
+    u32 multiplier = sum.cancel(0);
+    return sum.quotient(1, 0, multiplier);
 }
 
 /// A constant factor z, as the four numbers `z 2^(64 (c + 1)) mod p`.
@@ -80,46 +145,11 @@ struct Twiddle {
 
     /// The product with any eight limbs. It lies between -p and 4 p.
     INLINE Loose times(const Fr& x) const {
-        // The sum is `even + odd`, both indexed by limb. A wide multiplication adds to two limbs, of which the
-        // first is even in `even` and odd in `odd`. A row is then two carry chains, as in `Columns`.
-        u32 even[11] = {}, odd[11] = {};
-        u32 negated[8];
-        UNROLL for (int i = 0; i < 8; i++) negated[i] = ~ScalarField::modulus(i) + (i == 0);
-        Chain chain;
-        // Adds `word` times every second limb of `a` from `first` up. The last carry is dropped unless it `can_carry`.
-        auto add_row = [&](u32* sum, const u32* a, int first, u32 word, bool linked, bool can_carry) {
-            UNROLL for (int j = first; j < 8; j += 2) {
-                chain.multiply_add(sum[j], sum[j + 1], a[j], word, linked || j > first);
-            }
-            if (can_carry) sum[8 + first % 2] = chain.add(sum[8 + first % 2], 0, true);
-        };
-
-        // A copy is below 2^255, so two rows of its odd limbs cannot carry.
-        UNROLL for (int c = 0; c < 4; c++) {
-            add_row(even, copy[c].limb, 0, x.limb[2 * c], false, c > 0);
-            add_row(odd, copy[c].limb, 1, x.limb[2 * c], false, c > 1);
-        }
-        // The lowest limbs of 2^256 - p are 2^32 - 1 and 0. They just move the multiplier up one place.
-        u32 first = even[0];
-        even[1] = chain.add(even[1], first, false);
-        add_row(even, negated, 2, first, true, true);
-        add_row(odd, negated, 3, first, false, true);
-
-        UNROLL for (int c = 0; c < 4; c++) {
-            add_row(odd + 1, copy[c].limb, 0, x.limb[2 * c + 1], false, true);
-            add_row(even + 1, copy[c].limb, 1, x.limb[2 * c + 1], false, c > 1);
-        }
-        u32 second = chain.add(even[1], odd[1], false);
-        odd[2] = chain.add(odd[2], second, true);
-        add_row(odd + 1, negated, 2, second, true, true);
-        add_row(even + 1, negated, 3, second, false, true);
-
-        // The reduction added multiples of 2^256 - p rather than of -p, so those of 2^256 come out again.
-        Loose r;
-        UNROLL for (int i = 0; i < 9; i++) r.limb[i] = chain.add(even[i + 2], odd[i + 2], i > 0);
-        r.limb[6] = chain.sub(r.limb[6], first, false);
-        r.limb[7] = chain.sub(r.limb[7], second, true);
-        r.limb[8] = chain.sub(r.limb[8], 0, true);
-        return r;
+        ProductSum sum;
+        UNROLL for (int c = 0; c < 4; c++) sum.add(0, copy[c], x.limb[2 * c], c);
+        u32 first = sum.cancel(0);
+        UNROLL for (int c = 0; c < 4; c++) sum.add(1, copy[c], x.limb[2 * c + 1], c);
+        u32 second = sum.cancel(1);
+        return sum.quotient(2, first, second);
     }
 };

@@ -54,7 +54,7 @@ struct NttPass {
         SHARED uint8_t factor_codes[Tile::SIZE];
         u32 origin = origin_of(block);
         TileShape shape = {stages, log_columns, low_bits(origin >> (log_stride + stages), stages_before)};
-        bool twisted = stages_before > 0 && log_stride > 0;
+        bool twisted = INVERSE != FORWARD && stages_before > 0 && log_stride > 0;
 
         // A thread orders all of its loads before it waits for one.
         across_block(Tile::SIZE / 4, [&](u32 thread) {
@@ -77,15 +77,10 @@ struct NttPass {
                 if (i < shape.size() && reads_other(FORWARD ? codes[k] : 0)) prefetch(other + position(origin, i));
             }
         });
-        if (INVERSE) tile.inverse(shape, tables.twiddles, !FORWARD && twisted);
-        if (INVERSE && FORWARD) {
-            across_block(shape.size(), [&](u32 i) {
-                Fr x = tile.reducer.canonical(tile.get(Tile::slot(i)));
-                u32 fraction = u64(position(origin, i)) << (32 - tables.log_size);
-                tile.set(Tile::slot(i), Loose::from(x.times_word(fraction)));
-            });
-        }
-        if (FORWARD) tile.forward(shape, tables.twiddles, !INVERSE && twisted);
+        auto fraction = [&](u32 i) { return u32(u64(position(origin, i)) << (32 - tables.log_size)); };
+        if (INVERSE && FORWARD) tile.reweigh(shape, tables.twiddles, fraction);
+        else if (INVERSE) tile.inverse(shape, tables.twiddles, twisted);
+        else tile.forward(shape, tables.twiddles, twisted);
         across_block(shape.size(), [&](u32 i) {
             store(tile.reducer, tile.get(Tile::slot(i)), position(origin, i), FORWARD ? factor_codes[i] : 0);
         });
@@ -133,7 +128,7 @@ struct NttPass {
         if (finish == Finish::Continue) {
             data[at] = reducer.narrow(x);
         } else if (!FORWARD && finish == Finish::SubtractDerivative) {
-            other[at] = Fr(other[at]).times_word(1) - reducer.canonical(x).times_word(at);
+            other[at] = reducer.canonical(times_fraction(Fr(other[at]), 1) - times_fraction(reducer.narrow(x), at));
         } else if (FORWARD && code != RowCodes::WIDE) {
             x = times_small(reducer.narrow(x), int(code) - int(RowCodes::ZERO));
             if (finish == Finish::Multiply) data[at] = reducer.canonical(x);
