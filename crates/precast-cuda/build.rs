@@ -17,5 +17,6 @@ fn main() {
         let mut host = cc::Build::new();
         host.cpp(true).cpp_link_stdlib(None).std("c++17").opt_level(2).file(source);
         host.flag("-xc++").flag("-fno-exceptions").compile("precast_host_kernels");
+        println!("cargo::rustc-env=HOST_KERNEL_COMPILER={}", host.get_compiler().path().display());
     }
 }

@@ -38,6 +38,7 @@ struct Sweep {
 /// because the added point is on the chord too.
 template <class F, u32 KEPT>
 struct AffineRounds {
+    static constexpr u32 KEPT_ELEMENTS = KEPT;
     static constexpr u32 FP_QUADS = sizeof(Fp) / sizeof(Quad);
 
     SortedPoints<F> in;

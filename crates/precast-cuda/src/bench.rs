@@ -4,28 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use blstrs::{G1Affine, G1Projective as G1, Scalar};
-use bytemuck::{Pod, Zeroable};
 use precast_groth16::ProverError;
 
 use crate::Result;
 use crate::driver::{self, Driver};
-use crate::gpu::{Arena, Buffer, Gpu, KERNELS, Lane, Ptr, Span, Uploader};
-use crate::kernels::{self, Fr, Kernel};
+use crate::gpu::{Arena, Buffer, Gpu, KERNELS, Lane, Span, Uploader};
+use crate::kernels::{self, Fr, RepeatProducts};
 use crate::msm::race::timed;
 use crate::msm::{Demand, DenseSum, Folded, Plan, Points};
 use crate::ntt::Ntt;
 use crate::points::{self, Affine, Curve, Xyzz};
 use crate::tuning::{Addition, Tuning};
-
-const REPEAT_FR: Kernel = Kernel { name: c"repeat_products_fr", per_block: false };
-const REPEAT_FP: Kernel = Kernel { name: c"repeat_products_fp", per_block: false };
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct RepeatProducts {
-    values: Ptr,
-    pairs: u64,
-}
 
 /// Montgomery products a second, in registers alone.
 #[derive(Clone, Copy, Debug)]
@@ -72,12 +61,7 @@ impl Bench {
     }
 
     pub(crate) fn on(driver: Arc<dyn Driver>, ordinal: u32) -> Result<Self> {
-        let gpu = Gpu::open(
-            driver,
-            ordinal,
-            KERNELS,
-            &[&kernels::all()[..], &[REPEAT_FR.name, REPEAT_FP.name]].concat(),
-        )?;
+        let gpu = Gpu::open(driver, ordinal, KERNELS, &kernels::all())?;
         let tuning = Tuning::for_device(&gpu, None, Addition::Auto)?;
         Ok(Self {
             uploader: Uploader::new(&gpu, tuning.ring_bytes, rayon::current_num_threads())?,
@@ -100,7 +84,7 @@ impl Bench {
             let time = median(3, || timed(&self.gpu, || self.gpu.launch(kernel, threads, arguments)))?;
             Ok((2 * PAIRS * threads) as f64 / time.as_secs_f64())
         };
-        Ok(Rates { fp: rate(REPEAT_FP, 6)?, fr: rate(REPEAT_FR, 4)? })
+        Ok(Rates { fp: rate(kernels::REPEAT_PRODUCTS_FP, 6)?, fr: rate(kernels::REPEAT_PRODUCTS_FR, 4)? })
     }
 
     /// The sum of each point times its scalar, in the passes and windows that the prover would take.

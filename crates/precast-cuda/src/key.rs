@@ -141,7 +141,7 @@ impl Key {
     }
 
     /// The threads of an accumulation: a whole number of times what the device runs at once.
-    pub(crate) fn threads(&self, kernel: Kernel) -> usize {
+    pub(crate) fn threads<A>(&self, kernel: Kernel<A>) -> usize {
         self.gpu.resident_threads(kernel) * self.tuning.waves
     }
 }

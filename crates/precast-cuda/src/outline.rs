@@ -108,16 +108,16 @@ fn calls_of(outline: &Outline, program: usize) -> impl Iterator<Item = Call> {
 /// The kernel reads all three operands, so one that an instruction lacks is its first again.
 fn encode(instruction: Instruction) -> kernels::Instruction {
     let (kind, to, bit, operands) = match instruction {
-        Instruction::MultiplyAdd { to, a, b, c } => (0, to, 0, [a, b, c]),
-        Instruction::Add { to, a, b } => (1, to, 0, [a, b, a]),
-        Instruction::Select { to, bit, a, b } => (2, to, bit, [a, b, a]),
-        Instruction::Emit { a } => (3, 0, 0, [a, a, a]),
-        Instruction::Require { a, b } => (4, 0, 0, [a, b, a]),
+        Instruction::MultiplyAdd { to, a, b, c } => (kernels::OP_MULTIPLY_ADD, to, 0, [a, b, c]),
+        Instruction::Add { to, a, b } => (kernels::OP_ADD, to, 0, [a, b, a]),
+        Instruction::Select { to, bit, a, b } => (kernels::OP_SELECT, to, bit, [a, b, a]),
+        Instruction::Emit { a } => (kernels::OP_EMIT, 0, 0, [a, a, a]),
+        Instruction::Require { a, b } => (kernels::OP_REQUIRE, 0, 0, [a, b, a]),
     };
     let [a, b, c] = operands.map(|operand| match operand {
         Operand::Register(index) => index,
-        Operand::Seed(index) => 1 << 30 | index,
-        Operand::Constant(index) => 1 << 31 | index,
+        Operand::Seed(index) => kernels::SEED_OPERAND | index,
+        Operand::Constant(index) => kernels::CONSTANT_OPERAND | index,
     });
     kernels::Instruction { kind, to: to as u8, bit: bit as u8, padding: 0, a, b, c }
 }

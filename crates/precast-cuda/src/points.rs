@@ -29,20 +29,20 @@ pub(crate) trait Curve: Group<Scalar = Scalar> {
     /// The time of a round's inversion, in products of coordinates.
     const INVERSION_COST: f64;
 
-    const ACCUMULATE: Kernel;
-    const MERGE_CARRIES: Kernel;
-    const REDUCE_BUCKETS: Kernel;
-    const SELECT_BUCKETS: Kernel;
-    const ADD_ROUNDS_XYZZ: Kernel;
-    const ADD_ROUNDS_AFFINE: Kernel;
-    const REDUCE_AFFINE_BUCKETS: Kernel;
-    const FOLD_SQUARES: Kernel;
-    const STAGE_TERMS: Kernel;
-    const MERGE_GROUPS: Kernel;
-    const DECODE: Kernel;
-    const ENCODE: Kernel;
-    const MULTIPLY_BASE: Kernel;
-    const NORMALIZE: Kernel;
+    const ACCUMULATE: Kernel<kernels::Accumulate>;
+    const MERGE_CARRIES: Kernel<kernels::MergeCarries>;
+    const REDUCE_BUCKETS: Kernel<kernels::ReduceBuckets>;
+    const SELECT_BUCKETS: Kernel<kernels::SelectBuckets>;
+    const ADD_ROUNDS_XYZZ: Kernel<kernels::AddRoundsXyzz>;
+    const ADD_ROUNDS_AFFINE: Kernel<kernels::AffineRounds>;
+    const REDUCE_AFFINE_BUCKETS: Kernel<kernels::ReduceBuckets>;
+    const FOLD_SQUARES: Kernel<kernels::FoldSquares>;
+    const STAGE_TERMS: Kernel<kernels::StageTerms>;
+    const MERGE_GROUPS: Kernel<kernels::MergeGroups>;
+    const DECODE: Kernel<kernels::Decode>;
+    const ENCODE: Kernel<kernels::Encode>;
+    const MULTIPLY_BASE: Kernel<kernels::MultiplyBase>;
+    const NORMALIZE: Kernel<Normalize>;
 
     fn base(limbs: Self::Limbs) -> Self::Base;
     fn limbs(base: Self::Base) -> Self::Limbs;
@@ -71,23 +71,23 @@ impl Curve for G1Projective {
     type Base = Fp;
     type Limbs = [u64; 6];
 
-    const KEPT: usize = 2;
+    const KEPT: usize = kernels::KEPT_G1;
     const INVERSION_COST: f64 = 24.0;
 
-    const ACCUMULATE: Kernel = kernels::ACCUMULATE_G1;
-    const MERGE_CARRIES: Kernel = kernels::MERGE_CARRIES_G1;
-    const REDUCE_BUCKETS: Kernel = kernels::REDUCE_BUCKETS_G1;
-    const SELECT_BUCKETS: Kernel = kernels::SELECT_BUCKETS_G1;
-    const ADD_ROUNDS_XYZZ: Kernel = kernels::ADD_ROUNDS_XYZZ_G1;
-    const ADD_ROUNDS_AFFINE: Kernel = kernels::ADD_ROUNDS_AFFINE_G1;
-    const REDUCE_AFFINE_BUCKETS: Kernel = kernels::REDUCE_AFFINE_BUCKETS_G1;
-    const FOLD_SQUARES: Kernel = kernels::FOLD_SQUARES_G1;
-    const STAGE_TERMS: Kernel = kernels::STAGE_TERMS_G1;
-    const MERGE_GROUPS: Kernel = kernels::MERGE_GROUPS_G1;
-    const DECODE: Kernel = kernels::DECODE_G1;
-    const ENCODE: Kernel = kernels::ENCODE_G1;
-    const MULTIPLY_BASE: Kernel = kernels::MULTIPLY_BASE_G1;
-    const NORMALIZE: Kernel = kernels::NORMALIZE_G1;
+    const ACCUMULATE: Kernel<kernels::Accumulate> = kernels::ACCUMULATE_G1;
+    const MERGE_CARRIES: Kernel<kernels::MergeCarries> = kernels::MERGE_CARRIES_G1;
+    const REDUCE_BUCKETS: Kernel<kernels::ReduceBuckets> = kernels::REDUCE_BUCKETS_G1;
+    const SELECT_BUCKETS: Kernel<kernels::SelectBuckets> = kernels::SELECT_BUCKETS_G1;
+    const ADD_ROUNDS_XYZZ: Kernel<kernels::AddRoundsXyzz> = kernels::ADD_ROUNDS_XYZZ_G1;
+    const ADD_ROUNDS_AFFINE: Kernel<kernels::AffineRounds> = kernels::ADD_ROUNDS_AFFINE_G1;
+    const REDUCE_AFFINE_BUCKETS: Kernel<kernels::ReduceBuckets> = kernels::REDUCE_AFFINE_BUCKETS_G1;
+    const FOLD_SQUARES: Kernel<kernels::FoldSquares> = kernels::FOLD_SQUARES_G1;
+    const STAGE_TERMS: Kernel<kernels::StageTerms> = kernels::STAGE_TERMS_G1;
+    const MERGE_GROUPS: Kernel<kernels::MergeGroups> = kernels::MERGE_GROUPS_G1;
+    const DECODE: Kernel<kernels::Decode> = kernels::DECODE_G1;
+    const ENCODE: Kernel<kernels::Encode> = kernels::ENCODE_G1;
+    const MULTIPLY_BASE: Kernel<kernels::MultiplyBase> = kernels::MULTIPLY_BASE_G1;
+    const NORMALIZE: Kernel<Normalize> = kernels::NORMALIZE_G1;
 
     fn base(l: [u64; 6]) -> Fp {
         // A device's limbs may hold the value plus p. blst's product is fully reduced.
@@ -116,23 +116,23 @@ impl Curve for G2Projective {
     type Base = Fp2;
     type Limbs = [[u64; 6]; 2];
 
-    const KEPT: usize = 6;
+    const KEPT: usize = kernels::KEPT_G2;
     const INVERSION_COST: f64 = 9.0;
 
-    const ACCUMULATE: Kernel = kernels::ACCUMULATE_G2;
-    const MERGE_CARRIES: Kernel = kernels::MERGE_CARRIES_G2;
-    const REDUCE_BUCKETS: Kernel = kernels::REDUCE_BUCKETS_G2;
-    const SELECT_BUCKETS: Kernel = kernels::SELECT_BUCKETS_G2;
-    const ADD_ROUNDS_XYZZ: Kernel = kernels::ADD_ROUNDS_XYZZ_G2;
-    const ADD_ROUNDS_AFFINE: Kernel = kernels::ADD_ROUNDS_AFFINE_G2;
-    const REDUCE_AFFINE_BUCKETS: Kernel = kernels::REDUCE_AFFINE_BUCKETS_G2;
-    const FOLD_SQUARES: Kernel = kernels::FOLD_SQUARES_G2;
-    const STAGE_TERMS: Kernel = kernels::STAGE_TERMS_G2;
-    const MERGE_GROUPS: Kernel = kernels::MERGE_GROUPS_G2;
-    const DECODE: Kernel = kernels::DECODE_G2;
-    const ENCODE: Kernel = kernels::ENCODE_G2;
-    const MULTIPLY_BASE: Kernel = kernels::MULTIPLY_BASE_G2;
-    const NORMALIZE: Kernel = kernels::NORMALIZE_G2;
+    const ACCUMULATE: Kernel<kernels::Accumulate> = kernels::ACCUMULATE_G2;
+    const MERGE_CARRIES: Kernel<kernels::MergeCarries> = kernels::MERGE_CARRIES_G2;
+    const REDUCE_BUCKETS: Kernel<kernels::ReduceBuckets> = kernels::REDUCE_BUCKETS_G2;
+    const SELECT_BUCKETS: Kernel<kernels::SelectBuckets> = kernels::SELECT_BUCKETS_G2;
+    const ADD_ROUNDS_XYZZ: Kernel<kernels::AddRoundsXyzz> = kernels::ADD_ROUNDS_XYZZ_G2;
+    const ADD_ROUNDS_AFFINE: Kernel<kernels::AffineRounds> = kernels::ADD_ROUNDS_AFFINE_G2;
+    const REDUCE_AFFINE_BUCKETS: Kernel<kernels::ReduceBuckets> = kernels::REDUCE_AFFINE_BUCKETS_G2;
+    const FOLD_SQUARES: Kernel<kernels::FoldSquares> = kernels::FOLD_SQUARES_G2;
+    const STAGE_TERMS: Kernel<kernels::StageTerms> = kernels::STAGE_TERMS_G2;
+    const MERGE_GROUPS: Kernel<kernels::MergeGroups> = kernels::MERGE_GROUPS_G2;
+    const DECODE: Kernel<kernels::Decode> = kernels::DECODE_G2;
+    const ENCODE: Kernel<kernels::Encode> = kernels::ENCODE_G2;
+    const MULTIPLY_BASE: Kernel<kernels::MultiplyBase> = kernels::MULTIPLY_BASE_G2;
+    const NORMALIZE: Kernel<Normalize> = kernels::NORMALIZE_G2;
 
     fn base([c0, c1]: [[u64; 6]; 2]) -> Fp2 {
         Fp2::new(G1Projective::base(c0), G1Projective::base(c1))

@@ -205,7 +205,7 @@ impl Driver for Cuda {
         Ok(Duration::try_from_secs_f32(milliseconds / 1000.0).unwrap_or_default())
     }
 
-    fn copy_in(&self, stream: Handle, from: &[u8], to: u64) -> Result<()> {
+    unsafe fn copy_in(&self, stream: Handle, from: &[u8], to: u64) -> Result<()> {
         call!(cuMemcpyHtoDAsync_v2(to, from.as_ptr().cast(), from.len(), stream.raw()))
     }
 
@@ -218,7 +218,7 @@ impl Driver for Cuda {
         call!(cuMemsetD8Async(address, 0, bytes, stream.raw()))
     }
 
-    fn launch(
+    unsafe fn launch(
         &self,
         stream: Handle,
         function: Function,

@@ -188,7 +188,7 @@ impl Driver for Emulator {
         self.own(&[from, to]).map(|()| Duration::ZERO)
     }
 
-    fn copy_in(&self, stream: Handle, from: &[u8], to: u64) -> Result<()> {
+    unsafe fn copy_in(&self, stream: Handle, from: &[u8], to: u64) -> Result<()> {
         let is_spoiled = self.with_record(bound(), |record| {
             record.uploaded += from.len();
             std::mem::take(&mut record.spoil_upload)
@@ -209,7 +209,14 @@ impl Driver for Emulator {
         self.access(stream, address, bytes, |bytes| bytes.fill(0))
     }
 
-    fn launch(&self, stream: Handle, function: Function, _: u32, arguments: &[u8], count: u32) -> Result<()> {
+    unsafe fn launch(
+        &self,
+        stream: Handle,
+        function: Function,
+        _: u32,
+        arguments: &[u8],
+        count: u32,
+    ) -> Result<()> {
         self.own(&[stream, function.handle])?;
         for word in bytemuck::pod_collect_to_vec::<u8, u64>(arguments) {
             assert!(self.owner(word, 1).is_none_or(|owner| owner == bound()), "another device's address");

@@ -75,13 +75,23 @@ pub(crate) trait Driver: Send + Sync {
     fn wait(&self, event: Handle) -> Result<()>;
     fn elapsed(&self, from: Handle, to: Handle) -> Result<Duration>;
 
-    /// Queues a copy. `from` is pinned, and the caller leaves it alone until the copy is done.
-    fn copy_in(&self, stream: Handle, from: &[u8], to: u64) -> Result<()>;
+    /// Queues a copy.
+    ///
+    /// # Safety
+    /// The device reads `from` after this returns. It must be pinned, and be neither written nor freed until the copy
+    /// is done. `to` must start as many bytes of the device's memory.
+    #[allow(unsafe_code)]
+    unsafe fn copy_in(&self, stream: Handle, from: &[u8], to: u64) -> Result<()>;
     /// Copies, and waits for it.
     fn copy_out(&self, stream: Handle, from: u64, to: &mut [u8]) -> Result<()>;
     fn zero(&self, stream: Handle, address: u64, bytes: usize) -> Result<()>;
     /// Queues `blocks` blocks of a kernel whose parameters are the struct `arguments` and `count`.
-    fn launch(
+    ///
+    /// # Safety
+    /// `arguments` must be the whole struct that `function` takes, since the driver reads as many bytes as that has.
+    /// Each address in it must be null or of the device's memory, which must stay allocated until the kernel is done.
+    #[allow(unsafe_code)]
+    unsafe fn launch(
         &self,
         stream: Handle,
         function: Function,

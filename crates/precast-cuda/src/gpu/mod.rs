@@ -99,21 +99,22 @@ impl Gpu {
     }
 
     /// The threads of `kernel` that the device runs at once.
-    pub(crate) fn resident_threads(&self, kernel: Kernel) -> usize {
+    pub(crate) fn resident_threads<A>(&self, kernel: Kernel<A>) -> usize {
         self.functions[kernel.name].resident_threads as usize
     }
 
     /// Queues `count` threads of `kernel`, or `count` blocks if it works by the block.
-    pub(crate) fn launch(&self, kernel: Kernel, count: usize, arguments: impl Pod) -> Result<()> {
+    pub(crate) fn launch<A: Pod>(&self, kernel: Kernel<A>, count: usize, arguments: A) -> Result<()> {
         self.launch_on(Lane::Compute, kernel, count, arguments)
     }
 
-    pub(crate) fn launch_on(
+    #[allow(unsafe_code)]
+    pub(crate) fn launch_on<A: Pod>(
         &self,
         lane: Lane,
-        kernel: Kernel,
+        kernel: Kernel<A>,
         count: usize,
-        arguments: impl Pod,
+        arguments: A,
     ) -> Result<()> {
         if count == 0 {
             return Ok(());
@@ -121,7 +122,10 @@ impl Gpu {
         let function = self.functions[kernel.name];
         let count = u32::try_from(count).map_err(|_| ProverError::Misuse("a launch of 2^32 threads"))?;
         let blocks = if kernel.per_block { count } else { count.div_ceil(function.block) };
-        self.bound()?.launch(self.stream(lane), function, blocks, bytemuck::bytes_of(&arguments), count)
+        let driver = self.bound()?;
+        // SAFETY: `A` is this kernel's struct of arguments, as the tests of `kernels` check. Its addresses are `Ptr`s,
+        // which only come from this crate's buffers on a device, and a buffer waits for the device before it is freed.
+        unsafe { driver.launch(self.stream(lane), function, blocks, bytemuck::bytes_of(&arguments), count) }
     }
 
     pub(crate) fn zero<T>(&self, span: Span<T>) -> Result<()> {

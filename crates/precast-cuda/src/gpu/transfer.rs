@@ -59,6 +59,7 @@ impl Uploader {
     }
 
     /// Queues the filling of `to` on `lane`. The source is not needed once this returns.
+    #[allow(unsafe_code)]
     pub(crate) fn send(&mut self, lane: Lane, to: Span<u8>, source: Source) -> Result<()> {
         let (gpu, slot_bytes, first_slot) = (&self.gpu, self.slot_bytes, self.next_slot);
         let parts = to.len().div_ceil(slot_bytes);
@@ -71,7 +72,10 @@ impl Uploader {
             read.as_ref().map_or(Ok(()), Mark::wait)?;
             let bytes = &mut bytes[..slot_bytes.min(to.len() - offset)];
             source(offset, bytes)?;
-            gpu.bound()?.copy_in(gpu.stream(lane), bytes, to.skip(offset).ptr().0)?;
+            let driver = gpu.bound()?;
+            // SAFETY: the bytes are a slot of the pinned ring. Whoever writes that slot next first waits for `read`,
+            // which is set below, and dropping the ring waits for the device. `to` has room for them.
+            unsafe { driver.copy_in(gpu.stream(lane), bytes, to.skip(offset).ptr().0) }?;
             **read = Some(gpu.mark(lane)?);
             Ok(())
         };

@@ -3,16 +3,16 @@
 use crate::gpu::Ptr;
 
 kernels! {
-    DECODE_G1 = c"decode_g1";
-    DECODE_G2 = c"decode_g2";
-    ENCODE_G1 = c"encode_g1";
-    ENCODE_G2 = c"encode_g2";
-    MULTIPLY_BASE_G1 = c"multiply_base_g1";
-    MULTIPLY_BASE_G2 = c"multiply_base_g2";
-    NORMALIZE_G1 = c"normalize_g1";
-    NORMALIZE_G2 = c"normalize_g2";
-    MULTIPLY_POINTS = c"multiply_points";
-    ADD_AND_SUBTRACT = c"add_and_subtract";
+    DECODE_G1: Decode = c"decode_g1";
+    DECODE_G2: Decode = c"decode_g2";
+    ENCODE_G1: Encode = c"encode_g1";
+    ENCODE_G2: Encode = c"encode_g2";
+    MULTIPLY_BASE_G1: MultiplyBase = c"multiply_base_g1";
+    MULTIPLY_BASE_G2: MultiplyBase = c"multiply_base_g2";
+    NORMALIZE_G1: Normalize = c"normalize_g1";
+    NORMALIZE_G2: Normalize = c"normalize_g2";
+    MULTIPLY_POINTS: MultiplyPoints = c"multiply_points";
+    ADD_AND_SUBTRACT: AddAndSubtract = c"add_and_subtract";
 }
 
 arguments! {

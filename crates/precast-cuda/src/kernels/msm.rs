@@ -4,41 +4,40 @@ use super::RankedBits;
 use crate::gpu::Ptr;
 
 kernels! {
-    DENSE_KEYS = c"dense_keys";
-    BIT_KEYS = c"bit_keys";
-    COUNT_KEYS = c"count_keys";
-    SUM_COUNTS = c"sum_counts";
-    SPREAD_COUNTS = c"spread_counts";
-    SCATTER_KEYS = c"scatter_keys";
-    ACCUMULATE_G1 = c"accumulate_g1";
-    ACCUMULATE_G2 = c"accumulate_g2";
-    MERGE_CARRIES_G1 = c"merge_carries_g1";
-    MERGE_CARRIES_G2 = c"merge_carries_g2";
-    REDUCE_BUCKETS_G1 = c"reduce_buckets_g1";
-    REDUCE_BUCKETS_G2 = c"reduce_buckets_g2";
-    SELECT_BUCKETS_G1 = c"select_buckets_g1";
-    SELECT_BUCKETS_G2 = c"select_buckets_g2";
-    SORT_TILES = c"sort_tiles", per_block = true;
-    COUNT_BINS = c"count_bins", per_block = true;
-    PLAN_ROUNDS = c"plan_rounds";
-    PLACE_BINS = c"place_bins", per_block = true;
-    ADD_ROUNDS_XYZZ_G1 = c"add_rounds_xyzz_g1";
-    ADD_ROUNDS_XYZZ_G2 = c"add_rounds_xyzz_g2";
-    SEED_BUCKETS = c"seed_buckets";
-    ADD_ROUNDS_AFFINE_G1 = c"add_rounds_affine_g1";
-    ADD_ROUNDS_AFFINE_G2 = c"add_rounds_affine_g2";
-    REDUCE_AFFINE_BUCKETS_G1 = c"reduce_affine_buckets_g1";
-    REDUCE_AFFINE_BUCKETS_G2 = c"reduce_affine_buckets_g2";
-    STAGE_TERMS_G1 = c"stage_terms_g1";
-    STAGE_TERMS_G2 = c"stage_terms_g2";
-    MERGE_GROUPS_G1 = c"merge_groups_g1";
-    MERGE_GROUPS_G2 = c"merge_groups_g2";
-    PLAN_FOLD = c"plan_fold";
-    FOLD_SQUARES_G1 = c"fold_squares_g1";
-    FOLD_SQUARES_G2 = c"fold_squares_g2";
-    ORDER_GROUPS = c"order_groups", per_block = true;
-    GROUP_TERMS = c"group_terms";
-    SCRAMBLE = c"scramble";
+    DENSE_KEYS: DenseKeys = c"dense_keys";
+    BIT_KEYS: BitKeys = c"bit_keys";
+    COUNT_KEYS: CountKeys = c"count_keys";
+    SUM_COUNTS: SumCounts = c"sum_counts";
+    SPREAD_COUNTS: SpreadCounts = c"spread_counts";
+    SCATTER_KEYS: ScatterKeys = c"scatter_keys";
+    ACCUMULATE_G1: Accumulate = c"accumulate_g1";
+    ACCUMULATE_G2: Accumulate = c"accumulate_g2";
+    MERGE_CARRIES_G1: MergeCarries = c"merge_carries_g1";
+    MERGE_CARRIES_G2: MergeCarries = c"merge_carries_g2";
+    REDUCE_BUCKETS_G1: ReduceBuckets = c"reduce_buckets_g1";
+    REDUCE_BUCKETS_G2: ReduceBuckets = c"reduce_buckets_g2";
+    SELECT_BUCKETS_G1: SelectBuckets = c"select_buckets_g1";
+    SELECT_BUCKETS_G2: SelectBuckets = c"select_buckets_g2";
+    SORT_TILES: Tiles = c"sort_tiles", per_block = true;
+    COUNT_BINS: CountBins = c"count_bins", per_block = true;
+    PLAN_ROUNDS: PlanRounds = c"plan_rounds";
+    PLACE_BINS: PlaceBins = c"place_bins", per_block = true;
+    ADD_ROUNDS_XYZZ_G1: AddRoundsXyzz = c"add_rounds_xyzz_g1";
+    ADD_ROUNDS_XYZZ_G2: AddRoundsXyzz = c"add_rounds_xyzz_g2";
+    SEED_BUCKETS: SeedBuckets = c"seed_buckets";
+    ADD_ROUNDS_AFFINE_G1: AffineRounds = c"add_rounds_affine_g1";
+    ADD_ROUNDS_AFFINE_G2: AffineRounds = c"add_rounds_affine_g2";
+    REDUCE_AFFINE_BUCKETS_G1: ReduceBuckets = c"reduce_affine_buckets_g1";
+    REDUCE_AFFINE_BUCKETS_G2: ReduceBuckets = c"reduce_affine_buckets_g2";
+    STAGE_TERMS_G1: StageTerms = c"stage_terms_g1";
+    STAGE_TERMS_G2: StageTerms = c"stage_terms_g2";
+    MERGE_GROUPS_G1: MergeGroups = c"merge_groups_g1";
+    MERGE_GROUPS_G2: MergeGroups = c"merge_groups_g2";
+    PLAN_FOLD: PlanFold = c"plan_fold";
+    FOLD_SQUARES_G1: FoldSquares = c"fold_squares_g1";
+    FOLD_SQUARES_G2: FoldSquares = c"fold_squares_g2";
+    ORDER_GROUPS: TermGroups = c"order_groups", per_block = true;
+    GROUP_TERMS: GroupTerms = c"group_terms";
 }
 
 arguments! {
@@ -79,5 +78,30 @@ arguments! {
     TermGroups { links: Ptr, followers: Ptr, leaders: Ptr, leader_count: Ptr }
     GroupTerms { groups: TermGroups, scalars: Ptr, table: Ptr, slots: u32, sums: u32 }
     MergeGroups { groups: TermGroups, scalars: Ptr, points: Ptr }
-    Scramble { words: Ptr, limbs: u32, top: u32 }
+}
+
+constants! {
+    /// The keys in a tile, which is also the most that a bin should get of a pass.
+    LOG_KEY_TILE: u32 = 13, twin "LOG_KEY_TILE";
+    /// The most buckets in a bin, and the most bins in a window.
+    BIN_BUCKETS: usize = 1024, twin "BIN_BUCKETS";
+    MOST_BINS: usize = 4096, twin "MOST_BINS";
+    /// The bins that one block counts.
+    RUN_BINS: usize = 8, twin "RUN_BINS";
+    /// A bucket has fewer entries than this.
+    ROUNDS: usize = 128, twin "ROUNDS";
+    /// The counters that a thread of the prefix sum takes, and the carries that a thread merges.
+    SCAN_FAN: usize = 16, twin "4 * SCAN_QUADS";
+    MERGE_FAN: usize = 4, twin "MERGE_FAN";
+    /// The fewest entries that an accumulating thread takes.
+    LEAST_ENTRIES: usize = 8, twin "Accumulate<Fp>::LEAST_ENTRIES";
+    /// A square of buckets has 16 rows and 16 columns.
+    LOG_SIDE: u32 = 4, twin "LOG_SIDE";
+    /// A term's index has 26 bits in the hash table.
+    MOST_TERMS: usize = (1 << 26) - 1, twin "GroupTerms::INDEX_MASK";
+    /// The leaders that one block orders.
+    ORDERED_RUN: usize = 4096, twin "OrderGroups::RUN";
+    /// The elements of Fp that a slot keeps between the halves of an affine addition.
+    KEPT_G1: usize = 2, twin "AddRoundsAffineG1::KEPT_ELEMENTS";
+    KEPT_G2: usize = 6, twin "AddRoundsAffineG2::KEPT_ELEMENTS";
 }

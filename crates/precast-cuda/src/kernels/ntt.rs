@@ -4,9 +4,9 @@ use super::RowCodes;
 use crate::gpu::Ptr;
 
 kernels! {
-    NTT_FORWARD = c"ntt_forward", per_block = true;
-    NTT_INVERSE = c"ntt_inverse", per_block = true;
-    NTT_DERIVATIVE = c"ntt_derivative", per_block = true;
+    NTT_FORWARD: NttPass = c"ntt_forward", per_block = true;
+    NTT_INVERSE: NttPass = c"ntt_inverse", per_block = true;
+    NTT_DERIVATIVE: NttPass = c"ntt_derivative", per_block = true;
 }
 
 arguments! {
@@ -17,4 +17,19 @@ arguments! {
         tables: NttTables, data: Ptr, other: Ptr, input: RowCodes, factors: RowCodes,
         stages: u32, stages_before: u32, log_stride: u32, log_columns: u32, finish: u32, padding: u32,
     }
+}
+
+constants! {
+    /// The elements in a tile.
+    NTT_TILE: usize = 1024, twin "Tile::SIZE";
+    /// The twiddles that are interleaved in their table.
+    TWIDDLE_GROUP: usize = 8, twin "TwiddleTable::GROUP";
+    /// The table of multiples of the modulus reaches this many times 2^255 to either side of zero.
+    REDUCER_REACH: i64 = 40, twin "Reducer::REACH";
+    /// What a pass does with its results.
+    FINISH_CONTINUE: u32 = 0, twin "u32(Finish::Continue)";
+    FINISH_STORE: u32 = 1, twin "u32(Finish::Store)";
+    FINISH_MULTIPLY: u32 = 2, twin "u32(Finish::Multiply)";
+    FINISH_ACCUMULATE: u32 = 3, twin "u32(Finish::Accumulate)";
+    FINISH_SUBTRACT_DERIVATIVE: u32 = 4, twin "u32(Finish::SubtractDerivative)";
 }

@@ -1,16 +1,16 @@
 //! The kernels of `cuda/rows/`.
 
-use super::RankedBits;
 use crate::gpu::Ptr;
 
 kernels! {
-    CODE_ROWS = c"code_rows";
-    SHORT_ROWS = c"short_rows";
-    LONG_ROWS = c"long_rows";
-    READY_ROWS = c"ready_rows";
+    CODE_ROWS: CodeRows = c"code_rows";
+    SHORT_ROWS: ShortRows = c"short_rows";
+    LONG_ROWS: LongRows = c"long_rows";
+    READY_ROWS: ReadyRows = c"ready_rows";
 }
 
 arguments! {
+    RankedBits { words: Ptr, ranks: Ptr }
     RowCodes { bytes: Ptr, shift: u64 }
     Instance { first_row: u32, first_variable: u32, first_slot: u32, first_template_row: u32 }
     Circuit {
@@ -24,4 +24,16 @@ arguments! {
     LongGroup { first_thread: u32, first_row: u32, first_use: u32, uses: u32 }
     LongRows { share: WideShare, groups: Ptr, rows: Ptr, uses: Ptr, group_count: u64 }
     ReadyRows { sink: RowSink, rows: Ptr, first_row: u64 }
+}
+
+constants! {
+    /// The number of codes for rows, and the code of zero.
+    CODES: usize = 16, twin "Term::SMALL";
+    ZERO_CODE: u64 = 8, twin "RowCodes::ZERO";
+    /// A side with more terms than this is long.
+    MOST_SHORT_TERMS: usize = 8, twin "Side::MOST_SHORT";
+    /// Marks an instance that reads the centre.
+    CENTRED: u32 = 1 << 31, twin "Instance::CENTRED";
+    /// The rows from one landmark to the next.
+    LANDMARK_ROWS: usize = 1 << 10, twin "1 << Circuit::LOG_LANDMARK";
 }

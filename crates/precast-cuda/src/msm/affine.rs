@@ -6,11 +6,9 @@ use super::sorter::Rounds;
 use super::{Plan, Points};
 use crate::Result;
 use crate::gpu::{Arena, Gpu, Span};
-use crate::kernels::{self, AffineRounds, FoldSquares, PlanFold, SeedBuckets};
+use crate::kernels::{self, AffineRounds, FoldSquares, LOG_SIDE, PlanFold, SeedBuckets};
 use crate::points::{Affine, Curve, Xyzz};
 
-/// A square of buckets has 16 rows and 16 columns.
-const LOG_SIDE: u32 = 4;
 /// The fewest sums of rows and columns for each thread with which they repay their inversions.
 const LEAST_SLOTS: usize = 6;
 

@@ -3,14 +3,11 @@
 use super::Points;
 use crate::Result;
 use crate::gpu::{Arena, Gpu, Ptr, Span};
-use crate::kernels::{self, Accumulate, CountKeys, MergeCarries, ScatterKeys, SpreadCounts, SumCounts};
+use crate::kernels::{
+    self, Accumulate, CountKeys, LEAST_ENTRIES, MERGE_FAN, MergeCarries, SCAN_FAN, ScatterKeys, SpreadCounts,
+    SumCounts,
+};
 use crate::points::{Curve, Xyzz};
-
-/// The counters that a thread of the prefix sum takes, and the carries that a thread merges.
-const SCAN_FAN: usize = 16;
-const MERGE_FAN: usize = 4;
-/// The fewest entries that an accumulating thread takes.
-const LEAST_ENTRIES: usize = 8;
 
 /// The working memory of a pass.
 pub(crate) struct Pass<C: Curve> {

@@ -122,13 +122,12 @@ impl Plan {
         let load =
             (self.pass / self.sums).min(terms) as f64 * fill / f64::from(1 << self.windows.log_group());
         let rounds = passes * (load + 3.0 * load.sqrt() + 1.0);
-        let threads = |kernel| gpu.resident_threads(kernel) as f64;
+        let affine_threads = gpu.resident_threads(C::ADD_ROUNDS_AFFINE) as f64;
+        let xyzz_threads = gpu.resident_threads(C::ADD_ROUNDS_XYZZ) as f64;
         upkeep
             + match self.method {
-                Method::Affine => {
-                    5.4 * additions + rounds * threads(C::ADD_ROUNDS_AFFINE) * C::INVERSION_COST
-                }
-                Method::Xyzz => 8.4 * additions.max(rounds * threads(C::ADD_ROUNDS_XYZZ)),
+                Method::Affine => 5.4 * additions + rounds * affine_threads * C::INVERSION_COST,
+                Method::Xyzz => 8.4 * additions.max(rounds * xyzz_threads),
                 Method::General => 9.6 * additions,
             }
     }

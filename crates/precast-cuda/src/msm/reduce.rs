@@ -45,7 +45,7 @@ impl<C: Curve> Tree<C> {
     pub(super) fn run<P>(
         &self,
         gpu: &Gpu,
-        kernel: Kernel,
+        kernel: Kernel<ReduceBuckets>,
         points: Span<P>,
         out: Span<Xyzz<C>>,
     ) -> Result<()> {

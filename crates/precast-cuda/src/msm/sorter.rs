@@ -3,16 +3,11 @@
 use super::{Plan, Points};
 use crate::Result;
 use crate::gpu::{Arena, Gpu, Lane, Span};
-use crate::kernels::{self, CountBins, Fr, PlaceBins, PlanRounds, SortedPoints, Tiles};
+use crate::kernels::{
+    self, BIN_BUCKETS, CountBins, Fr, LOG_KEY_TILE, MOST_BINS, PlaceBins, PlanRounds, ROUNDS, RUN_BINS,
+    SortedPoints, Tiles,
+};
 
-/// The keys in a tile, which is also the most that a bin should get of a pass.
-const LOG_TILE: u32 = 13;
-const LOG_BIN_BUCKETS: u32 = 10;
-/// The most bins in a window.
-const MOST_BINS: usize = 4096;
-/// The bins that one block counts.
-const RUN_BINS: usize = 8;
-const ROUNDS: usize = 128;
 /// The most entries that a pass may give a bucket on average, so that none has `ROUNDS` by chance.
 const MOST_LOAD: usize = 48;
 
@@ -65,10 +60,11 @@ impl Sorter {
     }
 
     pub(super) fn new(arena: &mut Arena, plan: Plan) -> Self {
-        let (tiles, bins) = (plan.pass.div_ceil(1 << LOG_TILE), plan.buckets() >> log_bin(plan, plan.pass));
+        let (tiles, bins) =
+            (plan.pass.div_ceil(1 << LOG_KEY_TILE), plan.buckets() >> log_bin(plan, plan.pass));
         Self {
             plan,
-            keys: arena.take((plan.windows.count() * tiles) << LOG_TILE),
+            keys: arena.take((plan.windows.count() * tiles) << LOG_KEY_TILE),
             segments: arena.take(bins * tiles),
             places: arena.take(plan.buckets()),
             peers: arena.take(bins * ROUNDS),
@@ -86,8 +82,8 @@ impl Sorter {
         crowded: Span<u32>,
     ) -> Result<()> {
         let Plan { windows, sums, .. } = self.plan;
-        let (count, log_bin) = (scalars.len().div_ceil(1 << LOG_TILE), log_bin(self.plan, scalars.len()));
-        let keys = windows.keys(scalars, sums, self.keys, count << LOG_TILE);
+        let (count, log_bin) = (scalars.len().div_ceil(1 << LOG_KEY_TILE), log_bin(self.plan, scalars.len()));
+        let keys = windows.keys(scalars, sums, self.keys, count << LOG_KEY_TILE);
         gpu.launch_on(lane, kernels::DENSE_KEYS, scalars.len(), keys)?;
         let tiles = Tiles {
             keys: self.keys.ptr(),
@@ -115,6 +111,9 @@ impl Sorter {
 
 /// The logarithm of the buckets in a bin, for a pass of `terms` terms.
 fn log_bin(plan: Plan, terms: usize) -> u32 {
-    let tiles_of_a_sum = terms.div_ceil(plan.sums << LOG_TILE);
-    plan.windows.log_group().saturating_sub(tiles_of_a_sum.next_power_of_two().ilog2()).min(LOG_BIN_BUCKETS)
+    let tiles_of_a_sum = terms.div_ceil(plan.sums << LOG_KEY_TILE);
+    plan.windows
+        .log_group()
+        .saturating_sub(tiles_of_a_sum.next_power_of_two().ilog2())
+        .min(BIN_BUCKETS.ilog2())
 }

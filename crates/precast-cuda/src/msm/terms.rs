@@ -4,13 +4,11 @@ use std::ops::Range;
 
 use crate::Result;
 use crate::gpu::{Arena, Gpu, Span};
-use crate::kernels::{self, Fr, GroupTerms, MergeGroups, QueryChunk, RankedBits, StageTerms, TermGroups};
+use crate::kernels::{
+    self, Fr, GroupTerms, MOST_TERMS, MergeGroups, ORDERED_RUN, QueryChunk, RankedBits, StageTerms,
+    TermGroups,
+};
 use crate::points::{Affine, Curve};
-
-/// A term's index has 26 bits in the hash table.
-const MOST_TERMS: usize = (1 << 26) - 1;
-/// The leaders that one block orders.
-const ORDERED_RUN: usize = 4096;
 
 /// Room for the interleaved terms of several sums.
 pub(crate) struct Terms<C: Curve> {

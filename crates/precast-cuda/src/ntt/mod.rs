@@ -10,8 +10,6 @@ use crate::Result;
 use crate::gpu::{Arena, Gpu, Ptr, Span, Uploader};
 use crate::kernels::{self, Fr, Kernel, NttPass, RowCodes};
 
-/// The elements in a tile, as a logarithm.
-const LOG_TILE: u32 = 10;
 /// The stages of a full pass. A pass that twists needs an odd number.
 const PASS_STAGES: u32 = 9;
 
@@ -30,7 +28,7 @@ pub(crate) enum Finish {
 /// One launch: a pass over all the data.
 #[derive(Clone, Copy)]
 pub(crate) struct Pass {
-    kernel: Kernel,
+    kernel: Kernel<NttPass>,
     arguments: NttPass,
 }
 
@@ -90,7 +88,7 @@ impl Ntt {
     }
 
     /// The passes in the order of an evaluation. All are full but the first.
-    fn passes(&self, kernel: Kernel, data: Span<Fr>) -> std::vec::IntoIter<Pass> {
+    fn passes(&self, kernel: Kernel<NttPass>, data: Span<Fr>) -> std::vec::IntoIter<Pass> {
         assert_eq!(data.len(), 1 << self.log_size);
         let count = self.log_size.div_ceil(self.pass_stages).max(1);
         let mut passes = Vec::new();
@@ -100,7 +98,7 @@ impl Ntt {
             let log_stride = (count - 1 - pass) * self.pass_stages;
             let stages = self.log_size - done - log_stride;
             let log_columns = match pass {
-                0 => log_stride.min(LOG_TILE - stages),
+                0 => log_stride.min(kernels::NTT_TILE.ilog2() - stages),
                 // A tile's columns must share their twiddles, and here no two do.
                 1 if count == 2 => 0,
                 _ => 1,
@@ -115,7 +113,7 @@ impl Ntt {
                 stages_before,
                 log_stride,
                 log_columns,
-                finish: 0,
+                finish: kernels::FINISH_CONTINUE,
                 padding: 0,
             };
             passes.push(Pass { kernel, arguments });
@@ -130,12 +128,13 @@ impl Ntt {
 fn connect(input: RowCodes, passes: impl Iterator<Item = Pass>, finish: Finish) -> Vec<Pass> {
     let mut passes: Vec<_> = passes.collect();
     passes[0].arguments.input = input;
-    // The numbers are those of `Finish` in `cuda/ntt/pass.cuh`, where 0 leaves the result to another pass.
     let (number, factors, other) = match finish {
-        Finish::Store => (1, RowCodes::ALL_WIDE, Ptr::NULL),
-        Finish::Multiply(factors, wide) => (2, factors, wide.ptr()),
-        Finish::Accumulate(factors, sum) => (3, factors, sum.ptr()),
-        Finish::SubtractDerivative(minuend) => (4, RowCodes::ALL_WIDE, minuend.ptr()),
+        Finish::Store => (kernels::FINISH_STORE, RowCodes::ALL_WIDE, Ptr::NULL),
+        Finish::Multiply(factors, wide) => (kernels::FINISH_MULTIPLY, factors, wide.ptr()),
+        Finish::Accumulate(factors, sum) => (kernels::FINISH_ACCUMULATE, factors, sum.ptr()),
+        Finish::SubtractDerivative(minuend) => {
+            (kernels::FINISH_SUBTRACT_DERIVATIVE, RowCodes::ALL_WIDE, minuend.ptr())
+        }
     };
     let last = &mut passes.last_mut().expect("a transform has a pass").arguments;
     *last = NttPass { finish: number, factors, other, ..*last };

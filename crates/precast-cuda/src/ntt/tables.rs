@@ -7,13 +7,9 @@ use ff::{Field, PrimeField};
 
 use crate::Result;
 use crate::gpu::{Arena, Span, Uploader};
-use crate::kernels::{Fr, NttTables};
+use crate::kernels::{Fr, NttTables, REDUCER_REACH, TWIDDLE_GROUP};
 use crate::points::fr;
 use crate::rows::small_values;
-
-/// `TwiddleTable::GROUP` and `Reducer::REACH`.
-const GROUP: usize = 8;
-const REACH: i64 = 40;
 
 /// Sixteen bytes: half a scalar.
 type Quad = [u64; 2];
@@ -24,7 +20,7 @@ type Twiddle = [Fr; 4];
 #[derive(Clone, Copy)]
 pub(super) struct Tables {
     log_size: u32,
-    twiddles: Span<[[Quad; GROUP]; 8]>,
+    twiddles: Span<[[Quad; TWIDDLE_GROUP]; 8]>,
     reducer: Span<Quad>,
     small_values: Span<Fr>,
     coarse: Span<Twiddle>,
@@ -37,8 +33,8 @@ impl Tables {
         let log_fine = log_fine(log_size);
         Self {
             log_size,
-            twiddles: arena.take(blocks.div_ceil(GROUP)),
-            reducer: arena.take(4 * REACH as usize),
+            twiddles: arena.take(blocks.div_ceil(TWIDDLE_GROUP)),
+            reducer: arena.take(4 * REDUCER_REACH as usize),
             small_values: arena.take(small_values().len()),
             coarse: arena.take(if twists { 1 << (log_size - log_fine) } else { 0 }),
             fine: arena.take(if twists { 1 << log_fine } else { 0 }),
@@ -48,14 +44,14 @@ impl Tables {
     pub(super) fn upload(&self, uploader: &mut Uploader) -> Result<()> {
         let shifts = [3, 2, 1, 0].map(|limbs| Scalar::TWO_INV.pow_vartime([64 * limbs]));
         let twiddle = |z: Scalar| -> Twiddle { shifts.map(|shift| fr(z * shift)) };
-        let interleave = |group: &[Scalar; GROUP]| {
-            let quads: [[Quad; 8]; GROUP] = bytemuck::cast(group.map(twiddle));
+        let interleave = |group: &[Scalar; TWIDDLE_GROUP]| {
+            let quads: [[Quad; 8]; TWIDDLE_GROUP] = bytemuck::cast(group.map(twiddle));
             std::array::from_fn(|quad| quads.map(|twiddle| twiddle[quad]))
         };
-        let roots = block_roots(self.twiddles.len() * GROUP);
+        let roots = block_roots(self.twiddles.len() * TWIDDLE_GROUP);
         uploader.copy(self.twiddles, &roots.as_chunks().0.iter().map(interleave).collect::<Vec<_>>())?;
 
-        let multiples: Vec<_> = (-REACH..REACH).map(multiple_below).collect();
+        let multiples: Vec<_> = (-REDUCER_REACH..REDUCER_REACH).map(multiple_below).collect();
         let plane = |half: usize| multiples.iter().map(move |multiple| multiple[half]);
         uploader.copy(self.reducer, &plane(0).chain(plane(1)).collect::<Vec<_>>())?;
         uploader.copy(self.small_values, &small_values().map(fr))?;

@@ -16,15 +16,11 @@ use precast_pce::{Matrix, Pce, Term};
 use crate::Result;
 use crate::gpu::{Arena, Gpu, Lane, Ptr, Span, Uploader};
 use crate::kernels::{
-    self, Circuit, CodeRows, Fr, Instance, LongGroup, LongRows, ReadyRows, RowCodes, RowSink, ShortRows,
-    WideShare,
+    self, CODES, Circuit, CodeRows, Fr, Instance, LongGroup, LongRows, ReadyRows, RowCodes, RowSink,
+    ShortRows, WideShare, ZERO_CODE,
 };
 use crate::points::scalars;
 use crate::variables::{self, Bitmaps, first_aux};
-
-/// The number of codes, and the code of zero.
-const CODES: usize = 16;
-const ZERO_CODE: u64 = 8;
 
 /// The value of each code. The first code, that of -8, also marks a wide row.
 pub(crate) fn small_values() -> [Scalar; CODES] {

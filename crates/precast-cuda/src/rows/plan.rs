@@ -9,13 +9,8 @@ use precast_pce::{Matrix, Pce, Template, Term};
 use precast_witness::Bitmap;
 
 use super::small_values;
-use crate::kernels::{Instance, LongGroup};
+use crate::kernels::{CENTRED, CODES, Instance, LANDMARK_ROWS, LongGroup, MOST_SHORT_TERMS};
 use crate::variables::first_aux;
-
-/// `Side::MOST_SHORT`, `Instance::CENTRED` and `2^Circuit::LOG_LANDMARK`.
-const MOST_SHORT_TERMS: usize = 8;
-const CENTRED: u32 = 1 << 31;
-const LANDMARK_ROWS: usize = 1 << 10;
 
 /// The terms of a side that is just the constant one.
 const ONE: &[Term] = &[Term { column: Term::ONE, coefficient: 0 }];
@@ -93,7 +88,7 @@ impl RowPlan {
     }
 
     fn add_coefficient(&mut self, value: Scalar) -> u32 {
-        let small = self.coefficients[..super::CODES].iter().position(|&small| small == value);
+        let small = self.coefficients[..CODES].iter().position(|&small| small == value);
         small.unwrap_or_else(|| {
             self.coefficients.push(value);
             self.coefficients.len() - 1

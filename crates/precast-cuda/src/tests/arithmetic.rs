@@ -1,7 +1,5 @@
 //! Fields, encodings and fixed-base multiplication, against blstrs.
 
-use std::ffi::CStr;
-
 use blst::blst_fr;
 use blstrs::{Fp, Fp2, G1Affine, G1Projective as G1, G2Affine, G2Projective as G2, Scalar};
 use bytemuck::Pod;
@@ -10,10 +8,10 @@ use group::Group;
 use precast_groth16::FixedBase;
 use rand::seq::SliceRandom;
 
-use super::{PROBES, Platform, SMALL, rng, upload};
+use super::{Platform, SMALL, rng, upload};
 use crate::CudaFixedBase;
 use crate::gpu::Buffer;
-use crate::kernels::{Decode, Kernel};
+use crate::kernels::{Decode, Kernel, PROBE_FIELD_G1, PROBE_FIELD_G2, PROBE_FR, ProbeField};
 use crate::points::{Affine, Curve, fr};
 
 on_both!(fields_agree_with_blstrs, generators_multiply_as_in_blstrs, points_decode_and_damage_is_noticed);
@@ -35,7 +33,7 @@ fn edge_values<F: Field, const N: usize>(from_limbs: impl Fn([u64; N]) -> F) -> 
 
 fn probe<F: Field, L: Pod>(
     platform: &Platform,
-    name: &'static CStr,
+    kernel: Kernel<ProbeField>,
     values: &[F],
     limbs: fn(F) -> L,
     value: fn(L) -> F,
@@ -43,11 +41,17 @@ fn probe<F: Field, L: Pod>(
     let mut uploader = platform.uploader();
     let pairs: Vec<_> = values.iter().flat_map(|&a| values.iter().map(move |&b| [a, b])).collect();
     let operands = upload(&mut uploader, &pairs.iter().map(|pair| pair.map(limbs)).collect::<Vec<_>>());
-    let (gpu, kernel) = (uploader.gpu(), Kernel { name, per_block: false });
+    let gpu = uploader.gpu();
+    let name = kernel.name;
     let results = Buffer::new(gpu, 3 * operands.len()).unwrap();
-    gpu.launch(kernel, pairs.len(), [operands.span().ptr(), results.span().ptr()]).unwrap();
+    gpu.launch(
+        kernel,
+        pairs.len(),
+        ProbeField { operands: operands.span().ptr(), results: results.span().ptr() },
+    )
+    .unwrap();
 
-    let operations = if name == PROBES[0] { 3 } else { 6 };
+    let operations = if name == PROBE_FR.name { 3 } else { 6 };
     for (&[a, b], found) in pairs.iter().zip(gpu.download(results.span().cast::<[L; 6]>()).unwrap()) {
         let expected = [a + b, a - b, a * b, a.square(), a * b + b * b, a.invert().unwrap_or(F::ZERO)];
         for i in 0..operations {
@@ -67,15 +71,15 @@ fn plus_modulus(x: Fp) -> [u64; 6] {
 }
 
 fn fields_agree_with_blstrs(platform: &Platform) {
-    probe(platform, PROBES[0], &edge_values(|l| Scalar::from(blst_fr { l })), fr, |l| blst_fr { l }.into());
+    probe(platform, PROBE_FR, &edge_values(|l| Scalar::from(blst_fr { l })), fr, |l| blst_fr { l }.into());
     let base: Vec<Fp> = edge_values(G1::base);
-    probe(platform, PROBES[1], &base, G1::limbs, G1::base);
-    probe(platform, PROBES[1], &base, plus_modulus, G1::base);
+    probe(platform, PROBE_FIELD_G1, &base, G1::limbs, G1::base);
+    probe(platform, PROBE_FIELD_G1, &base, plus_modulus, G1::base);
     let mixed = |(i, &c0): (usize, &Fp)| Fp2::new(c0, base[i * i % base.len()]);
     let extension: Vec<_> =
         base.iter().enumerate().map(mixed).chain([Fp2::ONE, Fp2::new(Fp::ZERO, Fp::ONE)]).collect();
-    probe(platform, PROBES[2], &extension, G2::limbs, G2::base);
-    probe(platform, PROBES[2], &extension, |x| [x.c0(), x.c1()].map(plus_modulus), G2::base);
+    probe(platform, PROBE_FIELD_G2, &extension, G2::limbs, G2::base);
+    probe(platform, PROBE_FIELD_G2, &extension, |x| [x.c0(), x.c1()].map(plus_modulus), G2::base);
 }
 
 fn generators_multiply_as_in_blstrs(platform: &Platform) {

@@ -31,7 +31,6 @@ mod sharing;
 mod sums;
 mod transforms;
 
-use std::ffi::CStr;
 use std::sync::Arc;
 
 use bytemuck::Pod;
@@ -44,7 +43,6 @@ use crate::gpu::{Buffer, Gpu, KERNELS, Uploader};
 use crate::tuning::Tuning;
 use crate::{CudaBackend, kernels};
 
-const PROBES: [&CStr; 3] = [c"probe_fr", c"probe_field_g1", c"probe_field_g2"];
 /// Cuts a circuit of a few hundred rows as the defaults cut one of 2^27.
 const SMALL: Tuning = Tuning {
     chunk_points: 96,
@@ -90,7 +88,7 @@ impl Platform {
     }
 
     fn gpu(&self, ordinal: u32) -> Arc<Gpu> {
-        Gpu::open(self.driver.clone(), ordinal, KERNELS, &[&kernels::all()[..], &PROBES].concat()).unwrap()
+        Gpu::open(self.driver.clone(), ordinal, KERNELS, &kernels::all()).unwrap()
     }
 
     fn uploader(&self) -> Uploader {
