@@ -9,7 +9,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     compiler.include_source_info(true).open_file("cuzk/v1/proving.proto")?;
     let out = PathBuf::from(std::env::var("OUT_DIR")?);
     std::fs::write(out.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
-    let mut builder = tonic_prost_build::configure();
+    // A PoRep's C1 file of 51 MB stays in the buffer that it was read into.
+    let mut builder = tonic_prost_build::configure().bytes(".cuzk.v1.SubmitProofRequest.vanilla_proof");
     for message in ["GetStatusResponse", "GPUStatus", "SRSStatus", "QueueStatus"] {
         builder = builder.message_attribute(format!(".cuzk.v1.{message}"), "#[derive(serde::Serialize)]");
     }

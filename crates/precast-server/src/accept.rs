@@ -19,9 +19,9 @@ use crate::tls::Certificates;
 pub(crate) const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a new connection is left alone, even by a listener that is full or is closing. A client that
 /// connects in order to call has sent its call by then.
-const FIRST_CALL: Duration = Duration::from_secs(1);
-/// The rest after a failed `accept`, which would fail again at once while descriptors are short.
-const REST: Duration = Duration::from_millis(100);
+const FIRST_CALL_GRACE: Duration = Duration::from_secs(1);
+/// The pause after a failed `accept`, which would fail again at once while descriptors are short.
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 /// The least time between two warnings about connections.
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 /// The length of the preface with which every HTTP/2 client begins.
@@ -64,7 +64,7 @@ impl Acceptor {
                 () = &mut closed => break,
                 accepted = self.accept(&listener, &slots, &is_full) => accepted,
             };
-            first_call_due = Instant::now() + FIRST_CALL;
+            first_call_due = Instant::now() + FIRST_CALL_GRACE;
             let greeting = greet(socket, slot, self.greeting, self.certificates.clone());
             greetings.spawn(hand_over(greeting, greeted.clone(), is_full.subscribe()));
             while greetings.try_join_next().is_some() {}
@@ -92,7 +92,7 @@ impl Acceptor {
         loop {
             match listener.accept().await {
                 Ok(socket) => return (socket, slot),
-                Err(error) => rest(&error).await,
+                Err(error) => back_off(&error).await,
             }
         }
     }
@@ -104,9 +104,9 @@ fn descriptor_limit() -> usize {
 }
 
 /// Logs a failed `accept`, and waits before the next.
-pub(crate) async fn rest(error: &io::Error) {
+pub(crate) async fn back_off(error: &io::Error) {
     warn_now_and_then(format_args!("cannot accept a connection: {error}"));
-    sleep(REST).await;
+    sleep(ACCEPT_RETRY_DELAY).await;
 }
 
 fn warn_now_and_then(message: std::fmt::Arguments<'_>) {
@@ -141,7 +141,7 @@ async fn hand_over(
     mut is_full: watch::Receiver<bool>,
 ) {
     let slot_is_wanted = async {
-        sleep(FIRST_CALL).await;
+        sleep(FIRST_CALL_GRACE).await;
         let _ = is_full.wait_for(|&is_full| is_full).await;
     };
     let connection = tokio::select! {

@@ -8,7 +8,7 @@ use sd_notify::NotifyState;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
-use crate::daemon::{Daemon, PULSE};
+use crate::daemon::{Daemon, POLL_INTERVAL};
 use crate::protocol::pb::proving_engine_server::SERVICE_NAME;
 
 /// The names under which the health service knows the daemon.
@@ -35,7 +35,7 @@ impl Announcer {
             if is_last {
                 break;
             }
-            tokio::time::sleep(PULSE).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
         for service in SERVICES {
             self.health.clear_service_status(service).await;

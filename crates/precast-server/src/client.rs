@@ -14,7 +14,7 @@ use crate::protocol::pb::proving_engine_client::ProvingEngineClient;
 use crate::{Address, Report, ServerError, Tls};
 
 /// How long a daemon may take to accept a connection, answer a ping or give its status.
-const PATIENCE: Duration = Duration::from_secs(20);
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A connection to a precast or cuzk daemon.
 pub struct Client {
@@ -69,7 +69,7 @@ impl Client {
     /// The daemon's devices, queue and memory.
     pub fn status(&mut self) -> Result<Report, ServerError> {
         let mut call = tonic::Request::new(pb::GetStatusRequest {});
-        call.set_timeout(PATIENCE);
+        call.set_timeout(RESPONSE_TIMEOUT);
         let reply = self.runtime.block_on(self.stub.get_status(call));
         Ok(Report(reply.map_err(|status| self.failure(&status))?.into_inner()))
     }
@@ -101,11 +101,12 @@ pub(crate) fn endpoint(address: &Address, tls: &Tls) -> Result<Endpoint, ServerE
     };
     let mut endpoint = Endpoint::from_shared(uri)
         .map_err(|error| unreachable(address, &error))?
-        .connect_timeout(PATIENCE)
-        .http2_keep_alive_interval(3 * PATIENCE)
-        .keep_alive_timeout(PATIENCE);
+        .connect_timeout(RESPONSE_TIMEOUT)
+        .http2_keep_alive_interval(3 * RESPONSE_TIMEOUT)
+        .keep_alive_timeout(RESPONSE_TIMEOUT);
     if let Some(config) = tls.client()? {
-        endpoint = endpoint.tls_config(config.timeout(PATIENCE)).map_err(|error| tls.unusable(&error))?;
+        endpoint =
+            endpoint.tls_config(config.timeout(RESPONSE_TIMEOUT)).map_err(|error| tls.unusable(&error))?;
     }
     Ok(endpoint)
 }

@@ -1,6 +1,7 @@
 //! The daemon's settings, and the TOML file that holds them. A cuzk file loads as it is.
 
 mod keys;
+mod shown;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -87,10 +88,10 @@ impl Default for Config {
     }
 }
 
-/// A configuration that cannot be used. The message names the file and, where there is one, the line.
+/// A configuration that cannot be used. For a mistake in a file, the message names the file and the line.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct ConfigError(String);
+pub struct ConfigError(pub(crate) String);
 
 impl Config {
     /// Reads a TOML file. Also returns one warning for each key that has no effect.
@@ -116,6 +117,16 @@ impl Config {
         }
         reader.config.tls.check_server().map_err(|reason| ConfigError(format!("{name}: {reason}")))?;
         Ok((reader.config, reader.warnings))
+    }
+
+    /// An object with every key of the file that has an effect. Sizes are in bytes and durations in seconds,
+    /// unless the key names another unit. Null stands for automatic, never or none.
+    pub fn to_json(&self) -> serde_json::Value {
+        let settings = keys::KEYS.iter().filter_map(|&(key, meaning)| match meaning {
+            Meaning::Setting { show, .. } => Some((key, show(self))),
+            Meaning::Ignored(_) => None,
+        });
+        settings.collect()
     }
 
     /// Applies cuzk's environment variables, which `get` looks up, and returns a warning for each one
@@ -153,11 +164,11 @@ impl Reader<'_> {
     fn read(&mut self, key: &str, value: &Spanned<DeValue<'_>>) -> Result<(), ConfigError> {
         let offset = value.span().start;
         let warning = match keys::meaning(key) {
-            Some(Meaning::Sets(set)) => {
-                return set(&mut self.config, Value(value.get_ref()))
+            Some(Meaning::Setting { read, .. }) => {
+                return read(&mut self.config, Value(value.get_ref()))
                     .map_err(|reason| ConfigError(self.at(offset, format_args!("{key}: {reason}"))));
             }
-            Some(Meaning::Nothing(why)) => format!("{key} has no effect in precast: {why}"),
+            Some(Meaning::Ignored(why)) => format!("{key} has no effect in precast: {why}"),
             None => {
                 let nearest = keys::nearest(key);
                 let hint = nearest.map_or(String::new(), |known| format!("; did you mean {known}?"));

@@ -10,14 +10,14 @@ use crate::drain::Drain;
 use crate::metrics::Metrics;
 use crate::upload::Uploads;
 
-/// How often the engine's state is looked at.
-pub(crate) const PULSE: Duration = Duration::from_millis(50);
+/// How often the engine's state is polled.
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub(crate) struct Daemon {
     pub(crate) engine: Engine,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) uploads: Uploads,
-    /// Whether the uploads' rooms were taken out of the engine's budget.
+    /// Whether the uploads' memory was taken out of the engine's budget.
     pub(crate) shares_budget: bool,
     pub(crate) drain: Drain,
 }
@@ -28,8 +28,8 @@ impl Daemon {
         let mut status = self.engine.status();
         status.health.readiness = self.announced(status.health.readiness);
         if self.shares_budget {
-            status.memory_budget += self.uploads.rooms.size();
-            status.memory_used += self.uploads.rooms.used();
+            status.memory_budget += self.uploads.memory.size();
+            status.memory_used += self.uploads.memory.used();
         }
         status
     }

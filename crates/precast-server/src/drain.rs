@@ -12,7 +12,7 @@ use precast_engine::{Engine, JobStatus};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use crate::daemon::PULSE;
+use crate::daemon::POLL_INTERVAL;
 use crate::protocol::is_post;
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -74,8 +74,8 @@ impl Drain {
     }
 
     /// Stops taking sealing calls, and returns when it is time to stop accepting connections: when there is
-    /// no work, or `lull_timeout` after there was any but new PoSts.
-    pub(crate) async fn run(&self, engine: &Engine, lull_timeout: Duration) {
+    /// no work, or when nothing but new PoSts has kept the engine busy for `idle_wait_limit`.
+    pub(crate) async fn run(&self, engine: &Engine, idle_wait_limit: Duration) {
         if let Some(delay) = self.pool_delay {
             self.phase.send_replace(Phase::Announced);
             sleep(delay).await;
@@ -84,8 +84,8 @@ impl Drain {
         let began = Instant::now();
         let is_backlog = |job: &JobStatus| !is_post(job.circuit.kind()) || job.age >= began.elapsed();
         let mut backlog_seen = began;
-        while !self.is_idle(engine) && backlog_seen.elapsed() < lull_timeout {
-            sleep(PULSE).await;
+        while !self.is_idle(engine) && backlog_seen.elapsed() < idle_wait_limit {
+            sleep(POLL_INTERVAL).await;
             if engine.status().jobs.iter().any(is_backlog) {
                 backlog_seen = Instant::now();
             }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use precast_engine::{Engine, EngineError, Job, Refusal};
 use precast_filecoin::CircuitId;
 use tokio::sync::{Semaphore, oneshot};
-use tonic::{Request, Response, Status};
+use tonic::{Extensions, Request, Response, Status};
 
 use crate::daemon::Daemon;
 use crate::protocol::pb::await_proof_response::Status as Outcome;
@@ -31,16 +31,15 @@ impl Service {
         Self { daemon, circuit_calls: Arc::new(Semaphore::new(CIRCUIT_CALLS)) }
     }
 
-    async fn submit(&self, call: Request<pb::SubmitProofRequest>) -> Result<Job, Refusal> {
-        let (_, extensions, message) = call.into_parts();
+    async fn submit(&self, message: pb::SubmitProofRequest, extensions: Extensions) -> Result<Job, Refusal> {
         let request = message.try_into()?;
         if let Some(reached_engine) = extensions.get::<ReachedEngine>() {
             reached_engine.set();
         }
         self.daemon
             .blocking(move |daemon| {
-                // The extensions hold the upload's place until the engine's budget has taken it over.
-                let _place = extensions;
+                // The extensions keep the upload's memory reserved until the engine's budget counts the request.
+                let _reservations = extensions;
                 daemon.engine.submit_detailed(request)
             })
             .await
@@ -53,14 +52,22 @@ impl Service {
         work: fn(&Engine, CircuitId) -> Result<T, EngineError>,
     ) -> Result<T, Status> {
         let circuit = id.parse().map_err(|error| Status::invalid_argument(format!("circuit_id: {error}")))?;
-        let turn = self.circuit_calls.clone().acquire_owned().await;
+        let permit = self.circuit_calls.clone().acquire_owned().await;
         self.daemon
             .blocking(move |daemon| {
-                let _turn = turn;
+                let _permit = permit;
                 work(&daemon.engine, circuit).map_err(refusal)
             })
             .await
     }
+}
+
+/// The message of a call for a proof. [Admission](crate::upload::admit) has decoded it into the extensions, and
+/// has given tonic an empty one in its place.
+fn admitted<M: Send + Sync + 'static>(call: Request<M>) -> Result<(M, Extensions), Status> {
+    let (_, mut extensions, _) = call.into_parts();
+    let message = extensions.remove().ok_or_else(|| Status::internal("the call did not pass admission"))?;
+    Ok((message, extensions))
 }
 
 /// Waits for a job's end. Dropping the future drops the handle, which withdraws a submitter.
@@ -78,7 +85,9 @@ fn unknown_job() -> Status {
 #[tonic::async_trait]
 impl ProvingEngine for Service {
     async fn submit_proof(&self, call: Request<pb::SubmitProofRequest>) -> Reply<pb::SubmitProofResponse> {
-        let job = self.submit(call).await.map_err(|refusal| bad_sectors::to_status(&refusal))?;
+        let (message, extensions) = admitted(call)?;
+        let job =
+            self.submit(message, extensions).await.map_err(|refusal| bad_sectors::to_status(&refusal))?;
         let (job_id, queue_position) = (job.id().to_owned(), job.queue_position() as u32);
         job.detach();
         // A job has no device of its own: its partitions go to whichever is free.
@@ -88,7 +97,7 @@ impl ProvingEngine for Service {
     async fn await_proof(&self, call: Request<pb::AwaitProofRequest>) -> Reply<pb::AwaitProofResponse> {
         let pb::AwaitProofRequest { job_id, timeout_ms } = call.into_inner();
         let job = self.daemon.engine.job(&job_id).ok_or_else(unknown_job)?;
-        let patience = if timeout_ms == 0 { Duration::MAX } else { Duration::from_millis(timeout_ms) };
+        let timeout = if timeout_ms == 0 { Duration::MAX } else { Duration::from_millis(timeout_ms) };
         let unfinished = |_| {
             let error_message = format!("the job has not ended after {timeout_ms} ms; it goes on");
             Ok(pb::AwaitProofResponse {
@@ -98,13 +107,13 @@ impl ProvingEngine for Service {
                 ..Default::default()
             })
         };
-        tokio::time::timeout(patience, answer(job)).await.unwrap_or_else(unfinished).map(Response::new)
+        tokio::time::timeout(timeout, answer(job)).await.unwrap_or_else(unfinished).map(Response::new)
     }
 
     async fn prove(&self, call: Request<pb::ProveRequest>) -> Reply<pb::ProveResponse> {
-        let (metadata, extensions, message) = call.into_parts();
+        let (message, extensions) = admitted(call)?;
         let submit = message.submit.ok_or_else(|| Status::invalid_argument("submit is missing"))?;
-        let result = match self.submit(Request::from_parts(metadata, extensions, submit)).await {
+        let result = match self.submit(submit, extensions).await {
             Ok(job) => answer(job).await?,
             Err(refusal) => bad_sectors::to_answer_or_status(&refusal)?,
         };

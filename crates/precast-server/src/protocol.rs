@@ -41,7 +41,11 @@ impl TryFrom<pb::SubmitProofRequest> for Request {
 
     fn try_from(message: pb::SubmitProofRequest) -> Result<Self, EngineError> {
         let priority = (message.priority != 0).then(|| numbered(Priority::ALL, "priority", message.priority));
+        // This takes over the whole message's buffer, of which the engine's budget counts only the length.
+        let mut vanilla_proof = Vec::from(message.vanilla_proof);
+        vanilla_proof.shrink_to_fit();
         Ok(Self {
+            vanilla_proof,
             proof_kind: Some(numbered(Kind::ALL, "proof_kind", message.proof_kind)?),
             priority: priority.transpose()?,
             ..same_fields!(message => Self)
@@ -52,6 +56,7 @@ impl TryFrom<pb::SubmitProofRequest> for Request {
 impl From<Request> for pb::SubmitProofRequest {
     fn from(request: Request) -> Self {
         Self {
+            vanilla_proof: request.vanilla_proof.into(),
             proof_kind: request.proof_kind.map_or(0, |kind| kind as i32 + 1),
             priority: request.priority.map_or(0, |priority| priority as i32 + 1),
             ..same_fields!(request => Self)
@@ -66,7 +71,6 @@ macro_rules! same_fields {
             request_id: $from.request_id,
             sector_size: $from.sector_size,
             registered_proof: $from.registered_proof,
-            vanilla_proof: $from.vanilla_proof,
             vanilla_proofs: $from.vanilla_proofs,
             sector_number: $from.sector_number,
             miner_id: $from.miner_id,

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use precast_engine::{Engine, Observer, Readiness, host_memory};
+use precast_engine::{Engine, Observer, Readiness};
 use precast_filecoin::ParamsDir;
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
@@ -15,23 +15,23 @@ use tokio::time::sleep;
 
 use crate::accept::Acceptor;
 use crate::announce::Announcer;
-use crate::daemon::{Daemon, PULSE};
+use crate::daemon::{Daemon, POLL_INTERVAL};
 use crate::drain::Drain;
 use crate::listener::{Listener, is_exposed};
 use crate::metrics::Metrics;
 use crate::tls::Certificates;
 use crate::upload::Uploads;
-use crate::{Address, Config, ServerError, Tls, agent, routes, signals, status};
+use crate::{Address, Config, ServerError, Tls, agent, budget, routes, signals, status};
 
 /// How long the last answers get to leave. It is short, because a client with a dead link never hangs up, and
 /// a WinningPoSt may be waiting for the next daemon.
-const GRACE: Duration = Duration::from_secs(2);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 /// How long a daemon that has finished its queue waits for a moment without a PoSt. A stream of them that
 /// never pauses must not keep it for ever.
-const LULL_TIMEOUT: Duration = Duration::from_secs(30);
+const IDLE_WAIT_LIMIT: Duration = Duration::from_secs(30);
 /// The head start that HTTP/2's GOAWAY gets over the refusals that were held back for it.
 const GOAWAY_LEAD: Duration = Duration::from_millis(100);
-/// Sizes the rooms for uploads while no host budget is known.
+/// Sizes the uploads' memory while no host budget is known.
 const NOMINAL_BUDGET: u64 = 64 << 30;
 
 /// A daemon whose sockets are open. Opening them before the engine starts lets a second daemon fail before
@@ -137,12 +137,10 @@ impl Server {
     /// Takes an eighth of `engine`'s host budget for the requests that are being read and decoded, and
     /// returns its size. Call it once, before the engine starts; without it they take memory beyond the budget.
     pub fn share_budget(&mut self, engine: &mut precast_engine::Config) -> u64 {
-        let Some(budget) = engine.host_budget.or_else(|| Some(host_memory()? / 10 * 9)) else { return 0 };
-        self.uploads = Uploads::new(self.uploads.max_message, budget);
+        let Some(memory) = budget::take_upload_memory(engine) else { return 0 };
+        self.uploads.memory = memory;
         self.shares_budget = true;
-        let share = self.uploads.rooms.size();
-        engine.host_budget = Some(budget - share);
-        share
+        self.uploads.memory.size()
     }
 
     /// Feeds the metrics: put it in the engine's configuration.
@@ -177,7 +175,7 @@ impl Server {
         let ended = runtime.block_on(async {
             let (services, health) = routes::grpc_services(&daemon);
             tracing::info!(address = %grpc.1, "listening for gRPC");
-            let mut others = serve_others(&daemon, pages, agent);
+            let mut others = serve_pages_and_agent(&daemon, pages, agent);
             let mut announcer = Announcer::new(daemon.clone(), health, self.is_service);
             announcer.update().await;
             let announcer = tokio::spawn(announcer.run());
@@ -207,13 +205,13 @@ impl Server {
         } else {
             std::thread::spawn(move || daemon.engine.shutdown());
         }
-        runtime.shutdown_timeout(GRACE);
+        runtime.shutdown_timeout(SHUTDOWN_GRACE);
         ended.map_err(ServerError::Failed)
     }
 }
 
 /// Serves the pages and the agent until the result is dropped.
-fn serve_others(
+fn serve_pages_and_agent(
     daemon: &Arc<Daemon>,
     pages: Option<(Listener, Address)>,
     agent: Option<(TcpListener, Address)>,
@@ -237,7 +235,7 @@ async fn drain_when_told(daemon: &Daemon, stopper: &Stopper) {
     if daemon.engine.health().readiness != Readiness::Draining {
         stopper.0.notified().await;
     }
-    daemon.drain.run(&daemon.engine, LULL_TIMEOUT).await;
+    daemon.drain.run(&daemon.engine, IDLE_WAIT_LIMIT).await;
 }
 
 /// Ends when the engine has failed, with the reason.
@@ -246,7 +244,7 @@ async fn failure(daemon: &Daemon) -> String {
         if let Some(reason) = daemon.failure() {
             return reason;
         }
-        sleep(PULSE).await;
+        sleep(POLL_INTERVAL).await;
     }
 }
 
@@ -257,10 +255,10 @@ async fn finish_calls<T>(daemon: &Daemon, calls: &JoinHandle<T>, has_drained: bo
     loop {
         if has_drained && daemon.failure().is_none() && !daemon.drain.is_idle(&daemon.engine) {
             last_work = Instant::now();
-        } else if calls.is_finished() || last_work.elapsed() > GRACE {
+        } else if calls.is_finished() || last_work.elapsed() > SHUTDOWN_GRACE {
             return;
         }
-        sleep(PULSE).await;
+        sleep(POLL_INTERVAL).await;
     }
 }
 

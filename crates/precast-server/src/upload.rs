@@ -1,11 +1,12 @@
 //! Reads a call's message inside the daemon's limits and its share of the host budget.
 //!
 //! The head of a message is read at once, and says what kind of proof it asks for. The rest waits, unread,
-//! until its lane has room; HTTP/2's flow control holds its sender back.
+//! until there is memory for it; HTTP/2's flow control holds its sender back.
 
-mod label;
-mod pace;
+mod memory;
+mod rate;
 mod reader;
+mod submission;
 #[cfg(test)]
 mod tests;
 
@@ -21,44 +22,40 @@ use precast_io::Size;
 use tonic::metadata::MetadataValue;
 use tonic::{Code, Status};
 
-#[cfg(test)]
-pub(crate) use self::label::fields;
-use self::label::{Label, Submission};
-use self::pace::Pace;
-use self::reader::Reader;
+pub(crate) use self::memory::UploadMemory;
+use self::rate::MinimumRate;
+use self::reader::{Frame, Reader};
+use self::submission::{MAX_VANILLA_PROOFS, Submission, Summary};
 use crate::daemon::Daemon;
 use crate::drain::Drain;
 use crate::protocol::{CAUSE_KEY, classify, is_post};
-use crate::rooms::Rooms;
 
-/// What a sender may have under way on one call.
+/// HTTP/2's flow-control window for one call.
 pub(crate) const STREAM_WINDOW: u32 = 1 << 20;
 /// With every call's window full, the connection's must still have room, or waiting calls would starve the
 /// ones that they wait for.
 pub(crate) const CONNECTION_WINDOW: u32 = (MAX_STREAMS + 1) * STREAM_WINDOW;
 pub(crate) const MAX_STREAMS: u32 = 2000;
 
-/// The bytes of a message that are read without asking for room: HTTP/2 would buffer as many. They hold all
+/// The bytes of a message that are read without reserving memory: HTTP/2 would buffer as many. They hold all
 /// of any WinningPoSt.
-const HEAD: u64 = STREAM_WINDOW as u64;
-/// The sectors of a 32 GiB WindowPoSt. The engine checks the exact limit of each circuit.
-const MAX_VANILLA_PROOFS: usize = 2349;
+const HEAD_BYTES: u64 = STREAM_WINDOW as u64;
 
 pub(crate) struct Uploads {
-    pub(crate) rooms: Rooms,
-    pub(crate) max_message: u64,
-    least: Pace,
-    brisk: Pace,
+    pub(crate) memory: UploadMemory,
+    max_message: u64,
+    minimum_rate: MinimumRate,
+    contended_rate: MinimumRate,
 }
 
 /// Why a message was not read to its end, or was not passed on.
 #[derive(Debug)]
-struct Refusal {
+struct UploadError {
     code: Code,
     error: EngineError,
 }
 
-impl Refusal {
+impl UploadError {
     fn to_status(&self) -> Status {
         let mut status = Status::new(self.code, self.error.to_string());
         status.metadata_mut().insert(CAUSE_KEY, MetadataValue::from_static(classify(&self.error).1));
@@ -66,9 +63,16 @@ impl Refusal {
     }
 }
 
-impl From<EngineError> for Refusal {
+impl From<EngineError> for UploadError {
     fn from(error: EngineError) -> Self {
         Self { code: classify(&error).0, error }
+    }
+}
+
+impl From<prost::DecodeError> for UploadError {
+    fn from(error: prost::DecodeError) -> Self {
+        // gRPC prescribes this code for a message that cannot be parsed.
+        Self { code: Code::Internal, error: EngineError::BadInput(error.to_string()) }
     }
 }
 
@@ -82,13 +86,13 @@ impl ReachedEngine {
     }
 }
 
-/// Stands before every call. Each refusal of a proof passes through here, whichever layer made it.
+/// The middleware in front of every call. Each refusal of a proof passes through here, whichever layer made it.
 pub(crate) async fn admit(State(daemon): State<Arc<Daemon>>, mut request: Request, next: Next) -> Response {
     let is_submission = Submission::at(request.uri().path()).is_some();
     let reached_engine = ReachedEngine::default();
     request.extensions_mut().insert(reached_engine.clone());
 
-    let (label, received) = daemon.uploads.receive(request, &daemon.drain).await;
+    let (summary, received) = daemon.uploads.receive(request, &daemon.drain).await;
     let (response, error) = match received {
         Ok(request) => (next.run(request).await, None),
         Err(refusal) => (refusal.to_status().into_http(), Some(refusal.error)),
@@ -99,7 +103,7 @@ pub(crate) async fn admit(State(daemon): State<Arc<Daemon>>, mut request: Reques
     // Between here and the engine a message can only prove to be malformed.
     let error = error.unwrap_or_else(|| EngineError::BadInput(status.message().to_owned()));
     if !reached_engine.0.load(Ordering::Relaxed) && error != EngineError::Cancelled {
-        daemon.engine.report_refusal(&label.request_id, label.kind, &error);
+        daemon.engine.report_refusal(&summary.request_id, summary.kind, &error);
     }
     if status.code() == Code::Unavailable {
         daemon.drain.hold().await;
@@ -109,39 +113,49 @@ pub(crate) async fn admit(State(daemon): State<Arc<Daemon>>, mut request: Reques
 
 impl Uploads {
     pub(crate) fn new(max_message: u64, host_budget: u64) -> Self {
-        Self { rooms: Rooms::new(host_budget), max_message, least: Pace::LEAST, brisk: Pace::BRISK }
+        Self {
+            memory: UploadMemory::new(host_budget),
+            max_message,
+            minimum_rate: MinimumRate::ALWAYS,
+            contended_rate: MinimumRate::CONTENDED,
+        }
     }
 
-    /// Reads the whole message. The extensions of the resulting request hold its places.
-    async fn receive(&self, request: Request, drain: &Drain) -> (Label, Result<Request, Refusal>) {
+    /// Reads the whole message. The extensions of the resulting request hold its reservations.
+    async fn receive(&self, request: Request, drain: &Drain) -> (Summary, Result<Request, UploadError>) {
         let (mut parts, body) = request.into_parts();
         let mut upload = Upload {
             uploads: self,
             submission: Submission::at(parts.uri.path()),
             takes_sealing: drain.takes_sealing(),
-            reader: Reader::new(body, self.least, self.brisk),
-            label: Label::default(),
+            reader: Reader::new(body, self.minimum_rate, self.contended_rate),
+            summary: Summary::default(),
         };
-        upload.reader.claims.arriving = upload.submission.map(|_| drain.arrive());
-        let received = upload.receive().await.map(|()| {
-            let (body, claims) = upload.reader.finish();
-            parts.extensions.insert(Arc::new(claims));
-            Request::from_parts(parts, body)
+        upload.reader.reservations.arriving = upload.submission.map(|_| drain.arrive());
+        let received = upload.receive().await.and_then(|()| {
+            let (mut frame, reservations) = upload.reader.finish();
+            parts.extensions.insert(Arc::new(reservations));
+            // tonic refuses a compressed message, with the status that gRPC prescribes.
+            if let Some(submission) = upload.submission.filter(|_| frame.is_plain()) {
+                submission.decode(frame.into_message(), &mut parts.extensions)?;
+                frame = Frame::EMPTY;
+            }
+            Ok(Request::from_parts(parts, frame.into_body()))
         });
-        (upload.label, received)
+        (upload.summary, received)
     }
 
-    fn check_length(&self, length: u64) -> Result<(), Refusal> {
+    fn check_length(&self, length: u64) -> Result<(), UploadError> {
         if length > self.max_message {
             let error = EngineError::TooLarge(format!(
                 "the message has {length} bytes; the limit is {}. Raise daemon.max_message_bytes, or \
                  prove it from a file with `precast prove`, without --addr",
                 Size(self.max_message)
             ));
-            return Err(Refusal { code: Code::ResourceExhausted, error });
+            return Err(UploadError { code: Code::ResourceExhausted, error });
         }
-        if length > HEAD {
-            self.rooms.check(length)?;
+        if length > HEAD_BYTES {
+            self.memory.check(length)?;
         }
         Ok(())
     }
@@ -154,51 +168,50 @@ struct Upload<'a> {
     /// Whether the daemon took sealing calls when this call began.
     takes_sealing: bool,
     reader: Reader,
-    label: Label,
+    summary: Summary,
 }
 
 impl Upload<'_> {
-    async fn receive(&mut self) -> Result<(), Refusal> {
-        let rooms = &self.uploads.rooms;
+    async fn receive(&mut self) -> Result<(), UploadError> {
+        let memory = &self.uploads.memory;
         let length = self.reader.length().await?;
         // What came with the header serves to name the request, should it be refused for its length.
         self.read_to(0, length).await?;
         self.uploads.check_length(length)?;
-        self.read_to(length.min(HEAD), length).await?;
+        self.read_to(length.min(HEAD_BYTES), length).await?;
 
-        let is_urgent = self.submission.is_none() || self.label.kind == Some(Kind::WinningPost);
-        if is_urgent && length <= HEAD {
+        let is_urgent = self.submission.is_none() || self.summary.kind == Some(Kind::WinningPost);
+        if is_urgent && length <= HEAD_BYTES {
             return Ok(());
         }
-        let lane = if self.label.kind.is_some_and(is_post) {
-            &rooms.post
+        let pool = if self.summary.kind.is_some_and(is_post) {
+            &memory.post
         } else {
-            let buffered = length.min(HEAD + u64::from(STREAM_WINDOW));
-            self.reader.claims.waiting = Some(rooms.waiting.try_enter(buffered).ok_or_else(busy)?);
-            &rooms.sealing
+            let buffered = length.min(HEAD_BYTES + u64::from(STREAM_WINDOW));
+            self.reader.reservations.waiting = Some(memory.waiting.try_acquire(buffered).ok_or_else(busy)?);
+            &memory.sealing
         };
-        if length > HEAD {
-            self.reader.claims.reading = Some(lane.share(length - HEAD));
+        if length > HEAD_BYTES {
+            self.reader.reservations.reading = Some(pool.reserve(length - HEAD_BYTES));
             self.read_to(length, length).await?;
         }
-        self.reader.claims.decoding = Some(rooms.decode(lane, length).await);
+        self.reader.reservations.decoding = Some(memory.decode(pool, length).await);
         Ok(())
     }
 
-    /// Reads at least `bytes` of a message of `length` bytes, and refuses it if its label calls for that.
-    async fn read_to(&mut self, bytes: u64, length: u64) -> Result<(), Refusal> {
+    /// Reads at least `bytes` of a message of `length` bytes, and refuses it if its summary calls for that.
+    async fn read_to(&mut self, bytes: u64, length: u64) -> Result<(), UploadError> {
         self.reader.read_to(bytes).await?;
         self.reader.truncate(length);
         let Some(submission) = self.submission else { return Ok(()) };
-        self.label = submission.label(self.reader.message());
+        self.summary = self.reader.inspect(|message| submission.summarize(message));
 
-        // Decoded, an empty vanilla proof takes twelve times the room that it takes here.
-        if self.label.vanilla_proofs > MAX_VANILLA_PROOFS {
+        if self.summary.has_too_many_proofs {
             let message =
                 format!("more than {MAX_VANILLA_PROOFS} vanilla proofs, the most that any circuit holds");
             return Err(EngineError::BadInput(message).into());
         }
-        if !self.takes_sealing && self.label.kind.is_some_and(|kind| !is_post(kind)) {
+        if !self.takes_sealing && self.summary.kind.is_some_and(|kind| !is_post(kind)) {
             let message = "the daemon is draining, and takes no more sealing work";
             return Err(EngineError::Unavailable(message.into()).into());
         }

@@ -1,4 +1,4 @@
-//! Every key of the configuration file.
+//! Every key of the configuration file: how it is read, and how its value is shown.
 
 use std::time::Duration;
 
@@ -6,29 +6,43 @@ use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
 
 use super::Config;
+use super::shown::Shown;
 use super::value::{Read, Value};
 
 #[derive(Clone, Copy)]
 pub(super) enum Meaning {
-    Sets(fn(&mut Config, Value<'_>) -> Read<()>),
+    Setting {
+        read: fn(&mut Config, Value<'_>) -> Read<()>,
+        show: fn(&Config) -> serde_json::Value,
+    },
     /// One of cuzk's keys, and why precast has no use for it.
-    Nothing(&'static str),
+    Ignored(&'static str),
 }
 
-use Meaning::{Nothing, Sets};
+use Meaning::{Ignored, Setting};
 
-/// `set!(field = |value| read)` is the meaning of a key that sets one field of the configuration.
+/// `set!(field = |value| read)` is the meaning of a key that sets one field of the configuration. The field is
+/// shown as its type is, unless `, |field| show` follows.
 macro_rules! set {
     ($($field:ident).+ = |$value:ident| $read:expr) => {
-        Sets(|config, $value| {
-            config.$($field).+ = $read?;
-            Ok(())
-        })
+        set!($($field).+ = |$value| $read, |field| field.shown())
+    };
+    ($($field:ident).+ = |$value:ident| $read:expr, |$shown:ident| $show:expr) => {
+        Setting {
+            read: |config, $value| {
+                config.$($field).+ = $read?;
+                Ok(())
+            },
+            show: |config| {
+                let $shown = &config.$($field).+;
+                $show
+            },
+        }
     };
 }
 
-const ONE_BUDGET: Meaning = Nothing("memory.total_budget is the one host budget");
-const BY_BUDGET: Meaning = Nothing("witnesses are made ahead of the devices as far as the budget allows");
+const ONE_BUDGET: Meaning = Ignored("memory.total_budget is the one host budget");
+const BY_BUDGET: Meaning = Ignored("witnesses are made ahead of the devices as far as the budget allows");
 
 pub(super) const KEYS: &[(&str, Meaning)] = &[
     ("daemon.listen", set!(listen = |v| v.parse())),
@@ -42,29 +56,34 @@ pub(super) const KEYS: &[(&str, Meaning)] = &[
     ("memory.total_budget", set!(engine.host_budget = |v| v.unless("auto", memory))),
     ("memory.safety_margin", set!(safety_margin = |v| v.unless("auto", Value::size))),
     ("memory.evict_after", set!(engine.idle_eviction = |v| v.unless("never", Value::duration))),
-    ("memory.eviction_min_idle", Nothing("an idle circuit gives way at once; see memory.evict_after")),
+    ("memory.eviction_min_idle", Ignored("an idle circuit gives way at once; see memory.evict_after")),
     ("memory.pinned_budget", ONE_BUDGET),
     ("memory.working_memory_budget", ONE_BUDGET),
     ("gpus.backend", set!(backend = |v| v.unless("auto", Value::text))),
     ("gpus.devices", set!(devices = |v| v.list(|ordinal| ordinal.number(0)))),
     ("gpus.memory_limit", set!(device_memory = |v| v.unless("auto", memory))),
     ("gpus.keep_free", set!(keep_free = |v| memory_or_zero(v))),
-    ("gpus.addition", set!(addition = |v| addition(v))),
+    ("gpus.addition", set!(addition = |v| addition(v), |name| name.as_deref().unwrap_or("auto").into())),
     ("gpus.timeout", set!(engine.device_timeout = |v| device_timeout(v))),
-    ("gpus.gpu_threads", Nothing("a device needs one host thread")),
-    ("gpus.gpu_workers_per_device", Nothing("one worker keeps a device busy")),
+    ("gpus.gpu_threads", Ignored("a device needs one host thread")),
+    ("gpus.gpu_workers_per_device", Ignored("one worker keeps a device busy")),
     ("scheduler.max_batch_size", set!(engine.max_batch_size = |v| v.number(0).map(|jobs| jobs.max(1)))),
-    ("scheduler.max_batch_wait_ms", set!(engine.max_batch_wait = |v| v.number(0).map(Duration::from_millis))),
+    (
+        "scheduler.max_batch_wait_ms",
+        set!(engine.max_batch_wait = |v| v.number(0).map(Duration::from_millis), |wait| (wait.as_millis()
+            as u64)
+            .into()),
+    ),
     ("scheduler.max_queue_jobs", set!(engine.max_queue_jobs = |v| v.number(1))),
     ("scheduler.max_queue_bytes", set!(engine.max_queue_bytes = |v| memory(v))),
     ("scheduler.ageing", set!(engine.ageing = |v| v.duration())),
     ("scheduler.keep_results", set!(engine.keep_results = |v| v.number(1))),
     ("scheduler.keep_results_for", set!(engine.keep_results_for = |v| v.duration())),
-    ("scheduler.sort_by_type", Nothing("jobs run by kind, priority and age")),
+    ("scheduler.sort_by_type", Ignored("jobs run by kind, priority and age")),
     ("synthesis.threads", set!(engine.threads = |v| v.number(0))),
     ("synthesis.pce", set!(engine.use_pce = |v| v.switch())),
-    ("synthesis.partition_workers", Nothing("synthesis.threads sizes the one pool")),
-    ("pipeline.enabled", Nothing("the pipeline is always on")),
+    ("synthesis.partition_workers", Ignored("synthesis.threads sizes the one pool")),
+    ("pipeline.enabled", Ignored("the pipeline is always on")),
     ("pipeline.synthesis_lookahead", BY_BUDGET),
     ("pipeline.synthesis_concurrency", BY_BUDGET),
     ("pipeline.max_parallel_synthesis", BY_BUDGET),
@@ -75,7 +94,7 @@ pub(super) const KEYS: &[(&str, Meaning)] = &[
     ("srs.preload", set!(engine.preload = |v| v.list(Value::parse))),
     ("srs.allow_unofficial_params", set!(allow_unofficial_params = |v| v.switch())),
     ("logging.level", set!(log_level = |v| log_level(v))),
-    ("logging.format", set!(log_json = |v| log_format(v))),
+    ("logging.format", set!(log_json = |v| log_format(v), |json| if *json { "json" } else { "text" }.into())),
 ];
 
 pub(super) fn meaning(key: &str) -> Option<Meaning> {
@@ -96,7 +115,7 @@ pub(super) fn nearest(key: &str) -> Option<&'static str> {
     scored.filter(|&(likeness, _)| likeness > 0.65).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, known)| known)
 }
 
-/// An amount of memory. One too small for any job has lost its unit.
+/// An amount of memory. One that is too small for any job was probably written without its unit.
 fn memory(value: Value<'_>) -> Read<u64> {
     match value.size()? {
         bytes if bytes < 1 << 20 => Err(format!("{bytes} bytes is too little; give a unit, as in \"16GiB\"")),

@@ -66,10 +66,30 @@ fn a_cuzk_file_loads_as_it_is_and_as_windows_saves_it() {
         assert_eq!(config.engine.preload, ["porep-32g".parse().unwrap()]);
         assert_eq!((&*config.log_level, config.log_json), ("debug", true));
 
-        let unused = keys::KEYS.iter().filter(|(_, meaning)| matches!(meaning, Meaning::Nothing(_)));
+        let unused = keys::KEYS.iter().filter(|(_, meaning)| matches!(meaning, Meaning::Ignored(_)));
         assert_eq!(warnings.len(), unused.count());
         assert!(warnings[0].starts_with("a.toml, line 8: memory.eviction_min_idle has no effect"));
     }
+}
+
+#[test]
+fn every_setting_is_shown_in_a_form_that_the_file_takes() {
+    let shown = load(CUZK).0.to_json();
+    assert_eq!(shown["scheduler.max_batch_wait_ms"], 10_000);
+    assert_eq!(shown["logging.format"], "json");
+    assert_eq!(shown["gpus.addition"], "auto");
+    assert!(shown["tls.cert"].is_null() && shown.get("pipeline.enabled").is_none());
+
+    let given = shown.as_object().unwrap().iter().filter(|(_, value)| !value.is_null());
+    let file: String = given.map(|(key, value)| format!("{key} = {value}\n")).collect();
+    assert_eq!(load(&file).0.to_json(), shown);
+}
+
+#[test]
+fn a_path_may_start_in_the_home_folder() {
+    let folder = |path| load(&format!("srs.param_cache = '{path}'")).0.params.unwrap();
+    assert_eq!(folder("~/params"), std::env::home_dir().unwrap().join("params"));
+    assert_eq!(folder("~other/$HOME"), Path::new("~other/$HOME"));
 }
 
 #[test]
@@ -140,7 +160,7 @@ fn the_manual_names_every_key_and_its_example_loads() {
     let read = |page| std::fs::read_to_string(docs.join(page)).unwrap();
     let (reference, moving) = (read("configuration.md"), read("moving-from-cuzk.md"));
     for (key, meaning) in keys::KEYS {
-        let page = if matches!(meaning, Meaning::Sets(_)) { &reference } else { &moving };
+        let page = if matches!(meaning, Meaning::Setting { .. }) { &reference } else { &moving };
         assert!(page.contains(&format!("`{key}`")), "{key}");
     }
     let example = reference.split("```toml").nth(1).and_then(|rest| rest.split("```").next()).unwrap();

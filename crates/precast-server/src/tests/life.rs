@@ -94,9 +94,9 @@ async fn a_drain_waits_for_its_backlog_but_not_for_ever_for_new_posts() {
     let device = Scripted::boxed(&Arc::new(Mutex::new(Mode::Stall)));
     let engine = Engine::start(Default::default(), PARAMS.clone(), vec![device]).unwrap();
     let backlog = engine.submit(window(1)).unwrap();
-    let (drain, lull_timeout) = (Drain::new(None), Duration::from_millis(100));
-    let mut drained = pin!(drain.run(&engine, lull_timeout));
-    assert!(timeout(5 * lull_timeout, &mut drained).await.is_err());
+    let (drain, idle_wait_limit) = (Drain::new(None), Duration::from_millis(100));
+    let mut drained = pin!(drain.run(&engine, idle_wait_limit));
+    assert!(timeout(5 * idle_wait_limit, &mut drained).await.is_err());
 
     let new_post = engine.submit(window(2)).unwrap();
     drop(backlog);

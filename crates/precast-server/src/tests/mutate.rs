@@ -6,11 +6,10 @@ use std::sync::LazyLock;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use precast_filecoin::{Kind, Priority, Request, SectorSize};
-use prost::encoding::{WireType, encode_key, encode_varint};
+use prost::encoding::{DecodeContext, WireType, decode_key, encode_key, encode_varint, skip_field};
 use rand::Rng as _;
 
 use super::rig::request;
-use crate::upload::fields;
 
 pub(super) type Rng = rand_chacha::ChaCha8Rng;
 
@@ -156,11 +155,20 @@ fn inside_c1(rng: &mut Rng, file: &mut Vec<u8>) {
     file.splice(start..start + encoded.len(), BASE64_STANDARD.encode(output).into_bytes());
 }
 
+/// The offset after each field of an encoded message, up to the first malformed one.
+fn field_ends(message: &[u8]) -> Vec<usize> {
+    let mut rest = message;
+    let next_end = || {
+        let (tag, wire_type) = decode_key(&mut rest).ok()?;
+        skip_field(wire_type, tag, &mut rest, DecodeContext::default()).ok()?;
+        Some(message.len() - rest.len())
+    };
+    std::iter::from_fn(next_end).collect()
+}
+
 /// One change to an encoded protobuf message.
 pub(super) fn protobuf(rng: &mut Rng, message: &mut Vec<u8>) {
-    let offset = |value: &[u8]| value.as_ptr().addr() - message.as_ptr().addr();
-    let ends: Vec<usize> = fields(message).map(|(_, value)| offset(value) + value.len()).collect();
-    let bounds = [&[0], &ends[..], &[message.len()]].concat();
+    let bounds = [&[0], &field_ends(message)[..], &[message.len()]].concat();
     let field = pick(rng, &bounds.windows(2).map(|pair| pair[0]..pair[1]).collect::<Vec<_>>());
     match rng.gen_range(0..6) {
         0 => bytes(rng, message),

@@ -12,19 +12,19 @@ use crate::protocol::pb::{self, ProofKind};
 
 const MIB: usize = 1 << 20;
 const CHUNK: usize = 16 << 10;
-const NEVER: Pace = Pace::new(1, Duration::from_secs(3600));
-const AT_ONCE: Pace = Pace::new(u32::MAX, Duration::from_millis(20));
+const NEVER: MinimumRate = MinimumRate::new(1, Duration::from_secs(3600));
+const AT_ONCE: MinimumRate = MinimumRate::new(u32::MAX, Duration::from_millis(20));
 
-/// Uploads that are never too slow, whose lanes each hold `lane` bytes.
-fn uploads(lane: usize) -> Uploads {
-    Uploads { least: NEVER, brisk: NEVER, ..Uploads::new(256 << 20, 64 * lane as u64) }
+/// Uploads that are never too slow, whose read pools each hold `pool` bytes.
+fn uploads(pool: usize) -> Uploads {
+    Uploads { minimum_rate: NEVER, contended_rate: NEVER, ..Uploads::new(256 << 20, 64 * pool as u64) }
 }
 
 /// A call whose bytes the test sends as it likes.
 struct Call {
     unsent: Bytes,
     link: mpsc::UnboundedSender<Result<Bytes, Infallible>>,
-    received: JoinHandle<Result<Request, Refusal>>,
+    received: JoinHandle<Result<Request, UploadError>>,
 }
 
 impl Call {
@@ -39,7 +39,7 @@ impl Call {
 
     /// A `Prove` call whose message has a little under `bytes` bytes.
     fn prove(uploads: &Arc<Uploads>, kind: ProofKind, bytes: usize) -> Self {
-        let vanilla_proof = vec![0; bytes - 20];
+        let vanilla_proof = vec![0; bytes - 20].into();
         let submit = pb::SubmitProofRequest { proof_kind: kind.into(), vanilla_proof, ..Default::default() };
         let message = pb::ProveRequest { submit: Some(submit) }.encode_to_vec();
         Self::new(uploads, "Prove", message.len(), &message)
@@ -55,7 +55,7 @@ impl Call {
         self
     }
 
-    async fn finish(self) -> Result<Request, Refusal> {
+    async fn finish(self) -> Result<Request, UploadError> {
         let Self { link, received, .. } = self.send(usize::MAX).await;
         drop(link);
         tokio::time::timeout(Duration::from_secs(60), received).await.expect("the upload hangs").unwrap()
@@ -69,17 +69,17 @@ async fn an_upload_takes_only_the_room_of_what_has_come() {
     for sent in [100, MIB, 2 * MIB] {
         stalled.push(Call::prove(&uploads, ProofKind::WindowPostPartition, 7 * MIB).send(sent).await);
     }
-    assert!(uploads.rooms.used() <= MIB as u64 && uploads.rooms.used() >= (MIB - CHUNK) as u64);
+    assert!(uploads.memory.used() <= MIB as u64 && uploads.memory.used() >= (MIB - CHUNK) as u64);
     Call::prove(&uploads, ProofKind::WindowPostPartition, 7 * MIB).finish().await.unwrap();
     for call in stalled {
         call.finish().await.unwrap();
     }
-    assert_eq!(uploads.rooms.used(), 0);
+    assert_eq!(uploads.memory.used(), 0);
 }
 
 #[tokio::test]
-async fn sealing_that_fills_its_rooms_is_refused_and_no_post_waits() {
-    // Two calls may wait, and the first fills most of the lane.
+async fn sealing_that_fills_its_pools_is_refused_and_no_post_waits() {
+    // Two calls may wait, and the first fills most of the pool.
     let uploads = Arc::new(uploads(4 * MIB));
     let porep = |bytes| Call::prove(&uploads, ProofKind::PorepSealCommit, bytes);
     let slow = porep(4 * MIB).send(3 * MIB).await;
@@ -96,11 +96,11 @@ async fn sealing_that_fills_its_rooms_is_refused_and_no_post_waits() {
     assert!(!next.received.is_finished());
     slow.finish().await.unwrap();
     next.finish().await.unwrap();
-    assert_eq!(uploads.rooms.used(), 0);
+    assert_eq!(uploads.memory.used(), 0);
 }
 
 #[tokio::test]
-async fn uploads_that_together_overfill_their_lane_all_finish() {
+async fn uploads_that_together_overfill_their_pool_all_finish() {
     let uploads = Arc::new(uploads(2 * MIB));
     let post = |mebibytes| Call::prove(&uploads, ProofKind::WindowPostPartition, mebibytes * MIB);
     let mut calls = Vec::from([2, 3, 2, 5, 2].map(post));
@@ -113,12 +113,12 @@ async fn uploads_that_together_overfill_their_lane_all_finish() {
     for call in finished.collect::<Vec<_>>() {
         call.await.unwrap().unwrap();
     }
-    assert_eq!(uploads.rooms.used(), 0);
+    assert_eq!(uploads.memory.used(), 0);
 }
 
 #[tokio::test]
 async fn a_slow_upload_is_cut_off_only_when_its_room_is_wanted() {
-    let uploads = Arc::new(Uploads { brisk: AT_ONCE, ..uploads(4 * MIB) });
+    let uploads = Arc::new(Uploads { contended_rate: AT_ONCE, ..uploads(4 * MIB) });
     let post = || Call::prove(&uploads, ProofKind::WindowPostPartition, 4 * MIB);
     let slow = post().send(3 * MIB).await;
     tokio::time::sleep(5 * AT_ONCE.allowance).await;
@@ -127,12 +127,15 @@ async fn a_slow_upload_is_cut_off_only_when_its_room_is_wanted() {
     post().finish().await.unwrap();
     let refusal = slow.finish().await.unwrap_err();
     assert!(refusal.code == Code::DeadlineExceeded && refusal.error.to_string().contains("another waited"));
-    assert_eq!(uploads.rooms.used(), 0);
+    assert_eq!(uploads.memory.used(), 0);
 }
 
 #[tokio::test]
 async fn a_trickle_under_the_least_rate_is_cut_off() {
-    let uploads = Arc::new(Uploads { least: Pace::new(1 << 20, Duration::from_millis(200)), ..uploads(MIB) });
+    let uploads = Arc::new(Uploads {
+        minimum_rate: MinimumRate::new(1 << 20, Duration::from_millis(200)),
+        ..uploads(MIB)
+    });
     let mut call = Call::prove(&uploads, ProofKind::WinningPost, 1000);
     while !call.received.is_finished() {
         tokio::time::sleep(Duration::from_millis(10)).await;
@@ -175,6 +178,6 @@ async fn a_length_over_a_limit_or_a_false_one_is_refused_and_keeps_no_room() {
         let uploads = Arc::new(Uploads::new(limit << 20, budget << 30));
         let refusal = Call::new(&uploads, "Prove", claimed, &[0; 10]).finish().await.unwrap_err();
         assert!(refusal.code == code && refusal.error.to_string().contains(cause), "{refusal:?}");
-        assert_eq!(uploads.rooms.used(), 0);
+        assert_eq!(uploads.memory.used(), 0);
     }
 }

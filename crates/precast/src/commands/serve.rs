@@ -39,7 +39,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args, options: Options) -> Result<ExitCode> {
     let settings = Settings::read(&args, &options)?;
-    let logs_json = settings.logs_json();
+    let logs_json = settings.config.log_json;
     let log = Log::start(&settings.log_filter(), logs_json)?;
     settings.warnings.iter().for_each(|warning| warn!("{warning}"));
     let ended = if args.check {
@@ -66,7 +66,7 @@ fn serve(Settings { mut config, options, .. }: Settings, mut reloader: Reloader)
     server.stop_on_signals()?;
     server.reload_on_hangup(move || reloader.reload())?;
     let choice = choose_backend(&options)?;
-    if let Some(mistake) = check::budget(&config) {
+    if let Err(mistake) = config.check_host_budget() {
         warn!("{mistake}");
     }
     config.engine.observer = Some(server.observer());
@@ -81,7 +81,7 @@ fn serve(Settings { mut config, options, .. }: Settings, mut reloader: Reloader)
     Ok(server.run(engine, params)?)
 }
 
-/// A daemon that had fallen back to the CPU would miss every deadline, and seem healthy.
+/// Refuses a fallback to the CPU: the daemon would miss every deadline while its health showed no problem.
 fn choose_backend(options: &Options) -> Result<Choice> {
     let choice = options.choose_backend()?;
     if let Some(why) = choice.fallback() {

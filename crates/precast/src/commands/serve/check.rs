@@ -1,10 +1,9 @@
 //! `precast serve --check`: what would keep a daemon with these settings from proving.
 
 use anyhow::{Result, ensure};
-use precast_engine::{host_memory, missing_posts};
+use precast_engine::missing_posts;
 use precast_filecoin::{CircuitId, ParamsDir};
-use precast_io::Size;
-use precast_server::{Config, Server};
+use precast_server::Server;
 use tracing::warn;
 
 use super::choose_backend;
@@ -17,13 +16,13 @@ use crate::output;
 /// run beside the daemon.
 pub(super) fn run(settings: &Settings) -> Result<()> {
     let Settings { config, options, .. } = settings;
-    let in_force = settings.to_json();
+    let in_force = config.to_json();
     output::print(options.json, &in_force, format_args!("{in_force:#}"))?;
 
     let mut mistakes = Vec::new();
     mistakes.extend(Server::check(config).err().map(|error| error.to_string()));
     mistakes.extend(backend(options).err().map(|error| error.to_string()));
-    mistakes.extend(budget(config));
+    mistakes.extend(config.check_host_budget().err().map(|error| error.to_string()));
     mistakes.extend(parameters(&options.params_dir(), &config.engine.preload));
     ensure!(mistakes.is_empty(), "{}", mistakes.join(". Also: "));
     Ok(())
@@ -34,13 +33,6 @@ fn backend(options: &Options) -> Result<()> {
     choose_backend(options)?;
     Choice::new(options.backend.as_deref(), &options.devices)?;
     Ok(())
-}
-
-/// A budget that the host does not have lets the daemon grow until the kernel kills it.
-pub(super) fn budget(config: &Config) -> Option<String> {
-    let budget = config.engine.host_budget?;
-    let memory = host_memory().filter(|&memory| memory < budget)?;
-    Some(format!("memory.total_budget is {}, but this host has {}; lower it", Size(budget), Size(memory)))
 }
 
 fn parameters(params: &ParamsDir, preload: &[CircuitId]) -> Vec<String> {

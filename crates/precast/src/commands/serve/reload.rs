@@ -23,7 +23,7 @@ pub(super) struct Reloader {
 impl Reloader {
     /// `args` and `options` are the command line's, which still win over the file.
     pub(super) fn new(args: Args, options: Options, at_start: &Settings, log: Log) -> Self {
-        Self { args, options, at_start: at_start.to_json(), tls: at_start.config.tls.clone(), log }
+        Self { args, options, at_start: at_start.config.to_json(), tls: at_start.config.tls.clone(), log }
     }
 
     /// Reads the file again and applies its log level. Returns the TLS files to read, also if the file has
@@ -40,7 +40,7 @@ impl Reloader {
         let filter = settings.log_filter();
         self.log.set_filter(&filter);
         settings.warnings.iter().for_each(|warning| warn!("{warning}"));
-        for (key, value) in settings.to_json().as_object().into_iter().flatten() {
+        for (key, value) in settings.config.to_json().as_object().into_iter().flatten() {
             let in_force = &self.at_start[key];
             if value != in_force && !RELOADED.contains(&key.as_str()) {
                 warn!("{key} has changed to {value}, which needs a restart; it is still {in_force}");

@@ -2,22 +2,22 @@
 
 use std::time::Duration;
 
-/// A least rate, and how far a sender has fallen behind it.
+/// A minimum rate, and how far a sender has fallen behind it.
 ///
 /// Only the time for which the daemon waits for the sender counts. Being fast earns nothing for later.
 #[derive(Clone, Copy)]
-pub(super) struct Pace {
+pub(super) struct MinimumRate {
     pub(super) bytes_per_second: u32,
     /// How far behind a sender may fall.
     pub(super) allowance: Duration,
     behind: Duration,
 }
 
-impl Pace {
+impl MinimumRate {
     /// For every message. At this rate a PoRep request would only just arrive within Curio's timeout.
-    pub(super) const LEAST: Self = Self::new(32 << 10, Duration::from_secs(60));
+    pub(super) const ALWAYS: Self = Self::new(32 << 10, Duration::from_secs(60));
     /// For a message that others wait for: another that needs its room, or a drain.
-    pub(super) const BRISK: Self = Self::new(1 << 20, Duration::from_secs(5));
+    pub(super) const CONTENDED: Self = Self::new(1 << 20, Duration::from_secs(5));
 
     pub(super) const fn new(bytes_per_second: u32, allowance: Duration) -> Self {
         Self { bytes_per_second, allowance, behind: Duration::ZERO }
@@ -43,14 +43,14 @@ mod tests {
 
     #[test]
     fn a_trickle_runs_out_of_slack_however_fast_it_began() {
-        let mut pace = Pace::new(100, 5 * SECOND);
-        pace.record(SECOND, 1_000_000);
-        assert_eq!(pace.slack(), 5 * SECOND);
+        let mut rate = MinimumRate::new(100, 5 * SECOND);
+        rate.record(SECOND, 1_000_000);
+        assert_eq!(rate.slack(), 5 * SECOND);
         for slack in [4, 3, 2, 1, 0, 0] {
-            pace.record(2 * SECOND, 100);
-            assert_eq!(pace.slack(), slack * SECOND);
+            rate.record(2 * SECOND, 100);
+            assert_eq!(rate.slack(), slack * SECOND);
         }
-        pace.record(SECOND, 400);
-        assert_eq!(pace.slack(), 3 * SECOND);
+        rate.record(SECOND, 400);
+        assert_eq!(rate.slack(), 3 * SECOND);
     }
 }
