@@ -47,7 +47,8 @@ impl Fault {
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     let fault = FAULTS.iter().find(|fault| fault.stage == args.stage).expect("clap takes no other");
-    let (source, copy) = (fault.planted()?, tempfile::tempdir()?);
+    let source = fault.planted()?;
+    let copy = tempfile::tempdir()?;
     shell::run(Command::new("cp").arg("-r").arg(shell::root().join("cuda/.")).arg(copy.path()))?;
     fs::write(copy.path().join(fault.file), source)?;
 

@@ -37,7 +37,8 @@ pub(crate) fn run(command: &mut Command) -> Result<()> {
     let program = Path::new(command.get_program()).file_name().unwrap_or_default();
     let words: Vec<_> =
         [program].into_iter().chain(command.get_args()).map(|word| word.to_string_lossy()).collect();
-    let (line, started) = (words.join(" "), Instant::now());
+    let line = words.join(" ");
+    let started = Instant::now();
     eprintln!("$ {line}");
     let status = command.status().with_context(|| format!("cannot start `{line}`"))?;
     ensure!(status.success(), "`{line}` ended with {status}");

@@ -340,7 +340,8 @@ fn select(entry: &BuiltIn, found: Vec<Device>, ordinals: &[u32]) -> (Vec<Device>
         return (found, Vec::new());
     }
     let known: Vec<u32> = found.iter().map(|device| device.0).collect();
-    let (mut devices, mut absent) = (Vec::new(), Vec::new());
+    let mut devices = Vec::new();
+    let mut absent = Vec::new();
     for &ordinal in ordinals {
         match found.iter().find(|device| device.0 == ordinal) {
             Some(&device) => devices.push(device),

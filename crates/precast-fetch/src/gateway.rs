@@ -114,7 +114,8 @@ impl Gateway {
             return Err(GatewayError::TooLong(limit));
         }
         let labelled = header("content-type").starts_with("text/html");
-        let (mut body, mut head) = (response.into_body().into_reader(), Vec::new());
+        let mut body = response.into_body().into_reader();
+        let mut head = Vec::new();
         (&mut body)
             .take(64)
             .read_to_end(&mut head)

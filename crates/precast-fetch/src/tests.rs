@@ -85,7 +85,8 @@ impl Rig {
         let stalls = |reply: &Reply| matches!(reply, Reply::Stall(_) | Reply::Silent);
         let stall = Duration::from_secs(if script.iter().any(stalls) { 1 } else { 60 });
         let replies = Vec::from(script).into_iter().chain(std::iter::repeat(script[script.len() - 1]));
-        let (wanted, (asked, offsets)) = (format!("GET /ipfs/{} HTTP/1.1", file.cid), channel());
+        let wanted = format!("GET /ipfs/{} HTTP/1.1", file.cid);
+        let (asked, offsets) = channel();
         std::thread::spawn(move || {
             let mut held = Vec::new();
             for (reply, stream) in replies.zip(listener.incoming()) {

@@ -85,7 +85,8 @@ struct Soak<'a> {
 
 /// Runs the soak, and fails if any of its checks does.
 pub fn run(args: &Args, cli: &dyn Cli) -> Result<()> {
-    let (started, choice) = (Instant::now(), cli.choose_backend()?);
+    let started = Instant::now();
+    let choice = cli.choose_backend()?;
     if args.neighbour {
         return neighbour::serve(&choice);
     }
@@ -111,7 +112,8 @@ pub fn run(args: &Args, cli: &dyn Cli) -> Result<()> {
 impl<'a> Soak<'a> {
     /// Starts an engine on the first device, and waits until it is ready.
     fn start(args: &'a Args, cli: &'a dyn Cli, choice: Choice, started: Instant) -> Result<Self> {
-        let (faults, flip) = (Arc::<Faults>::default(), Arc::<AtomicBool>::default());
+        let faults = Arc::<Faults>::default();
+        let flip = Arc::<AtomicBool>::default();
         let backend = match choice.name() {
             drills::BACKEND => drills::with_bit_flips(&choice, cli.open_options(), flip.clone())?,
             _ => choice.open_with(&cli.open_options())?.backends.swap_remove(0),

@@ -88,7 +88,8 @@ impl ProvingEngine for Service {
         let (message, extensions) = admitted(call)?;
         let job =
             self.submit(message, extensions).await.map_err(|refusal| bad_sectors::to_status(&refusal))?;
-        let (job_id, queue_position) = (job.id().to_owned(), job.queue_position() as u32);
+        let job_id = job.id().to_owned();
+        let queue_position = job.queue_position() as u32;
         job.detach();
         // A job has no device of its own: its partitions go to whichever is free.
         Ok(Response::new(pb::SubmitProofResponse { job_id, queue_position, assigned_gpu: String::new() }))

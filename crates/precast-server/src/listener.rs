@@ -165,7 +165,8 @@ mod tests {
     #[tokio::test]
     async fn a_live_socket_is_never_taken_over() {
         let folder = tempfile::tempdir().unwrap();
-        let (ours, theirs) = (folder.path().join("ours"), folder.path().join("theirs"));
+        let ours = folder.path().join("ours");
+        let theirs = folder.path().join("theirs");
         let _live = (bind(&ours).await.unwrap(), UnixListener::bind(&theirs).unwrap());
         for path in [ours, theirs] {
             assert!(bind(&path).await.err().unwrap().contains("another daemon is listening"));
@@ -176,7 +177,8 @@ mod tests {
     #[tokio::test]
     async fn a_stale_socket_is_replaced_and_another_file_is_not() {
         let folder = tempfile::tempdir().unwrap();
-        let (stale, notes) = (folder.path().join("stale"), folder.path().join("notes"));
+        let stale = folder.path().join("stale");
+        let notes = folder.path().join("notes");
         // Bound and never listening, it refuses connections as a dead daemon's socket does.
         UnixSocket::new_stream().unwrap().bind(&stale).unwrap();
         let _listener = bind(&stale).await.unwrap();

@@ -55,7 +55,8 @@ impl fmt::Display for Report {
         // cuzk reports no state.
         let state = if status.state.is_empty() { "running" } else { &status.state };
         let uptime = humantime::format_duration(Duration::from_secs(status.uptime_seconds));
-        let (proved, failed) = (status.total_proofs_completed, status.total_proofs_failed);
+        let proved = status.total_proofs_completed;
+        let failed = status.total_proofs_failed;
         writeln!(f, "state    {state}, up {uptime}, {proved} proved, {failed} failed")?;
         if !status.version.is_empty() {
             writeln!(f, "build    precast {}", status.version)?;
@@ -63,7 +64,8 @@ impl fmt::Display for Report {
         for problem in &status.problems {
             writeln!(f, "problem  {}", problem.replace(char::is_control, " "))?;
         }
-        let (used, budget) = (Size(status.pinned_memory_bytes), Size(status.pinned_memory_limit_bytes));
+        let used = Size(status.pinned_memory_bytes);
+        let budget = Size(status.pinned_memory_limit_bytes);
         writeln!(f, "memory   {used} of {budget} on the host")?;
         status.gpus.iter().try_for_each(|gpu| device(f, gpu))?;
         status.loaded_srs.iter().chain(&status.stored_srs).try_for_each(|srs| circuit(f, srs))?;

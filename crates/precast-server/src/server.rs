@@ -297,13 +297,15 @@ mod tests {
 
     #[test]
     fn an_address_that_the_network_can_reach_gets_a_warning_unless_clients_are_checked() {
-        let (private, open) = (Address::default(), "0.0.0.0:9820".parse().unwrap());
+        let private = Address::default();
+        let open = "0.0.0.0:9820".parse().unwrap();
         let mut config = Config::default();
         assert!(exposure(&private, Some(&private), &config).is_empty());
         assert!(
             exposure(&open, None, &config)[0].contains("0.0.0.0:9820 is open to the network without TLS")
         );
-        (config.tls.cert, config.tls.key) = (Some("cert".into()), Some("key".into()));
+        config.tls.cert = Some("cert".into());
+        config.tls.key = Some("key".into());
         assert!(exposure(&open, None, &config)[0].contains("without client certificates"));
         config.tls.ca = Some("ca".into());
         assert!(exposure(&open, None, &config).is_empty());

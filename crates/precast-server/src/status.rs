@@ -200,7 +200,8 @@ fn pipeline(job: &JobStatus) -> Value {
 }
 
 fn worker((index, status): (usize, &DeviceStatus)) -> Value {
-    let (device, work) = (&status.device, status.work.as_ref());
+    let device = &status.device;
+    let work = status.work.as_ref();
     json!({
         "worker_id": index,
         "gpu_ordinal": device.ordinal.unwrap_or(0),

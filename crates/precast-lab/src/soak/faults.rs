@@ -60,7 +60,8 @@ impl Soak<'_> {
         let (request, job) = self.submit(self.sample(self.args.small)?)?;
         while job.wait_timeout(SHORT_SHORTAGE).is_none() && self.faults.list().is_empty() {}
         neighbour.give_back()?;
-        let (time, faults) = (self.finish((request, job))?, self.take_faults());
+        let time = self.finish((request, job))?;
+        let faults = self.take_faults();
         ensure!(faults == [Fault::OutOfMemory], "the job did not wait for memory: the faults are {faults:?}");
         Ok(format!("the job waited, and proved after {time:.1?}"))
     }
@@ -79,7 +80,8 @@ impl Soak<'_> {
         self.flip.store(true, Ordering::SeqCst);
         let time = self.prove(self.args.small);
         ensure!(!self.flip.swap(false, Ordering::SeqCst), "no parameters were resident");
-        let (time, faults) = (time?, self.take_faults());
+        let time = time?;
+        let faults = self.take_faults();
         let is_caught = !faults.is_empty() && faults.iter().all(|&fault| fault == Fault::InvalidProof);
         ensure!(is_caught, "the flip was not reported as an invalid proof: the faults are {faults:?}");
         self.prove(self.args.small)?;

@@ -36,8 +36,11 @@ pub(super) fn check_ptx(soak: &Soak) {
 
 /// Runs `precast prove` after the shell command `setup`, from a read-only folder that anybody may enter.
 fn prove(soak: &Soak, setup: &str, adjust: fn(&mut Command, &Path) -> Result<()>) -> Result<String> {
-    let (scratch, params, circuit) = (tempfile::tempdir()?, soak.cli.params_dir(), soak.args.small);
-    let (folder, request) = (scratch.path(), soak.sample(circuit)?);
+    let scratch = tempfile::tempdir()?;
+    let params = soak.cli.params_dir();
+    let circuit = soak.args.small;
+    let folder = scratch.path();
+    let request = soak.sample(circuit)?;
     let set_mode = |path: &Path, mode| fs::set_permissions(path, Permissions::from_mode(mode));
     // Another process copies: a file that this one had open for writing could be busy in a child of it.
     let mut copy = Command::new("install");
@@ -58,9 +61,11 @@ fn prove(soak: &Soak, setup: &str, adjust: fn(&mut Command, &Path) -> Result<()>
     command.args(["--backend", soak.choice.name()]).arg(first_device(&soak.choice));
     adjust(command.env("TMPDIR", folder).env("HOME", folder), folder)?;
     set_mode(folder, 0o555)?;
-    let (started, output) = (Instant::now(), command.output());
+    let started = Instant::now();
+    let output = command.output();
     set_mode(folder, 0o700)?;
-    let (time, output) = (started.elapsed(), output?);
+    let time = started.elapsed();
+    let output = output?;
     ensure!(output.status.success(), "{}: {}", output.status, String::from_utf8_lossy(&output.stderr).trim());
     soak.cli.verify_with_stock(&request, &fs::read(folder.join("out/proof"))?)?;
     Ok(format!("a new process proved in {time:.1?}, and the stock verifier accepts that"))

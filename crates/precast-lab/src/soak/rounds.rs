@@ -30,7 +30,8 @@ impl Soak<'_> {
         mut neighbour: Option<&mut Neighbour>,
     ) -> Result<()> {
         let card = neighbour.is_some().then(|| drills::card(&self.choice)).transpose()?;
-        let (mut readings, mut winning) = (Vec::new(), Vec::new());
+        let mut readings = Vec::new();
+        let mut winning = Vec::new();
         for round in 1..=self.args.rounds {
             // The last round shows that the parameters come back.
             let neighbour = neighbour.as_deref_mut().filter(|_| round + 1 == self.args.rounds);
@@ -43,7 +44,8 @@ impl Soak<'_> {
                     let proved = self.at_once(COMPARED_PROOFS)?;
                     scope.spawn(|| self.check("the CPU's bytes", self.compare_with_the_cpu(proved)));
                 }
-                let (proved, started) = (std::mem::take(&mut *self.unjudged()), Instant::now());
+                let proved = std::mem::take(&mut *self.unjudged());
+                let started = Instant::now();
                 let next = scope.spawn(|| {
                     self.judge(proved).and_then(|()| self.samples(self.args.large, self.args.large_each))
                 });

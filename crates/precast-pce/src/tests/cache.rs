@@ -42,7 +42,8 @@ impl tracing::Subscriber for Log {
 
 /// Whether the circuit had to be recorded, and what was logged.
 fn get(cache: &Cache, identifier: &str) -> (bool, String) {
-    let (log, mut recorded) = (Log::default(), false);
+    let log = Log::default();
+    let mut recorded = false;
     let record = || {
         recorded = true;
         Ok::<_, ()>(small())
@@ -68,7 +69,8 @@ fn any_identifier_is_recorded_once_and_stays_in_the_folder() {
 #[test]
 fn a_bad_file_is_named_and_rebuilt() {
     let dir = tempfile::tempdir().unwrap();
-    let (cache, good) = (Cache::new(dir.path()), bytes_of(&small(), "id"));
+    let cache = Cache::new(dir.path());
+    let good = bytes_of(&small(), "id");
     let flipped = |at: usize| [&good[..at], &[good[at] ^ 2], &good[at + 1..]].concat();
     for (bytes, reason) in [
         (Vec::new(), "it is truncated"),
@@ -106,7 +108,8 @@ fn a_held_lock_costs_a_warning_and_nothing_is_stored() {
 #[test]
 fn racing_writers_leave_one_whole_file() {
     let dir = tempfile::tempdir().unwrap();
-    let (cache, all_missed) = (Cache::new(dir.path()), std::sync::Barrier::new(4));
+    let cache = Cache::new(dir.path());
+    let all_missed = std::sync::Barrier::new(4);
     let record = || {
         all_missed.wait();
         Ok::<_, ()>(small())

@@ -158,7 +158,8 @@ fn the_environment_can_switch_the_pce_off() {
 fn the_manual_names_every_key_and_its_example_loads() {
     let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs");
     let read = |page| std::fs::read_to_string(docs.join(page)).unwrap();
-    let (reference, moving) = (read("configuration.md"), read("moving-from-cuzk.md"));
+    let reference = read("configuration.md");
+    let moving = read("moving-from-cuzk.md");
     for (key, meaning) in keys::KEYS {
         let page = if matches!(meaning, Meaning::Setting { .. }) { &reference } else { &moving };
         assert!(page.contains(&format!("`{key}`")), "{key}");

@@ -59,7 +59,8 @@ async fn await_gives_up_on_time_and_leaves_the_job_running() {
 #[tokio::test]
 async fn cancel_stops_running_work_and_tells_who_waits() {
     let rig = Rig::start(Mode::Stall);
-    let (mut caller, job_id) = (rig.caller().await, window(1).request_id);
+    let mut caller = rig.caller().await;
+    let job_id = window(1).request_id;
     let call = tokio::spawn(caller.clone().prove(window(1)));
     caller.until_on_device(&job_id).await;
     for was_running in [true, false] {

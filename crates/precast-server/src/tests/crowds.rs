@@ -69,7 +69,8 @@ fn padded_window(bytes: usize) -> Request {
 #[tokio::test]
 async fn stalled_and_trickling_uploads_hurt_only_their_own_clients() {
     let rig = Rig::with(Mode::Work, |config| config.engine.host_budget = Some(4 << 30));
-    let (bad_link, mut caller) = (rig.channel().await, rig.caller().await);
+    let bad_link = rig.channel().await;
+    let mut caller = rig.caller().await;
     let idle = caller.status().await.pinned_memory_bytes;
     let kinds = [Kind::PoRep, Kind::WindowPost];
     let stalled: Vec<_> = (0..80).map(|n| Upload::stalled(bad_link.clone(), kinds[n % 2], 100_000)).collect();
@@ -137,7 +138,8 @@ async fn a_post_does_not_wait_for_a_thousand_other_submissions() {
 #[tokio::test]
 async fn a_refusal_is_counted_once_whichever_layer_makes_it() {
     let rig = Rig::with(Mode::Work, |config| config.max_message_bytes = 2 << 20);
-    let (channel, mut caller) = (rig.channel().await, rig.caller().await);
+    let channel = rig.channel().await;
+    let mut caller = rig.caller().await;
     let encoded = |request: pb::SubmitProofRequest| request.encode_to_vec();
     let good = || pb::SubmitProofRequest::from(window(1));
     let messages = [

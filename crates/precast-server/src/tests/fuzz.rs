@@ -19,8 +19,10 @@ use super::rig::setting;
 /// accepted: a target that sees only one verdict is testing too little.
 fn fuzz(name: &str, quick: u64, mut case: impl FnMut(&mut Rng) -> bool) {
     let first = setting("PRECAST_FUZZ_SEED").unwrap_or(0u64);
-    let (start, time) = (Instant::now(), setting("PRECAST_FUZZ_SECONDS").map(Duration::from_secs));
-    let (mut cases, mut accepted) = (0, 0);
+    let start = Instant::now();
+    let time = setting("PRECAST_FUZZ_SECONDS").map(Duration::from_secs);
+    let mut cases = 0;
+    let mut accepted = 0;
     while cases < quick || time.is_some_and(|time| start.elapsed() < time) {
         let seed = first.wrapping_add(cases);
         let Ok(verdict) = catch_unwind(AssertUnwindSafe(|| case(&mut Rng::seed_from_u64(seed)))) else {

@@ -32,7 +32,8 @@ fn agent_line(rig: &Rig) -> String {
 #[tokio::test]
 async fn it_is_not_healthy_until_winning_post_is_warm() {
     let rig = Rig::with(Mode::Stall, |config| {
-        (config.engine.preload_winning, config.agent_listen) = (true, "127.0.0.1:0".parse().ok());
+        config.engine.preload_winning = true;
+        config.agent_listen = "127.0.0.1:0".parse().ok();
     });
     let mut caller = rig.caller().await;
     caller.until_on_device("preload winning-2k").await;
@@ -94,7 +95,8 @@ async fn a_drain_waits_for_its_backlog_but_not_for_ever_for_new_posts() {
     let device = Scripted::boxed(&Arc::new(Mutex::new(Mode::Stall)));
     let engine = Engine::start(Default::default(), PARAMS.clone(), vec![device]).unwrap();
     let backlog = engine.submit(window(1)).unwrap();
-    let (drain, idle_wait_limit) = (Drain::new(None), Duration::from_millis(100));
+    let drain = Drain::new(None);
+    let idle_wait_limit = Duration::from_millis(100);
     let mut drained = pin!(drain.run(&engine, idle_wait_limit));
     assert!(timeout(5 * idle_wait_limit, &mut drained).await.is_err());
 
@@ -135,7 +137,8 @@ async fn a_health_watch_hears_of_the_drain_and_ends_with_the_daemon() {
 #[tokio::test]
 async fn the_agent_gives_the_weight_and_announces_a_drain_before_calls_are_refused() {
     let rig = Rig::with(Mode::Stall, |config| {
-        (config.agent_listen, config.drain_delay) = ("127.0.0.1:0".parse().ok(), Duration::MAX);
+        config.agent_listen = "127.0.0.1:0".parse().ok();
+        config.drain_delay = Duration::MAX;
         config.devices = vec![0, 1];
     });
     assert_eq!(agent_line(&rig), "ready 200%\n");

@@ -42,7 +42,8 @@ impl Posts {
     fn start(address: Address, post: Request, mut rng: Rng) -> Self {
         let proved = Arc::<AtomicUsize>::default();
         let enough = Arc::<AtomicBool>::default();
-        let (count, stop) = (proved.clone(), enough.clone());
+        let count = proved.clone();
+        let stop = enough.clone();
         let task = tokio::spawn(async move {
             while !stop.load(Ordering::Relaxed) {
                 // Go's gRPC moves to a new connection when it is told to go away. tonic's client does not.
@@ -106,7 +107,8 @@ async fn mix(mut rng: Rng) {
     let stalls = [Kind::PoRep, Kind::WindowPost, Kind::WinningPost].map(Event::Stall);
     let mut events = [&stalls[..], &[Event::Hangup, Event::Hangup, Event::Terminate]].concat();
     events.shuffle(&mut rng);
-    let (bad_link, mut stalled) = (channel(&address).await, Vec::new());
+    let bad_link = channel(&address).await;
+    let mut stalled = Vec::new();
     for event in events {
         match event {
             Event::Hangup => daemon.signal("HUP"),

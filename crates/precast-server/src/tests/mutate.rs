@@ -77,7 +77,8 @@ pub(super) fn text(rng: &mut Rng, data: &mut Vec<u8>) {
         5..=7 => (digits(data, at), number(rng).to_string().into_bytes()),
         _ => {
             let group = group(data, at);
-            let (old, with_comma) = (&data[group.clone()], group.start.saturating_sub(1)..group.end);
+            let old = &data[group.clone()];
+            let with_comma = group.start.saturating_sub(1)..group.end;
             pick(
                 rng,
                 &[(group.clone(), [old, b",", old].concat()), (group, token.into()), (with_comma, vec![])],

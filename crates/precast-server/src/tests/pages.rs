@@ -146,7 +146,8 @@ async fn the_timeline_is_a_chrome_trace() {
 
 #[tokio::test]
 async fn the_live_page_shows_the_daemon_in_a_real_browser() {
-    let (rig, profile) = (busy_rig().await, tempfile::tempdir().unwrap());
+    let rig = busy_rig().await;
+    let profile = tempfile::tempdir().unwrap();
     let browser = Command::new("chromium")
         .args(["--headless", "--dump-dom", "--virtual-time-budget=1500", "--timeout=120000", "--disable-gpu"])
         // Its sandbox cannot start as root, and it is kept from every host but the daemon.

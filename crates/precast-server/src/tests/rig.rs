@@ -53,7 +53,8 @@ pub(super) fn parameters_with_porep() -> TempDir {
     for entry in fs::read_dir(PARAMS.path()).unwrap().map(Result::unwrap) {
         std::os::unix::fs::symlink(entry.path(), folder.path().join(entry.file_name())).unwrap();
     }
-    let (params, porep) = (ParamsDir::new(folder.path()), "porep-2k".parse::<CircuitId>().unwrap());
+    let params = ParamsDir::new(folder.path());
+    let porep = "porep-2k".parse::<CircuitId>().unwrap();
     let shape = compiled("porep-2k").shape().clone();
     let mut key = VerifyingKey::open(PARAMS.vk_path("wpost-2k".parse().unwrap())).unwrap();
     key.ic.resize(shape.inputs(), key.alpha_g1);
@@ -87,7 +88,8 @@ pub(super) async fn channel(address: &Address) -> Channel {
 
 /// The head and the body of the answer to an HTTP GET.
 pub(super) fn get(address: &Address, path: &str) -> (String, String) {
-    let (mut stream, mut answer) = (TcpStream::connect(address.to_string()).unwrap(), String::new());
+    let mut stream = TcpStream::connect(address.to_string()).unwrap();
+    let mut answer = String::new();
     write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
     stream.read_to_string(&mut answer).unwrap();
     let (head, body) = answer.split_once("\r\n\r\n").unwrap();

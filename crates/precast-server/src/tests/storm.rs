@@ -61,7 +61,8 @@ impl From<Request> for Raw {
 }
 
 fn mutant(seed: u64) -> Raw {
-    let (rng, sample) = (&mut Rng::seed_from_u64(seed), &SAMPLES[seed as usize % 4]);
+    let rng = &mut Rng::seed_from_u64(seed);
+    let sample = &SAMPLES[seed as usize % 4];
     if rng.gen_ratio(2, 3) {
         return some(rng, sample, mutate::payload_or_label).into();
     }
@@ -131,7 +132,8 @@ async fn tally(
     at_once: u64,
     mut messages: impl Iterator<Item = (Raw, bool)>,
 ) -> BTreeMap<String, u64> {
-    let (mut calls, mut counts) = (JoinSet::new(), BTreeMap::new());
+    let mut calls = JoinSet::new();
+    let mut counts = BTreeMap::new();
     loop {
         // All are made before any is sent: the calls run only while this task waits.
         for (message, proved) in messages.by_ref().take(at_once as usize - calls.len()) {
@@ -145,7 +147,8 @@ async fn tally(
 #[test]
 fn daemon() {
     serve_if_started_for_that();
-    let (first, mutants) = (setting("PRECAST_FUZZ_SEED").unwrap_or(0), setting("PRECAST_FUZZ_REQUESTS"));
+    let first = setting("PRECAST_FUZZ_SEED").unwrap_or(0);
+    let mutants = setting("PRECAST_FUZZ_REQUESTS");
     let (mutants, heavies) = mutants.map_or((40, 4), |mutants: u64| (mutants, AT_ONCE / 2));
     run_with_limit(Duration::from_secs(600 + mutants), storm(first, mutants, heavies));
 }

@@ -38,8 +38,8 @@ fn gets_in(rig: &Rig, tls: &Tls) -> bool {
 #[test]
 fn only_a_client_with_a_certificate_from_the_authority_gets_in() {
     let folder = tempfile::tempdir().unwrap();
-    let ([daemon, client], [_, stranger]) =
-        (authority(folder.path(), "ours"), authority(folder.path(), "other"));
+    let [daemon, client] = authority(folder.path(), "ours");
+    let [_, stranger] = authority(folder.path(), "other");
     let rig = Rig::with(Mode::Work, |config| config.tls = daemon);
     assert!(!gets_in(&rig, &Tls::default()));
     assert!(!gets_in(&rig, &Tls { ca: client.ca.clone(), ..Tls::default() }));

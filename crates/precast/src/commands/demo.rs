@@ -85,7 +85,9 @@ struct Demo<'a> {
 
 impl Demo<'_> {
     fn run(&self, example: Example) -> Result<()> {
-        let (name, folder, mut stages) = (example.name(), self.options.params_dir(), Stages::default());
+        let name = example.name();
+        let folder = self.options.params_dir();
+        let mut stages = Stages::default();
         let request = stages.time("seal", || {
             let _spinner = output::spinner("sealing a 2 KiB sector");
             stock::request(example, self.scratch)

@@ -35,7 +35,8 @@ struct Report {
 impl Report {
     fn add(&mut self, verdict: Verdict, subject: impl Display, detail: impl Display) -> Result<()> {
         let status = ["ok", "warning", "broken"][verdict as usize];
-        let (subject, detail) = (subject.to_string(), format!("{detail:#}").replace(char::is_control, " "));
+        let subject = subject.to_string();
+        let detail = format!("{detail:#}").replace(char::is_control, " ");
         if !self.json {
             output::print(false, &Value::Null, format_args!("{status:<8} {subject:<13} {detail}"))?;
         }
@@ -114,7 +115,8 @@ fn devices(options: &Options, choice: &Choice, report: &mut Report) -> Result<Op
         };
         report.add(verdict, subject, detail)?;
     }
-    let (total, budget) = (Size(host_memory().unwrap_or(0)), Size(status.memory_budget));
+    let total = Size(host_memory().unwrap_or(0));
+    let budget = Size(status.memory_budget);
     report.add(Verdict::Ok, "host memory", format_args!("{total}, with a budget of {budget}"))?;
     Ok(Some(engine))
 }
@@ -166,7 +168,8 @@ fn folder(params: &ParamsDir, report: &mut Report) -> Result<Vec<CircuitId>> {
 fn load(circuit: CircuitId, params: &ParamsDir, on: Option<(&Choice, &Engine)>) -> Result<(Verdict, String)> {
     params.open(circuit)?;
     let provenance = params.check(circuit)?;
-    let (mut fit, mut warnings) = ("memory is not checked without a device".to_owned(), String::new());
+    let mut fit = "memory is not checked without a device".to_owned();
+    let mut warnings = String::new();
     if let Some((choice, engine)) = on {
         choice.admit(circuit)?;
         let _spinner = output::spinner(format_args!("loading {circuit}"));

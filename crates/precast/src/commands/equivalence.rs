@@ -86,7 +86,8 @@ fn is_fatbin(bytes: &[u8]) -> bool {
 }
 
 fn report(findings: &Findings, options: &Options) -> Result<()> {
-    let (differences, skipped) = (findings.differences.iter(), findings.skipped.iter());
+    let differences = findings.differences.iter();
+    let skipped = findings.skipped.iter();
     let result = json!({
         "differences": Vec::from_iter(differences.clone().map(|found| {
             json!({ "backend": found.backend, "stage": found.stage, "detail": found.detail })
@@ -154,7 +155,8 @@ impl Subject {
             });
             (key, synthesis.join().expect("synthesis does not panic"))
         });
-        let ((key, lagrange), (shape, witness, rows)) = (key?, synthesis?);
+        let (key, lagrange) = key?;
+        let (shape, witness, rows) = synthesis?;
         let folded = key.clone().with_lagrange(lagrange)?;
         let bare = ProvingKey::without_pce(Arc::new(shape), key.srs().clone())?;
         let witnesses = (0..2).map(|seed| Ok((seed, Assignment::new(statement(seed)?.witness(0)?))));
@@ -193,7 +195,8 @@ impl Subject {
 /// Compiling and synthesis take one thread each, so all kinds are prepared at once.
 fn check_kinds(suite: &mut Suite, options: &Options) -> Result<()> {
     let scratch = tempfile::tempdir()?;
-    let (folder, fixed_base) = (ParamsDir::new(scratch.path()), options.choose_backend()?.fixed_base()?);
+    let folder = ParamsDir::new(scratch.path());
+    let fixed_base = options.choose_backend()?.fixed_base()?;
     let subjects = std::thread::scope(|scope| {
         let fixed_base = &fixed_base;
         let threads =

@@ -55,7 +55,8 @@ pub(crate) fn run(command: &Command, options: &Options) -> Result<()> {
 }
 
 fn generate_all(circuits: &[CircuitId], options: &Options) -> Result<()> {
-    let (params, choice) = (options.params_dir(), options.choose_backend()?);
+    let params = options.params_dir();
+    let choice = options.choose_backend()?;
     for &circuit in circuits {
         choice.admit(circuit)?;
         params.check_generate(circuit)?;

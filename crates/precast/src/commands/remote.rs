@@ -76,7 +76,8 @@ impl Daemon {
         name: &Path,
         options: &Options,
     ) -> Result<()> {
-        let (address, mut stages) = (self.address(), Stages::default());
+        let address = self.address();
+        let mut stages = Stages::default();
         let spinner = output::spinner(format_args!("proving on {address}"));
         let proved = stages.time("call", || anyhow::Ok(self.connect()?.prove(request)?))?;
         stages.push("call.prove", proved.total);
@@ -84,7 +85,8 @@ impl Daemon {
         drop(spinner);
         out.write(&proved.proof)?;
 
-        let (job, bytes) = (proved.job_id, proved.proof.len());
+        let job = proved.job_id;
+        let bytes = proved.proof.len();
         let result = json!({
             "daemon": address.to_string(),
             "job_id": job,

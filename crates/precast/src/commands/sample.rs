@@ -53,7 +53,8 @@ pub(crate) fn run(Args { circuit, seed, contents, out }: &Args, options: &Option
     file.write(request.to_json().as_bytes())?;
     drop(spinner);
 
-    let (id, bytes) = (&request.request_id, request.payload_bytes());
+    let id = &request.request_id;
+    let bytes = request.payload_bytes();
     let result = json!({
         "circuit": circuit.to_string(),
         "seed": seed,

@@ -34,7 +34,8 @@ struct Running<'a> {
 impl<'a> Running<'a> {
     fn start(rig: &'a Rig) -> Self {
         let mut config = Config::default();
-        (config.cache_dir, config.blinding_seed) = (Some(rig.path("cache")), Some(1));
+        config.cache_dir = Some(rig.path("cache"));
+        config.blinding_seed = Some(1);
         Self { rig, engine: Engine::start(config, rig.params(), vec![Box::new(CpuBackend::new())]).unwrap() }
     }
 
@@ -65,11 +66,13 @@ fn a_key_is_used_while_it_is_sound_and_named_when_it_is_not() {
     let rig = Rig::window_post();
     rig.fails("params optimize winning-2k", "precast params fetch winning-2k");
     let path = optimize(&rig, "trapdoor");
-    let (name, intact) = (path.file_name().unwrap().to_str().unwrap(), rig.read(&path));
+    let name = path.file_name().unwrap().to_str().unwrap();
+    let intact = rig.read(&path);
     assert_eq!(optimize(&rig, "present"), path);
     assert!(prove(&rig).contains(&format!("using the Lagrange key \"cache/{name}\"")));
 
-    let (running, mut damaged) = (Running::start(&rig), intact.clone());
+    let running = Running::start(&rig);
+    let mut damaged = intact.clone();
     damaged[20_000] ^= 1;
     rig.write(&path, &damaged);
     running.assert_blames(&path, "H points 0 to 1023 fail their checksum");
@@ -96,8 +99,8 @@ fn a_version_1_key_serves_a_running_engine_while_it_is_upgraded() {
     let rig = Rig::window_post();
     let setup =
         development_setup(circuit(), &circuit().record().unwrap(), Arc::new(CpuFixedBase::new())).unwrap();
-    let (path, identifier) =
-        (LagrangeFile::path(&rig.path("cache"), "wpost-2k", setup.verifying_key()), circuit().identifier());
+    let path = LagrangeFile::path(&rig.path("cache"), "wpost-2k", setup.verifying_key());
+    let identifier = circuit().identifier();
     fs::create_dir_all(rig.path("cache")).unwrap();
     LagrangeFile::write(&*setup.lagrange_key(), &path, &identifier, &|_, _| ()).unwrap();
     let running = Running::start(&rig);
@@ -114,7 +117,8 @@ fn a_version_1_key_serves_a_running_engine_while_it_is_upgraded() {
 #[ignore = "takes four proofs"]
 fn a_wrong_key_with_the_right_checksums_is_blamed_and_set_aside() {
     let rig = Rig::window_post();
-    let (path, identifier) = (optimize(&rig, "trapdoor"), circuit().identifier());
+    let path = optimize(&rig, "trapdoor");
+    let identifier = circuit().identifier();
     let file = LagrangeFile::open(&path, &identifier, rig.params().verifier(circuit()).unwrap().key());
     let mut wrong = MemorySrs::copy_of(&file.unwrap()).unwrap();
     wrong.bytes_mut(Query::L)[..192].rotate_left(96);

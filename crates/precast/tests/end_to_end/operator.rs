@@ -71,7 +71,8 @@ fn files_are_listed_and_each_bad_one_is_named() {
 
 #[test]
 fn a_fetch_excludes_another_and_survives_a_kill() {
-    let (rig, gateway) = (Rig::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let rig = Rig::new();
+    let gateway = TcpListener::bind("127.0.0.1:0").unwrap();
     let vk = rig.params().vk_path(wpost());
     let mut first = fetch(&rig, &gateway);
     let _open =
@@ -94,7 +95,8 @@ fn a_fetch_excludes_another_and_survives_a_kill() {
 
 #[test]
 fn a_fetch_onto_a_full_disk_leaves_only_what_can_be_resumed() {
-    let (rig, gateway) = (Rig::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let rig = Rig::new();
+    let gateway = TcpListener::bind("127.0.0.1:0").unwrap();
     let child = fetch_after(DISK_FULL, &rig, &gateway);
     serve(&gateway, &[&b"HTTP/1.1 200 OK\r\nContent-Length: 3076\r\n\r\n"[..], &[7; 3076]].concat());
     assert_failed(&child.wait_with_output().unwrap(), &["cannot write", ".vk.partial"]);

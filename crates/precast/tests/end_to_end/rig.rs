@@ -80,7 +80,8 @@ impl Rig {
     #[track_caller]
     pub(crate) fn fails(&self, words: &str, cause: &str) {
         let files = || fs::read_dir(self.path("")).unwrap().count();
-        let (before, output) = (files(), self.run(words));
+        let before = files();
+        let output = self.run(words);
         let said = String::from_utf8_lossy(&output.stderr);
         assert_eq!((output.status.code(), said.lines().count()), (Some(1), 1), "{words}: {said}");
         assert!(said.starts_with("error: ") && said.contains(cause), "{words}: {said}");

@@ -33,7 +33,8 @@ fn prove(rig: &Rig, address: &str) {
 
 #[test]
 fn under_systemd_it_inherits_its_socket_reports_its_state_and_feeds_the_watchdog() {
-    let (rig, folder) = (Rig::window_post(), short_folder());
+    let rig = Rig::window_post();
+    let folder = short_folder();
     let path = folder.path().join("inherited.sock");
     let socket = UnixListener::bind(&path).unwrap();
     let systemd = UnixDatagram::bind(folder.path().join("notify")).unwrap();

@@ -85,7 +85,8 @@ fn lagrange_key() {
 
 #[test]
 fn compiled_circuit() {
-    let (folder, pce) = (tempfile::tempdir().unwrap(), compiled("wpost-2k"));
+    let folder = tempfile::tempdir().unwrap();
+    let pce = compiled("wpost-2k");
     let witness = Statement::new(&SAMPLES[Kind::WindowPost as usize]).unwrap().witness(0).unwrap();
     let cache = Cache::new(folder.path());
     cache.get_or_record("id", || Ok::<_, ()>(pce.clone())).unwrap();
@@ -111,7 +112,8 @@ fn compiled_circuit() {
 #[test]
 fn marker() {
     const NAME: &str = "precast-development.json";
-    let (folder, winning) = (tempfile::tempdir().unwrap(), "winning-2k".parse().unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let winning = "winning-2k".parse().unwrap();
     let params = ParamsDir::new(folder.path());
     // The second is listed under its name, but is not the file that was listed.
     for circuit in [window(), winning] {

@@ -57,7 +57,8 @@ fn configuration() {
 fn size() {
     fuzz("size", 2000, |rng| {
         // In any spelling a size is exact, or too large.
-        let (count, power) = (rng.r#gen::<u64>() >> rng.gen_range(0..64), rng.gen_range(0..4));
+        let count = rng.r#gen::<u64>() >> rng.gen_range(0..64);
+        let power = rng.gen_range(0..4);
         let (suffix, base) = pick(rng, &[("", 1024u64), ("i", 1024), ("iB", 1024), ("B", 1000)]);
         let text = format!("{count}{}{}{suffix}", pick(rng, &["", " "]), ["K", "M", "G", "T"][power]);
         let text = if rng.r#gen() { text.to_lowercase() } else { text };

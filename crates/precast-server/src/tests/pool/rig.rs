@@ -26,7 +26,8 @@ pub(super) struct Member {
 
 impl Member {
     async fn of(process: Process) -> Self {
-        let (grpc, agent) = (process.address("gRPC").await, process.address("agent checks").await);
+        let grpc = process.address("gRPC").await;
+        let agent = process.address("agent checks").await;
         Self { grpc, agent, pages: process.address("HTTP").await, process }
     }
 }
@@ -68,7 +69,8 @@ pub(super) struct Pool {
 
 impl Pool {
     pub(super) async fn start() -> Self {
-        let (folder, mut daemons) = (parameters_with_porep(), Vec::new());
+        let folder = parameters_with_porep();
+        let mut daemons = Vec::new();
         for process in [(); 3].map(|()| daemon(folder.path(), "127.0.0.1:0", "127.0.0.1:0")) {
             daemons.push(Member::of(process).await);
         }
@@ -83,7 +85,8 @@ impl Pool {
             TcpStream::connect(stats.to_string()).is_ok()
         })
         .await;
-        let (sealing, post) = (Caller::connect(&sealing).await, Caller::connect(&post).await);
+        let sealing = Caller::connect(&sealing).await;
+        let post = Caller::connect(&post).await;
         Self { sealing, post, stats, _haproxy: haproxy, daemons, folder }
     }
 

@@ -49,7 +49,8 @@ pub(super) fn check(circuits: &[CircuitId], options: &Options) -> Result<()> {
     let params = options.params_dir();
     let named = !circuits.is_empty();
     let circuits = if named { circuits.to_vec() } else { CircuitId::all().collect() };
-    let (mut checked, mut problems) = (0, Vec::new());
+    let mut checked = 0;
+    let mut problems = Vec::new();
     for file in official_files(&params, circuits) {
         let (state, problem) = if file.is_present()? {
             match file.check(&params, &ProgressBars) {

@@ -30,7 +30,8 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: &Args, options: &Options) -> Result<()> {
     let folder = options.cache_dir().context("there is no cache folder for the key; pass --cache-dir")?;
-    let (params, choice) = (options.params_dir(), options.choose_backend()?);
+    let params = options.params_dir();
+    let choice = options.choose_backend()?;
     for &circuit in &args.circuits {
         choice.admit(circuit)?;
         params.check(circuit)?;
@@ -107,7 +108,8 @@ impl Job<'_> {
     /// A key of `version_1` stays in place, for a daemon to use, until the new one is renamed over it.
     fn make(&mut self, use_trapdoor: bool, version_1: Option<LagrangeFile>) -> Result<Source> {
         self.is_upgrade = version_1.is_some();
-        let (circuit, choice) = (self.circuit, self.choice);
+        let circuit = self.circuit;
+        let choice = self.choice;
         let pce = Arc::new(self.stages.time("compile", || {
             let _spinner = output::spinner(format_args!("compiling {circuit}"));
             super::compile(circuit, self.options)
@@ -137,8 +139,8 @@ impl Job<'_> {
     fn derive(&mut self, start: &ProvingKey, hints: &LagrangeHints, folder: &Path) -> Result<Arc<dyn Srs>> {
         let derivation = Derivation::open_with(start, hints, folder)?;
         let arithmetic = self.choice.point_arithmetic()?;
-        let (progress, (done, all)) =
-            (progress(format!("deriving the {} key", self.circuit)), derivation.progress());
+        let progress = progress(format!("deriving the {} key", self.circuit));
+        let (done, all) = derivation.progress();
         self.resumed = done;
         progress(done, all);
         let key = self.stages.time("derive", || derivation.finish(&*arithmetic, &progress));
@@ -147,7 +149,8 @@ impl Job<'_> {
 
     fn report(self, source: Source) -> Result<()> {
         let Self { circuit, path, stages, resumed, is_upgrade, choice, .. } = self;
-        let (bytes, backend) = (path.metadata()?.len(), crate::commands::prove::describe(choice));
+        let bytes = path.metadata()?.len();
+        let backend = crate::commands::prove::describe(choice);
         let (source, what) = match source {
             Source::Present => ("present", "was there already, and is sound".to_owned()),
             Source::Trapdoor => {
@@ -174,7 +177,9 @@ impl Job<'_> {
 
 /// A bar on a terminal. The work may take hours, so a log file gets a line every ten seconds at most.
 fn progress(message: String) -> impl Fn(u64, u64) + Sync {
-    let (bar, started, lines) = (output::bar(&message), Instant::now(), AtomicU64::new(0));
+    let bar = output::bar(&message);
+    let started = Instant::now();
+    let lines = AtomicU64::new(0);
     let is_terminal = io::stderr().is_terminal();
     move |done, all| {
         bar.set_length(all);
