@@ -6,6 +6,7 @@ mod dist;
 mod downstream;
 mod equivalence;
 mod fuzz;
+mod interop;
 mod kernels;
 mod plant;
 mod pool;
@@ -43,6 +44,8 @@ enum Task {
     Fuzz(fuzz::Args),
     /// Start three daemons behind HAProxy, or test such a pool
     Pool(pool::Args),
+    /// Test against the code that Lotus, Curio and Damocles call their provers with
+    Interop(interop::Args),
     /// Measure precast beside bellperson, supraseal-c2 and sppark, and compare with the targets
     Bench(bench::Args),
     /// Build a tarball with every backend, for every supported card
@@ -70,6 +73,7 @@ fn run(task: Task) -> Result<()> {
         }
         Task::Fuzz(args) => fuzz::run(&args),
         Task::Pool(args) => pool::run(&args),
+        Task::Interop(args) => interop::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Dist => dist::run(),
         Task::Release(args) => release::run(&args),

@@ -16,6 +16,8 @@ pub(crate) const READ_TOKEN: &str = "read.token";
 #[derive(Default)]
 pub(crate) struct Miner {
     pub(crate) address: String,
+    /// Such as `f01000`.
+    pub(crate) actor: &'static str,
     pub(crate) session: Uuid,
     /// The URL of every registration, in order.
     pub(crate) workers: Vec<String>,
@@ -53,7 +55,7 @@ async fn rpc(State(miner): Shared, headers: HeaderMap, call: Json<Value>) -> Res
         "Version" => Ok(json!({"APIVersion": 66816})),
         "Session" => Ok(json!(miner.session)),
         "AuthVerify" => permissions(params[0].as_str().unwrap()).ok_or("JWT Verification failed"),
-        "ActorAddress" => Ok(json!("f01000")),
+        "ActorAddress" => Ok(json!(miner.actor)),
         "ActorSectorSize" => Ok(json!(32u64 << 30)),
         "WorkerConnect" => {
             miner.workers.push(params[0].as_str().unwrap().into());

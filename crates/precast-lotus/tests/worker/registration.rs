@@ -66,6 +66,15 @@ fn a_worker_registers_again_when_the_miner_has_restarted() {
 }
 
 #[test]
+fn a_worker_ends_when_another_miner_takes_the_address() {
+    let rig = Rig::new();
+    let (worker, _) = rig.start(Role::Sealing);
+    rig.miner().actor = "f02000";
+    rig.miner().session = Uuid::new_v4();
+    assert_eq!(worker.wait().unwrap_err().to_string(), "the miner is now f02000, and no longer f01000");
+}
+
+#[test]
 fn a_gap_in_the_heartbeats_renews_the_window_post_role_alone() {
     let rig = Rig::new();
     let (_sealing_worker, sealing) = rig.start(Role::Sealing);

@@ -38,7 +38,7 @@ impl Rig {
 
         let listener = listen();
         let address = listener.local_addr().unwrap().to_string();
-        let miner = Arc::new(Mutex::new(Miner { address, ..Miner::default() }));
+        let miner = Arc::new(Mutex::new(Miner { address, actor: "f01000", ..Miner::default() }));
         runtime.spawn(miner::serve(miner.clone(), listener));
 
         let listener = listen();

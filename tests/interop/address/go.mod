@@ -1,0 +1,3 @@
+module github.com/filecoin-project/go-address
+
+go 1.26
