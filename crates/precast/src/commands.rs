@@ -10,6 +10,8 @@ pub(crate) mod lotus_worker;
 pub(crate) mod params;
 #[cfg(feature = "peers")]
 pub(crate) mod peers;
+#[cfg(feature = "damocles")]
+pub(crate) mod processor;
 pub(crate) mod prove;
 #[cfg(feature = "server")]
 pub(crate) mod remote;

@@ -50,6 +50,9 @@ enum Command {
     /// Prove for the lotus-miner in MINER_API_INFO, on the daemon at --addr, or at 127.0.0.1:9820
     #[cfg(feature = "lotus")]
     LotusWorker(commands::lotus_worker::Args),
+    /// Prove one stage's tasks for Damocles, on the daemon at --addr, or at 127.0.0.1:9820
+    #[cfg(feature = "damocles")]
+    Processor(commands::processor::Args),
     /// Check that the backends agree, stage by stage and on whole proofs
     #[cfg(feature = "equivalence")]
     Equivalence(commands::equivalence::Args),
@@ -94,6 +97,8 @@ fn run(Cli { command, options }: Cli) -> anyhow::Result<ExitCode> {
         Command::Status(args) => commands::remote::status(&args, &options),
         #[cfg(feature = "lotus")]
         Command::LotusWorker(args) => commands::lotus_worker::run(args),
+        #[cfg(feature = "damocles")]
+        Command::Processor(args) => commands::processor::run(&args),
         #[cfg(feature = "equivalence")]
         Command::Equivalence(args) => commands::equivalence::run(&args, &options),
         #[cfg(feature = "equivalence")]

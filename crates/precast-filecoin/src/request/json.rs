@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::alphabet::{STANDARD, URL_SAFE};
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+use rayon::prelude::*;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
@@ -19,6 +20,11 @@ use crate::{RequestError, SectorSize};
 const MAX_FIELDS: usize = 64;
 /// More vanilla proofs than any circuit holds. An empty one takes many times the room of its text.
 const MAX_ITEMS: usize = 1 << 16;
+
+const CONFIG: GeneralPurposeConfig =
+    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
+/// The groups of four base64 characters that one thread decodes at a time.
+const GROUPS_IN_CHUNK: usize = 1 << 16;
 
 /// The text of a file, in the encoding that its byte-order mark names.
 pub(crate) fn file_text(bytes: &[u8]) -> Result<Cow<'_, str>, RequestError> {
@@ -48,6 +54,24 @@ pub(crate) fn syntax_error(error: serde_json::Error) -> RequestError {
         Category::Data => RequestError::new(error),
         Category::Syntax | Category::Io => RequestError::new(format_args!("not valid JSON: {error}")),
     }
+}
+
+/// Decodes long base64 in the standard alphabet. `None` leaves a text to the decoder that names its faults.
+fn decode_in_parallel(text: &[u8]) -> Option<Vec<u8>> {
+    if text.len() <= 4 * GROUPS_IN_CHUNK {
+        return None;
+    }
+    let engine = GeneralPurpose::new(&STANDARD, CONFIG);
+    // Only the last group may be short or padded.
+    let groups = (text.len() - 1) / 4;
+    let (body, last) = text.split_at(4 * groups);
+    let mut bytes = vec![0; 3 * (groups + 1)];
+    let (body_bytes, last_bytes) = bytes.split_at_mut(3 * groups);
+    let last_length = engine.decode_slice(last, last_bytes).ok()?;
+    let chunks = body.par_chunks(4 * GROUPS_IN_CHUNK).zip(body_bytes.par_chunks_mut(3 * GROUPS_IN_CHUNK));
+    let is_whole = chunks.all(|(chunk, out)| engine.decode_slice(chunk, out) == Ok(out.len()));
+    bytes.truncate(3 * groups + last_length);
+    is_whole.then_some(bytes)
 }
 
 /// An object whose fields are taken by name, in either `snake_case` or `camelCase`.
@@ -161,9 +185,10 @@ impl<'a> Field<'a> {
 
     /// Base64 in either alphabet, with or without padding and line breaks.
     pub(crate) fn bytes(self) -> Result<Vec<u8>, RequestError> {
-        const CONFIG: GeneralPurposeConfig =
-            GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
         let text = self.string()?;
+        if let Some(bytes) = decode_in_parallel(text.as_bytes()) {
+            return Ok(bytes);
+        }
         let decoded = GeneralPurpose::new(&STANDARD, CONFIG).decode(&*text).or_else(|_| {
             let alphabet = if text.contains(['-', '_']) { &URL_SAFE } else { &STANDARD };
             GeneralPurpose::new(alphabet, CONFIG).decode(text.split_ascii_whitespace().collect::<String>())

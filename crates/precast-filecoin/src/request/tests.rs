@@ -1,3 +1,5 @@
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use super::*;
 
 fn full() -> Request {
@@ -54,6 +56,23 @@ fn every_spelling_gives_the_same_request() {
     }
     for file in files {
         assert_eq!(Request::from_json(&file), Ok(full()), "{}", String::from_utf8_lossy(&file));
+    }
+}
+
+#[test]
+fn long_base64_is_read_as_short_base64_is() {
+    let read = |text: &str| Request::from_json(format!(r#"{{"vanillaProof": "{text}"}}"#).as_bytes());
+    for length in 600_000..600_003 {
+        let bytes: Vec<u8> = (0..length).map(|i| (i % 251) as u8).collect();
+        let text = BASE64_STANDARD.encode(&bytes);
+        for spelling in [&text, text.trim_end_matches('='), &text.replace('/', "_").replace('+', "-")] {
+            assert!(read(spelling).unwrap().vanilla_proof == bytes);
+        }
+        // Padding is refused anywhere but at the end, even at the end of a thread's chunk.
+        for (at, fault) in [((1 << 18) - 4, "AA=="), (700_000, "*AAA")] {
+            let damaged = [&text[..at], fault, &text[at + 4..]].concat();
+            assert!(read(&damaged).unwrap_err().to_string().contains("is not base64"), "{fault}");
+        }
     }
 }
 

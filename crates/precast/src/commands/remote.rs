@@ -63,7 +63,7 @@ impl Daemon {
     }
 
     /// A client for an adapter, which waits for the daemon.
-    #[cfg(feature = "lotus")]
+    #[cfg(any(feature = "damocles", feature = "lotus"))]
     pub(crate) fn patient_client(&self) -> Result<precast_server::PatientClient> {
         Ok(precast_server::PatientClient::new(&self.address(), &self.tls())?)
     }

@@ -1,54 +1,108 @@
 //! The process's engine. The stock signatures have no place for a handle, so this one is a static.
 
-use std::sync::{Arc, Mutex, PoisonError};
-use std::{env, thread};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::thread;
 
-use anyhow::Result;
-use storage_proofs_core::parameter_cache::parameter_cache_dir;
+use anyhow::{Result, ensure};
+use precast_engine::{Job, Refusal, SubmitOptions};
+use precast_filecoin::Statement;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::StorageProofsError;
-use crate::backends::{Choice, OpenOptions};
-use crate::{Config, Engine, EngineError, ParamsDir, Request, RequestError, default_cache_dir};
-
-/// The stock prover's way to ask for the CPU.
-const NO_GPU: &str = "BELLMAN_NO_GPU";
+use super::settings::NO_GPU;
+use super::{Settings, StorageProofsError};
+use crate::backends::Choice;
+use crate::{Engine, Kind, RequestError};
 
 /// Empty until a start succeeds, so that one failure does not last for ever.
 static STARTED: Mutex<Option<Arc<(Choice, Engine)>>> = Mutex::new(None);
+
+/// Starts the engine behind this module's calls. Fails if an earlier call has started it, or if the settings
+/// cannot be used; others may then be tried.
+///
+/// ```no_run
+/// let mut settings = precast::filecoin::Settings::default();
+/// settings.devices = vec![1];
+/// settings.device_options.memory_limit = Some(20 << 30);
+/// settings.cache_dir = Some("/var/cache/precast".into());
+/// precast::filecoin::configure(settings)?;
+/// # anyhow::Ok(())
+/// ```
+pub fn configure(settings: Settings) -> Result<()> {
+    off_the_pool(|| {
+        let mut slot = STARTED.lock().unwrap_or_else(PoisonError::into_inner);
+        ensure!(slot.is_none(), "the engine has already started; call `configure` once, before any proof");
+        *slot = Some(Arc::new(settings.start_engine()?));
+        Ok(())
+    })
+}
 
 fn started() -> Result<Arc<(Choice, Engine)>> {
     let mut slot = STARTED.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(started) = &*slot {
         return Ok(started.clone());
     }
-    let wants_cpu = env::var_os(NO_GPU).is_some_and(|value| value != "0");
-    let choice = Choice::new(wants_cpu.then_some("cpu"), &[])?;
-    let mut config = Config::default();
-    config.cache_dir = default_cache_dir();
-    config.use_lagrange = choice.uses_lagrange();
-    let devices = choice.open_with(&OpenOptions::default())?;
-    let engine = devices.start_engine(config, ParamsDir::new(parameter_cache_dir()))?;
-    Ok(slot.insert(Arc::new((choice, engine))).clone())
+    Ok(slot.insert(Arc::new(Settings::default().start_engine()?)).clone())
 }
 
-pub(super) fn prove(request: Request) -> Result<Vec<u8>> {
-    let (choice, engine) = &*off_the_pool(started)?;
-    if choice.fallback().is_some() {
-        let circuit = request.circuit()?;
+/// The threads that make the statements of one kind. Waiting callers may hold all of rayon's global pool, and
+/// a WinningPoSt must not queue behind another kind's reading.
+fn statement_pool(kind: Kind) -> Result<&'static ThreadPool> {
+    static POOLS: [OnceLock<ThreadPool>; Kind::ALL.len()] = [const { OnceLock::new() }; _];
+    let slot = &POOLS[kind as usize];
+    if let Some(pool) = slot.get() {
+        return Ok(pool);
+    }
+    let pool = ThreadPoolBuilder::new().thread_name(move |i| format!("{kind}-read-{i}")).build()?;
+    Ok(slot.get_or_init(|| pool))
+}
+
+pub(super) fn prove_one(
+    kind: Kind,
+    statement: impl FnOnce() -> Result<Statement, RequestError> + Send,
+) -> Result<Vec<u8>> {
+    prove(kind, || Ok(vec![statement()?]))
+}
+
+/// Makes statements, proves them side by side, and joins their proofs in order.
+pub(super) fn prove(
+    kind: Kind,
+    statements: impl FnOnce() -> Result<Vec<Statement>, Refusal> + Send,
+) -> Result<Vec<u8>> {
+    off_the_pool(|| prove_all(statement_pool(kind)?.install(statements).map_err(failure)?))
+}
+
+fn prove_all(statements: Vec<Statement>) -> Result<Vec<u8>> {
+    let (choice, engine) = &*started()?;
+    let mut jobs = Vec::new();
+    for statement in statements {
+        let circuit = statement.circuit();
         let remedy = format!("set {NO_GPU}=1 to run {circuit} on the CPU");
         choice.refuse_fallback(circuit.size().is_production(), remedy)?;
+        let mut options = SubmitOptions::default();
+        options.wait_for_room = true;
+        let payload_bytes = statement.payload_bytes();
+        jobs.push(engine.submit_statement(statement, payload_bytes, options).map_err(failure)?);
     }
-    off_the_pool(|| {
-        let job =
-            engine.submit_detailed(request).map_err(|refusal| failure(refusal.error, refusal.bad_request))?;
-        let answer = job.wait();
-        answer.result.clone().map_err(|error| failure(error, answer.bad_request.clone()))
-    })
+    join(&jobs).map_err(failure)
 }
 
-/// An error that downcasts to [`EngineError`], and to the stock `FaultySectors` if it names any sectors.
-fn failure(error: EngineError, cause: Option<RequestError>) -> anyhow::Error {
-    match cause.as_ref().map_or(&[][..], RequestError::bad_sectors) {
+/// A partition with bad sectors does not end the wait, since the others may have more.
+fn join(jobs: &[Job]) -> Result<Vec<u8>, Refusal> {
+    let mut proofs = Vec::new();
+    let mut bad_partitions = Vec::new();
+    for answer in jobs.iter().map(Job::wait) {
+        match (&answer.result, &answer.bad_request) {
+            (Ok(proof), _) => proofs.extend(proof),
+            (Err(_), Some(cause)) => bad_partitions.push(cause.clone()),
+            (Err(error), None) => return Err(error.clone().into()),
+        }
+    }
+    RequestError::of_partitions(bad_partitions).map_or(Ok(proofs), |cause| Err(cause.into()))
+}
+
+/// An error that downcasts to `EngineError`, and to the stock `FaultySectors` if it names any sectors.
+pub(super) fn failure(Refusal { error, bad_request, .. }: Refusal) -> anyhow::Error {
+    match bad_request.as_ref().map_or(&[][..], RequestError::bad_sectors) {
         [] => error.into(),
         sectors => {
             let faulty =

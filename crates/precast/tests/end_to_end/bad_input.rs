@@ -179,3 +179,25 @@ fn usage_errors_exit_with_2() {
     }
     assert!(String::from_utf8(rig.run("--version").stdout).unwrap().contains("cpu ("));
 }
+
+#[test]
+#[cfg(feature = "damocles")]
+fn a_processor_prints_only_its_ready_line_and_answers() {
+    use std::io::{BufRead, BufReader, Write};
+    use std::process::Stdio;
+
+    let rig = Rig::new();
+    assert_eq!(rig.run("processor pc1").status.code(), Some(2));
+
+    let mut command = rig.command("processor c2 --addr unix://absent.sock --log-level debug");
+    let mut processor =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut tasks = processor.stdin.take().unwrap();
+    let mut lines = BufReader::new(processor.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert_eq!(lines.next().unwrap(), "c2 processor ready");
+    tasks.write_all(b"no id\n{\"id\":5,\"task\":{}}\n").unwrap();
+    let answer: serde_json::Value = serde_json::from_str(&lines.next().unwrap()).unwrap();
+    assert!(answer["id"] == 5 && answer["err_msg"].as_str().unwrap().contains("`c1out`"), "{answer}");
+    drop(tasks);
+    assert_eq!((lines.next(), processor.wait().unwrap().code()), (None, Some(0)));
+}

@@ -6,13 +6,15 @@ use blstrs::{G1Affine, G2Affine, Scalar};
 use ff::Field;
 use group::prime::PrimeCurveAffine;
 use precast_filecoin::stock::{Sector, window_post};
-use precast_filecoin::{Request, Statement};
+use precast_filecoin::{ProofForm, Request, Statement};
 use precast_srs::VerifyingKey;
 use precast_tests::stock_proof;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use serde_json::Value;
 
+use crate::library::stock_calls::{self, Provers};
+use crate::library::{is_child, run_child};
 use crate::rig::Rig;
 
 const FALSE: &str = "it does not hold for this request";
@@ -50,6 +52,10 @@ fn flip_in_c1(request: &mut Request, field: &str) {
 /// One test, as all of it needs the same gigabyte of parameters.
 #[test]
 fn porep() {
+    if is_child() {
+        stock_calls::configure_for_the_rig();
+        return stock_calls::porep(Provers::Ours);
+    }
     let rig = Rig::new();
     rig.demo("porep");
     check(&rig, "porep", &[|r| r.miner_id += 1, |r| flip_in_c1(r, "seed"), |r| flip_in_c1(r, "comm_r")]);
@@ -63,6 +69,7 @@ fn porep() {
     rig.succeeds("verify c1.json c1.proof --miner 1000");
     rig.rejects(&synthetic, &rig.read("porep.proof"), FALSE);
 
+    run_child(&rig);
     aggregation(&rig);
 }
 
@@ -106,7 +113,16 @@ fn aggregation(rig: &Rig) {
     rig.rejects(&Request { miner_id: 1001, ..request.clone() }, &aggregate, FALSE);
     rig.rejects(&request, &proofs.concat(), "the stock verifier rejects");
 
+    let output = stock_calls::c1_output(&request);
+    let raw = Request::porep(&serde_json::to_string(&output).unwrap(), 1000, 3, ProofForm::Raw).unwrap();
+    let raw_proofs = Statement::new(&raw).unwrap().finish(&proofs, &params).unwrap();
+    assert_eq!(raw_proofs, proofs.concat());
+    rig.write("raw.json", raw.to_json());
+    rig.write("raw.proof", &raw_proofs);
+    rig.succeeds("verify raw.json raw.proof");
+
     proofs.swap(0, 1);
+    rig.rejects(&raw, &proofs.concat(), FALSE);
     assert!(statement.finish(&proofs, &params).unwrap_err().to_string().contains("does not verify"));
     std::fs::remove_file(params.aggregation_path()).unwrap();
     rig.fails("prove ni.json --out other.proof", "v28-fil-inner-product-v1.srs");
@@ -114,9 +130,14 @@ fn aggregation(rig: &Rig) {
 
 #[test]
 fn snap() {
+    if is_child() {
+        stock_calls::configure_for_the_rig();
+        return stock_calls::snap(Provers::Ours);
+    }
     let rig = Rig::new();
     rig.demo("snap");
     check(&rig, "snap", &[|r| r.comm_r_old[0] ^= 1, |r| r.comm_r_new[0] ^= 1, |r| r.comm_d_new[0] ^= 1]);
+    run_child(&rig);
 }
 
 /// Bytes 0 and 8 of a PoSt's vanilla proof start its sector number and its `comm_r`.
@@ -125,9 +146,14 @@ const POST_CHANGES: [fn(&mut Request); 3] =
 
 #[test]
 fn winning_post() {
+    if is_child() {
+        stock_calls::configure_for_the_rig();
+        return stock_calls::winning_post();
+    }
     let rig = Rig::new();
     rig.demo("winning");
     check(&rig, "winning", &POST_CHANGES);
+    run_child(&rig);
 }
 
 #[test]

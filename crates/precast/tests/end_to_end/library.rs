@@ -1,5 +1,7 @@
 //! The library, called as another crate calls it.
 
+pub(crate) mod stock_calls;
+
 use std::sync::mpsc;
 use std::time::Duration;
 use std::{env, fs, process};
@@ -10,6 +12,7 @@ use precast::filecoin::StorageProofsError;
 use precast::{Blinding, CompiledCircuit, EngineError, Error, Parameters, Prover, Request, Scalar, Witness};
 use precast_filecoin::{sample, stock};
 
+use self::stock_calls::Provers;
 use crate::drop_in::{self, call};
 use crate::rig::Rig;
 
@@ -98,20 +101,26 @@ fn another_circuits_parameter_file_is_refused() {
     assert!(matches!(Parameters::open(rig.path("absent")), Err(Error::Parameters(_))));
 }
 
-/// The calls take their settings from the environment, so a test starts itself again in a rig's. Returns the
-/// rig to the first process once the second has passed, and nothing to the second.
-fn again_in(rig: impl FnOnce() -> Rig) -> Option<Rig> {
-    const MARK: &str = "PRECAST_TEST_CHILD";
-    if env::var_os(MARK).is_some() {
-        return None;
-    }
-    let (rig, mut child) = (rig(), process::Command::new(env::current_exe().unwrap()));
+const CHILD_MARK: &str = "PRECAST_TEST_CHILD";
+
+/// Whether this is the process that [`run_child`] started.
+pub(crate) fn is_child() -> bool {
+    env::var_os(CHILD_MARK).is_some()
+}
+
+/// The calls take their settings from the environment, so a test starts itself again in a rig's.
+pub(crate) fn run_child(rig: &Rig) {
+    let mut child = process::Command::new(env::current_exe().unwrap());
     child.args(["--include-ignored", "--exact", std::thread::current().name().unwrap()]);
-    child.current_dir(rig.path("")).env(MARK, "1").env("XDG_CACHE_HOME", rig.path("xdg"));
+    child.current_dir(rig.path("")).env(CHILD_MARK, "1").env("XDG_CACHE_HOME", rig.path("xdg"));
     let output = child.env("FIL_PROOFS_PARAMETER_CACHE", rig.path("params")).output().unwrap();
     let said = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success() && said.contains("1 passed"), "{said}");
-    Some(rig)
+}
+
+/// Returns the rig to the first process once the second has passed, and nothing to the second.
+fn again_in(rig: impl FnOnce() -> Rig) -> Option<Rig> {
+    (!is_child()).then(rig).inspect(run_child)
 }
 
 #[test]
@@ -125,7 +134,18 @@ fn every_stock_signature_gives_a_proof_that_the_stock_verifier_accepts() {
     };
     if again_in(generate).is_none() {
         circuits.into_iter().try_for_each(drop_in::prove).unwrap();
+        stock_calls::porep(Provers::Both);
+        stock_calls::snap(Provers::Both);
     }
+}
+
+#[test]
+fn the_window_post_calls_give_what_the_stock_calls_give() {
+    if let Some(rig) = again_in(Rig::window_post) {
+        return assert!(!rig.path("xdg").exists(), "the configured cache folder is the one in use");
+    }
+    stock_calls::configure_for_the_rig();
+    stock_calls::window_post();
 }
 
 #[test]
@@ -134,7 +154,7 @@ fn the_stock_signatures_reach_the_engine() {
         return assert_eq!(fs::read_dir(rig.path("xdg/precast")).unwrap().count(), 1);
     }
     let window = Request::from_json(&fs::read("wpost.json").unwrap()).unwrap();
-    // The calls take every thread of rayon's global pool. Being equal, they share one job.
+    // The calls take every thread of rayon's global pool.
     let (sender, proofs) = mpsc::channel();
     for _ in 0..rayon::current_num_threads() {
         let (sender, window) = (sender.clone(), window.clone());

@@ -1,0 +1,40 @@
+//! `precast processor`: an external processor for Damocles.
+
+use std::io::{self, BufReader};
+
+use anyhow::{Context, Result};
+use precast_damocles::{Processor, ProofForm, Stage};
+
+use super::remote::Daemon;
+
+/// As much as a pipe holds, so that a long task takes few reads.
+const READ_BUFFER_BYTES: usize = 64 << 10;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// c2, snap_prove, window_post or winning_post
+    stage: Stage,
+    /// What c2 returns for a non-interactive PoRep
+    #[arg(long, value_enum, value_name = "FORM", default_value_t = Form::Aggregate)]
+    ni_porep: Form,
+    #[command(flatten)]
+    daemon: Daemon,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Form {
+    /// The finished aggregate, as Damocles's own processor does
+    Aggregate,
+    /// The partitions' proofs, for the manager to aggregate
+    Raw,
+}
+
+pub(crate) fn run(args: &Args) -> Result<()> {
+    let mut processor = Processor::new(args.stage, args.daemon.patient_client()?);
+    processor.ni_porep = match args.ni_porep {
+        Form::Aggregate => ProofForm::Aggregate,
+        Form::Raw => ProofForm::Raw,
+    };
+    let input = BufReader::with_capacity(READ_BUFFER_BYTES, io::stdin());
+    processor.serve(input, io::stdout()).context("the pipe to Damocles broke")
+}

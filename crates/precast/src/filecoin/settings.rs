@@ -1,0 +1,44 @@
+//! What the process's engine is given.
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use storage_proofs_core::parameter_cache::parameter_cache_dir;
+
+use crate::backends::{Choice, OpenOptions};
+use crate::{Config, Engine, ParamsDir, default_cache_dir};
+
+/// The stock prover's way to ask for the CPU.
+pub(super) const NO_GPU: &str = "BELLMAN_NO_GPU";
+
+/// What [`configure`](super::configure) gives the engine. Start from the default and set fields.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Settings {
+    /// One of [`NAMES`](crate::backends::NAMES). By default it is the fastest backend that has a device, or
+    /// the CPU if `BELLMAN_NO_GPU` is set.
+    pub backend: Option<String>,
+    /// The ordinals of the GPUs to use. Empty means all.
+    pub devices: Vec<u32>,
+    /// How each device is opened, such as how much of its memory may be used.
+    pub device_options: OpenOptions,
+    /// The host budget in bytes. By default it is nine tenths of the host's memory.
+    pub host_budget: Option<u64>,
+    /// Where compiled circuits and Lagrange keys are kept, in place of [`default_cache_dir`].
+    pub cache_dir: Option<PathBuf>,
+}
+
+impl Settings {
+    pub(super) fn start_engine(self) -> Result<(Choice, Engine)> {
+        let wants_cpu = env::var_os(NO_GPU).is_some_and(|value| value != "0");
+        let choice = Choice::new(self.backend.as_deref().or(wants_cpu.then_some("cpu")), &self.devices)?;
+        let mut config = Config::default();
+        config.cache_dir = self.cache_dir.or_else(default_cache_dir);
+        config.host_budget = self.host_budget;
+        config.use_lagrange = choice.uses_lagrange();
+        let devices = choice.open_with(&self.device_options)?;
+        let engine = devices.start_engine(config, ParamsDir::new(parameter_cache_dir()))?;
+        Ok((choice, engine))
+    }
+}
