@@ -1,11 +1,10 @@
 //! What the engine reports when work ends.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use precast_filecoin::{CircuitId, Kind, RequestError};
-use precast_groth16::Stage;
 
-use crate::EngineError;
+use crate::{EngineError, Fault, Refusal, Timings};
 
 /// How a job ended.
 #[derive(Clone, Debug)]
@@ -23,76 +22,17 @@ pub struct Answer {
     pub timings: Timings,
 }
 
-/// Where a job's time went. A host stage counts the wall time during which any partition was in it.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Timings {
-    /// Identifying, parsing and checking the request.
-    pub parse: Duration,
-    /// The time during which nothing was done for the job.
-    pub queue_wait: Duration,
-    /// Waiting for the PCE and for the parameters to be opened.
-    pub key_load: Duration,
-    /// Making witnesses.
-    pub witness: Duration,
-    /// The job's share of the time that devices spent on its batches, added up over the devices.
-    pub device: Duration,
-    /// That share by stage, as the backends measured it.
-    pub device_stages: Vec<(Stage, Duration)>,
-    /// Assembling and verifying proofs, and joining or aggregating them.
-    pub verify: Duration,
-    /// From submission to the answer.
-    pub total: Duration,
-}
-
-/// What a preload did.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Preloaded {
-    /// Whether the circuit was loaded on the host beforehand.
-    pub already_loaded: bool,
-    /// The whole time.
-    pub elapsed: Duration,
-    /// The part of it that brought parameters onto the devices.
-    pub warming: Duration,
-    /// How the circuit got its PCE; `None` with the PCE off.
-    pub pce: Option<PceLoad>,
-}
-
-/// How a circuit got its PCE.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct PceLoad {
-    /// Whether it was recorded, rather than read from the cache.
-    pub recorded: bool,
-    /// The time that took.
-    pub elapsed: Duration,
-    /// Its size in memory.
-    pub bytes: u64,
-}
-
-/// Something that went wrong on a device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum Fault {
-    /// The device or its driver reported an error.
-    Error,
-    /// A satisfied partition's proof failed verification.
-    InvalidProof,
-    /// An allocation failed, and work began to wait for memory.
-    OutOfMemory,
-    /// The device was taken out of service.
-    OutOfService,
-}
-
-impl Fault {
-    /// The fault's name in metrics.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Error => "error",
-            Self::InvalidProof => "invalid_proof",
-            Self::OutOfMemory => "out_of_memory",
-            Self::OutOfService => "out_of_service",
+impl Answer {
+    pub(crate) fn new(answer: &precast_pipeline::Answer<CircuitId>) -> Self {
+        let result = answer.result.clone().map_err(Refusal::from);
+        let bad_input =
+            result.as_ref().err().filter(|refusal| matches!(refusal.error, EngineError::BadInput(_)));
+        Self {
+            job_id: answer.job_id.clone(),
+            circuit: answer.circuit,
+            bad_request: bad_input.and_then(|refusal| refusal.bad_request.clone()),
+            result: result.map_err(|refusal| refusal.error),
+            timings: answer.timings.clone(),
         }
     }
 }
@@ -107,4 +47,21 @@ pub trait Observer: Send + Sync {
 
     /// A device, by its place among the engine's backends, had a fault.
     fn fault(&self, _device: usize, _fault: Fault) {}
+}
+
+/// Tells an [`Observer`] what the pipeline reports.
+pub(crate) struct ObserverAdapter(pub(crate) Arc<dyn Observer>);
+
+impl precast_pipeline::Observer<CircuitId> for ObserverAdapter {
+    fn answered(&self, answer: &precast_pipeline::Answer<CircuitId>) {
+        self.0.answered(&Answer::new(answer));
+    }
+
+    fn refused(&self, kind: &'static str, error: &EngineError) {
+        self.0.refused(Kind::ALL.into_iter().find(|known| known.name() == kind), error);
+    }
+
+    fn fault(&self, device: usize, fault: Fault) {
+        self.0.fault(device, fault);
+    }
 }

@@ -4,9 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use precast_filecoin::CircuitId;
+use precast_filecoin::{CircuitId, Kind};
+use precast_pipeline::KeyStore;
 
 use crate::Observer;
+use crate::answer::ObserverAdapter;
+
+type PipelineConfig = precast_pipeline::Config<CircuitId>;
 
 /// How an [`Engine`](crate::Engine) runs. Start from [`Config::default`] and set fields.
 #[derive(Clone)]
@@ -56,54 +60,49 @@ pub struct Config {
     pub blinding_seed: Option<u64>,
     /// Hears of answers and faults.
     pub observer: Option<Arc<dyn Observer>>,
-    pub(crate) pace: Pace,
+    pub(crate) intervals: Intervals,
 }
 
-/// The intervals that only tests change.
+/// The [pipeline's settings](precast_pipeline::Config) that only tests change.
 #[derive(Clone, Copy)]
-pub(crate) struct Pace {
-    /// A device that does not respond for this long is passed over until it does.
-    pub(crate) stall: Duration,
-    /// Between two looks at the parameter folder.
-    pub(crate) look: Duration,
-    /// Before a failing circuit is first tried again.
+pub(crate) struct Intervals {
+    pub(crate) stall_timeout: Duration,
+    pub(crate) watch_interval: Duration,
     pub(crate) first_retry: Duration,
 }
 
-impl Default for Pace {
+impl Default for Intervals {
     fn default() -> Self {
-        Self {
-            stall: Duration::from_secs(5),
-            look: Duration::from_secs(1),
-            first_retry: Duration::from_secs(10),
-        }
+        let PipelineConfig { stall_timeout, watch_interval, first_retry, .. } = PipelineConfig::default();
+        Self { stall_timeout, watch_interval, first_retry }
     }
 }
 
 impl Default for Config {
     fn default() -> Self {
+        let pipeline = PipelineConfig::default();
         Self {
             cache_dir: None,
             use_pce: true,
             use_lagrange: true,
-            host_budget: None,
-            threads: 0,
-            max_batch_size: 1,
-            max_batch_wait: Duration::ZERO,
-            max_queue_jobs: 1024,
-            max_queue_bytes: 2 << 30,
-            ageing: Duration::from_secs(5 * 60),
-            idle_eviction: Some(Duration::from_secs(60 * 60)),
-            keep_results_for: Duration::from_secs(60 * 60),
-            keep_results: 4096,
+            host_budget: pipeline.host_budget,
+            threads: pipeline.threads,
+            max_batch_size: pipeline.max_batch_size,
+            max_batch_wait: pipeline.max_batch_wait,
+            max_queue_jobs: pipeline.max_queue_jobs,
+            max_queue_bytes: pipeline.max_queue_bytes,
+            ageing: pipeline.ageing,
+            idle_eviction: pipeline.idle_eviction,
+            keep_results_for: pipeline.keep_results_for,
+            keep_results: pipeline.keep_results,
             preload: Vec::new(),
             preload_winning: false,
             watch_params: false,
-            device_timeout: Duration::from_secs(120),
+            device_timeout: pipeline.device_timeout,
             unopened_devices: Vec::new(),
             blinding_seed: None,
             observer: None,
-            pace: Pace::default(),
+            intervals: Intervals::default(),
         }
     }
 }
@@ -112,13 +111,36 @@ impl Config {
     /// The host budget that an engine with these settings has. `None` if none is set and the system does not say
     /// how much memory there is.
     pub fn effective_host_budget(&self) -> Option<u64> {
-        self.host_budget.or_else(|| Some(crate::host_memory()? / 10 * 9))
+        self.for_pipeline(None).effective_host_budget()
     }
 
-    pub(crate) fn thread_count(&self) -> usize {
-        match self.threads {
-            0 => std::thread::available_parallelism().map_or(1, usize::from),
-            threads => threads,
+    pub(crate) fn for_pipeline(&self, key_store: Option<Arc<dyn KeyStore<CircuitId>>>) -> PipelineConfig {
+        let mut config = PipelineConfig::default();
+        config.host_budget = self.host_budget;
+        config.threads = self.threads;
+        config.max_batch_size = self.max_batch_size;
+        config.max_batch_wait = self.max_batch_wait;
+        config.max_queue_jobs = self.max_queue_jobs;
+        config.max_queue_bytes = self.max_queue_bytes;
+        config.ageing = self.ageing;
+        config.idle_eviction = self.idle_eviction;
+        config.keep_results_for = self.keep_results_for;
+        config.keep_results = self.keep_results;
+        config.device_timeout = self.device_timeout;
+        config.blinding_seed = self.blinding_seed;
+        config.unopened_devices = self.unopened_devices.clone();
+        config.preload = self.preload.clone();
+        if self.preload_winning {
+            config.preload_if_present =
+                CircuitId::all().filter(|circuit| circuit.kind() == Kind::WinningPost).collect();
         }
+        config.key_store = key_store.filter(|_| self.watch_params);
+        config.stall_timeout = self.intervals.stall_timeout;
+        config.watch_interval = self.intervals.watch_interval;
+        config.first_retry = self.intervals.first_retry;
+        if let Some(observer) = &self.observer {
+            config.observer = Some(Arc::new(ObserverAdapter(observer.clone())));
+        }
+        config
     }
 }

@@ -1,22 +1,24 @@
 //! The engine as its callers see it.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use precast_filecoin::{CircuitId, Kind, ParamsDir, Request, Statement};
 use precast_groth16::{Backend, FixedBase};
+use precast_pipeline::{KeyStore, Pipeline, Source};
 
 use crate::filecoin::Filecoin;
-use crate::runtime::{Core, Intake, Thread, lock};
-use crate::source::Source;
+use crate::submission::kind_name;
+use crate::task::TaskMaker;
 use crate::{Config, EngineError, Health, Job, Preloaded, Refusal, Span, Status, SubmitOptions};
 
 /// A queue of Filecoin proofs with the threads that work on it. Share it by reference or in an `Arc`.
 ///
 /// Dropping it [shuts it down](Self::shutdown).
 pub struct Engine {
-    pub(crate) core: Arc<Core>,
-    threads: Mutex<Vec<Thread>>,
+    pipeline: Pipeline<CircuitId>,
+    task_maker: Arc<dyn TaskMaker>,
+    unopened_devices: Vec<String>,
 }
 
 impl Engine {
@@ -27,7 +29,7 @@ impl Engine {
         params: ParamsDir,
         backends: Vec<Box<dyn Backend>>,
     ) -> Result<Self, EngineError> {
-        Self::with_source(Box::new(Filecoin::new(&config, params, None, &backends)), config, backends)
+        Self::with_source(Arc::new(Filecoin::new(&config, params, None, &backends)), config, backends)
     }
 
     /// Like [`start`](Self::start), for benchmarks: computes insecure development parameters with
@@ -39,22 +41,19 @@ impl Engine {
         backends: Vec<Box<dyn Backend>>,
     ) -> Result<Self, EngineError> {
         Self::with_source(
-            Box::new(Filecoin::new(&config, params, Some(fixed_base), &backends)),
+            Arc::new(Filecoin::new(&config, params, Some(fixed_base), &backends)),
             config,
             backends,
         )
     }
 
     pub(crate) fn with_source(
-        source: Box<dyn Source>,
+        source: Arc<impl Source<CircuitId> + KeyStore<CircuitId> + TaskMaker + 'static>,
         config: Config,
         backends: Vec<Box<dyn Backend>>,
     ) -> Result<Self, EngineError> {
-        let (core, inboxes) = Core::new(source, config, &backends)?;
-        // The engine exists first, so that an error below stops the threads that have started.
-        let engine = Self { core, threads: Mutex::default() };
-        engine.core.launch(backends, inboxes, &mut lock(&engine.threads))?;
-        Ok(engine)
+        let pipeline = Pipeline::start(config.for_pipeline(Some(source.clone())), source.clone(), backends)?;
+        Ok(Self { pipeline, task_maker: source, unopened_devices: config.unopened_devices })
     }
 
     /// Checks a request and queues it. This blocks while it is parsed and checked: tenths of a second for a
@@ -71,109 +70,102 @@ impl Engine {
     }
 
     /// Like [`submit_detailed`](Self::submit_detailed), with options such as waiting for room in the queue.
-    pub fn submit_with(&self, request: Request, options: SubmitOptions) -> Result<Job, Refusal> {
-        self.core.submit(request, options)
+    pub fn submit_with(&self, mut request: Request, mut options: SubmitOptions) -> Result<Job, Refusal> {
+        // The labels come off the request, since they are no part of its identity.
+        options.request_id.get_or_insert(std::mem::take(&mut request.request_id));
+        options.priority = options.priority.or(request.priority.take());
+        let mut submission = options.into_submission(request.proof_kind, request.payload_bytes());
+        submission.share_by(&request);
+        let task_maker = self.task_maker.clone();
+        Ok(Job(self.pipeline.submit(submission, move || task_maker.task_of_request(&request))?))
     }
 
     /// Queues a statement that the caller has built, and checks what it has left unchecked. It shares no job.
-    ///
-    /// `payload_bytes` is about the size of its vanilla proofs, and counts against [`Config::max_queue_bytes`].
-    pub fn submit_statement(
-        &self,
-        statement: Statement,
-        payload_bytes: usize,
-        options: SubmitOptions,
-    ) -> Result<Job, Refusal> {
-        self.core.submit_statement(statement, payload_bytes, options)
+    pub fn submit_statement(&self, statement: Statement, options: SubmitOptions) -> Result<Job, Refusal> {
+        let submission = options.into_submission(Some(statement.circuit().kind()), statement.payload_bytes());
+        let task_maker = self.task_maker.clone();
+        Ok(Job(self.pipeline.submit(submission, move || task_maker.task_of_statement(statement))?))
     }
 
     /// Logs and counts a request that was refused before it reached the engine, like the engine's own
     /// refusals. It never waits for the scheduler.
     pub fn report_refusal(&self, request_id: &str, kind: Option<Kind>, error: &EngineError) {
-        self.core.report_refusal(request_id, kind, error);
+        self.pipeline.report_refusal(request_id, kind_name(kind), error);
     }
 
     /// Finds an unanswered or recently finished job. Dropping this handle cancels nothing.
     pub fn job(&self, id: &str) -> Option<Job> {
-        self.core.find(id)
+        self.pipeline.job(id).map(Job)
     }
 
     /// Cancels a job for all its callers and stops its work. Returns whether work on it had begun and not
     /// ended, or `None` if there is no such job.
     pub fn cancel(&self, id: &str) -> Option<bool> {
-        self.core.cancel(id)
+        self.pipeline.cancel(id)
     }
 
     /// Loads a circuit and brings as much of its parameters onto each device as fits, between other work.
     /// A WinningPoSt circuit is also proved once on each. Blocks until that is done.
     pub fn preload(&self, circuit: CircuitId) -> Result<Preloaded, EngineError> {
-        self.core.preload(circuit)
+        self.pipeline.preload(circuit)
     }
 
     /// Drops a circuit from the host and the devices. Returns the bytes that this freed, or `None` if it
     /// was not loaded. Refuses as [busy](EngineError::Busy) while a job uses it.
     pub fn evict(&self, circuit: CircuitId) -> Result<Option<u64>, EngineError> {
-        self.core.evict(circuit)
+        self.pipeline.evict(circuit)
     }
 
     /// Whether the engine serves. Cheap.
     pub fn health(&self) -> Health {
-        self.core.health()
+        self.pipeline.health()
     }
 
     /// Whether the engine has been able to schedule work and deliver answers within the last ten seconds.
     /// It takes no lock, so a watchdog may ask an engine that is stuck.
     pub fn is_alive(&self) -> bool {
-        self.core.is_alive()
+        self.pipeline.is_alive()
     }
 
     /// Blocks until preloading has ended, and returns the health then.
     pub fn wait_ready(&self) -> Health {
-        self.core.wait_until(Duration::MAX, |state| state.has_started());
-        self.health()
+        self.pipeline.wait_ready()
     }
 
     /// The devices, circuits, queue and memory at this moment.
     pub fn status(&self) -> Status {
-        self.core.status()
+        Status::new(self.pipeline.status(), self.unopened_devices.clone())
     }
 
     /// The most recent spans of work, in the order in which they ended.
     pub fn timeline(&self) -> Vec<Span> {
-        self.core.timeline()
+        self.pipeline.timeline()
     }
 
     /// Refuses new work from now on. Queued jobs go on.
     pub fn drain(&self) {
-        self.core.drain(Intake::Nothing);
+        self.pipeline.drain();
     }
 
     /// Refuses new PoRep and SnapDeals jobs from now on, and reports [draining](crate::Readiness::Draining). Both PoSts are
     /// still admitted, until [`drain`](Self::drain).
     pub fn drain_sealing(&self) {
-        self.core.drain(Intake::PostOnly);
+        self.pipeline.drain_bulk();
     }
 
     /// Blocks until every PoRep and SnapDeals job has ended, or returns `false` after `timeout`.
     pub fn wait_sealing_idle(&self, timeout: Duration) -> bool {
-        self.core.wait_until(timeout, |state| state.is_sealing_idle())
+        self.pipeline.wait_bulk_idle(timeout)
     }
 
     /// Blocks until every job's answer has been delivered, or returns `false` after `timeout`.
     pub fn wait_idle(&self, timeout: Duration) -> bool {
-        self.core.wait_until(timeout, |state| state.is_idle())
+        self.pipeline.wait_idle(timeout)
     }
 
     /// Fails every unanswered job, stops the device workers and drops their backends. A device that hangs is
     /// waited for only until its [timeout](Config::device_timeout).
     pub fn shutdown(&self) {
-        let threads = std::mem::take(&mut *lock(&self.threads));
-        self.core.stop(threads);
-    }
-}
-
-impl Drop for Engine {
-    fn drop(&mut self) {
-        self.shutdown();
+        self.pipeline.shutdown();
     }
 }

@@ -7,9 +7,8 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
 use precast_filecoin::CircuitId;
 use precast_groth16::ProvingKey;
+use precast_pipeline::Stamp;
 use precast_srs::{LagrangeFile, LagrangeLayout, Query, Srs, SrsError, VerifyingKey};
-
-use crate::stamp::Stamp;
 
 /// Why a file that opened well is not to be used again.
 type Doubt = Arc<OnceLock<String>>;

@@ -1,4 +1,4 @@
-//! The queue, scheduler, memory budget and device workers of the precast prover.
+//! Filecoin's requests, circuits and parameter folder on [`precast_pipeline`].
 //!
 //! An [`Engine`] takes Filecoin requests and returns verified proofs. It runs on plain threads: wait for a
 //! [`Job`], or give it a callback.
@@ -20,30 +20,25 @@ mod config;
 mod engine;
 mod error;
 mod filecoin;
-mod host_memory;
 mod job;
 mod lagrange;
-mod runtime;
-mod scheduler;
-mod self_test;
-mod source;
-mod stamp;
+mod lanes;
+mod problems;
 mod status;
 mod submission;
+mod task;
 #[cfg(test)]
 mod tests;
-mod timeline;
 
-pub use answer::{Answer, Fault, Observer, PceLoad, Preloaded, Timings};
+pub use answer::{Answer, Observer};
 pub use config::Config;
 pub use engine::Engine;
-pub use error::{EngineError, Refusal};
-pub use filecoin::missing_posts;
-pub use host_memory::host_memory;
+pub use error::Refusal;
 pub use job::Job;
-pub use status::{
-    CircuitStatus, DeviceStatus, DeviceWork, Health, JobStatus, KindStatus, ParameterStatus, PartitionState,
-    PartitionStatus, Phase, Readiness, Status,
+pub use precast_pipeline::{
+    EngineError, Fault, Health, PartitionState, PartitionStatus, PceLoad, Phase, Preloaded, Readiness, Span,
+    Timings, chrome_trace, host_memory,
 };
+pub use problems::missing_posts;
+pub use status::{CircuitStatus, DeviceStatus, DeviceWork, JobStatus, KindStatus, ParameterStatus, Status};
 pub use submission::SubmitOptions;
-pub use timeline::{Span, chrome_trace};

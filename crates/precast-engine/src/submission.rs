@@ -1,6 +1,9 @@
 //! How a caller wants its work queued.
 
-use precast_filecoin::Priority;
+use precast_filecoin::{Kind, Priority};
+use precast_pipeline::{Lane, Submission};
+
+use crate::lanes::{default_priority, lane_of};
 
 /// What a caller may say about a submission beyond its contents. Start from the default and set fields.
 #[derive(Clone, Debug, Default)]
@@ -13,4 +16,22 @@ pub struct SubmitOptions {
     /// Whether to block while the queue is full, rather than be refused as [busy](crate::EngineError::Busy).
     /// A drain, a shutdown or a failure ends the wait.
     pub wait_for_room: bool,
+}
+
+impl SubmitOptions {
+    pub(crate) fn into_submission(self, kind: Option<Kind>, payload_bytes: usize) -> Submission {
+        let lane = kind.map_or(Lane::Bulk, lane_of);
+        let mut submission = Submission::new(lane);
+        submission.id = self.request_id.unwrap_or_default();
+        submission.kind = kind_name(kind);
+        submission.priority = self.priority.unwrap_or(default_priority(lane)) as u32;
+        submission.bytes = payload_bytes as u64;
+        submission.wait_for_room = self.wait_for_room;
+        submission
+    }
+}
+
+/// The name under which the pipeline counts and logs refusals.
+pub(crate) fn kind_name(kind: Option<Kind>) -> &'static str {
+    kind.map_or("unknown", Kind::name)
 }

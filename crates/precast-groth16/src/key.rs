@@ -77,6 +77,12 @@ impl ProvingKey {
         self.lagrange.as_deref()
     }
 
+    /// The points that a backend reads if it uses the [Lagrange key](Self::lagrange_key): that key's if there is one,
+    /// and else the [parameters](Self::srs).
+    pub fn effective_srs(&self) -> &Arc<dyn Srs> {
+        self.lagrange_key().map_or(&self.srs, LagrangeKey::srs)
+    }
+
     /// Each point in a `piece` of the parameters' L, A or B, with the value of its variable in a witness that fits.
     pub fn terms<'a>(
         &'a self,

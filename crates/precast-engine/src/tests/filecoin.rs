@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use precast_filecoin::{CircuitId, Kind, ParamsDir, SectorSize, Statement, sample};
+use precast_filecoin::{CircuitId, Kind, ParamsDir, ParamsError, SectorSize, Statement, sample};
 use precast_groth16::{CpuBackend, CpuFixedBase};
 
 use super::assert_error;
@@ -21,6 +21,7 @@ fn window_post_gives_the_same_proof_with_a_cached_pce_and_with_none() {
     let request = sample(circuit, 1).unwrap();
     let engine = start(true);
     assert_error!(engine.submit(request.clone()).unwrap_err(), Parameters, "precast params fetch wpost-2k");
+    assert!(engine.submit_detailed(request.clone()).unwrap_err().cause.unwrap().is::<ParamsError>());
 
     params.generate(circuit, &circuit.record().unwrap(), Arc::new(CpuFixedBase::new()), &|_, _| ()).unwrap();
     assert!(engine.preload(circuit).unwrap().pce.unwrap().recorded);
@@ -32,8 +33,7 @@ fn window_post_gives_the_same_proof_with_a_cached_pce_and_with_none() {
     let verifier = params.verifier(circuit).unwrap();
     assert!(Statement::new(&request).unwrap().verify(&verifier, 0, proof[..].try_into().unwrap()));
     let options = SubmitOptions { request_id: Some("typed".into()), ..SubmitOptions::default() };
-    let typed =
-        engine.submit_statement(Statement::parse(&request).unwrap(), request.payload_bytes(), options);
+    let typed = engine.submit_statement(Statement::parse(&request).unwrap(), options);
     let answer = typed.unwrap().wait();
     assert_eq!((&*answer.job_id, answer.result.as_ref()), ("typed", Ok(&proof)));
     let reference = start(false);

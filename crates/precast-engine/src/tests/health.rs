@@ -10,13 +10,13 @@ use precast_groth16::ProverError;
 use super::device::{Call, Script};
 use super::toy::{Files, Toy, circuit, proves_in, request, tricky};
 use super::{HANG, Rig, assert_error};
-use crate::config::Pace;
+use crate::config::Intervals;
 use crate::{Config, ParameterStatus, Readiness, Status};
 
 fn daemon_config() -> Config {
     let quick = Duration::from_millis(10);
-    let pace = Pace { look: quick, first_retry: quick, ..Pace::default() };
-    Config { watch_params: true, preload_winning: true, pace, ..Config::default() }
+    let intervals = Intervals { watch_interval: quick, first_retry: quick, ..Intervals::default() };
+    Config { watch_params: true, preload_winning: true, intervals, ..Config::default() }
 }
 
 fn daemon(config: Config, toy: Toy) -> Rig {
@@ -177,7 +177,7 @@ fn an_answer_never_mixes_the_proofs_of_two_setups() {
     let job = rig.submit(&long);
     gate.wait_reached();
     rig.put(Files::Official);
-    rig.until(|_| rig.engine.core.is_stale(circuit(PoRep)));
+    rig.until(|status| status.circuits[0].stale);
     gate.open();
     let answer = job.wait_timeout(HANG).unwrap();
     assert!(proves_in(Files::Official, &long, answer.result.as_ref().unwrap()));

@@ -109,12 +109,12 @@ fn refusals_name_their_cause_and_post_has_room_of_its_own() {
         BadInput,
         "1 KiB"
     );
-    assert_error!(refusal(padded(PoRep, 1, 101)), TooLarge, "holds 100 bytes");
+    assert_error!(refusal(padded(PoRep, 1, 101)), TooLarge, "holds 100 B");
 
     let (held, _, gate) = rig.hold_device();
     let mut jobs = vec![held, rig.submit(&request(PoRep, 2, 1)), rig.submit(&padded(WindowPost, 1, 60))];
     assert_error!(refusal(request(PoRep, 3, 1)), Busy, "sealing queue is at its limit of 2 jobs");
-    assert_error!(refusal(padded(WindowPost, 2, 60)), Busy, "WindowPoSt queue is at its limit of 100 bytes");
+    assert_error!(refusal(padded(WindowPost, 2, 60)), Busy, "WindowPoSt queue is at its limit of 100 B");
     jobs.extend((0..5).map(|sector| rig.submit(&padded(WinningPost, sector, 200))));
     gate.open();
     assert!(jobs.iter().all(|job| job.wait_timeout(HANG).unwrap().result.is_ok()));

@@ -1,4 +1,4 @@
-//! The threaded engine, on scripted devices that make real proofs of a small circuit.
+//! The engine and its pipeline, on scripted devices that make real proofs of a small circuit.
 
 mod admission;
 mod device;
@@ -6,6 +6,7 @@ mod faults;
 mod filecoin;
 mod health;
 mod jobs;
+mod released;
 mod scheduling;
 mod supervision;
 mod toy;
@@ -90,7 +91,7 @@ impl Rig {
         let seen = Arc::new(Recorder::default());
         let config = Config { observer: Some(seen.clone()), host_budget: Some(1 << 30), ..config };
         let backends = devices.iter().map(Scripted::boxed).collect();
-        let engine = Engine::with_source(Box::new(toy.clone()), config, backends)?;
+        let engine = Engine::with_source(toy.clone(), config, backends)?;
         devices.iter().for_each(Script::forget);
         Ok(Self { engine, toy, devices, seen })
     }

@@ -1,4 +1,4 @@
-//! Devices that stall or hang, memory that changes, and panics in the engine itself.
+//! Devices that stall or hang, memory that changes, and an engine that is stuck.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,9 +7,9 @@ use precast_filecoin::Kind::{PoRep, Snap, WindowPost, WinningPost};
 use precast_groth16::{ProverError, Stage};
 
 use super::device::{Call, Script};
-use super::toy::{circuit, request, tricky};
+use super::toy::{circuit, request};
 use super::{HANG, Rig, assert_error, failure};
-use crate::config::Pace;
+use crate::config::Intervals;
 use crate::{Config, Readiness};
 
 fn short_timeout() -> Config {
@@ -17,7 +17,10 @@ fn short_timeout() -> Config {
 }
 
 fn short_stall() -> Config {
-    Config { pace: Pace { stall: Duration::from_secs(1), ..Pace::default() }, ..Config::default() }
+    Config {
+        intervals: Intervals { stall_timeout: Duration::from_secs(1), ..Intervals::default() },
+        ..Config::default()
+    }
 }
 
 #[test]
@@ -118,24 +121,6 @@ fn a_backend_is_asked_to_make_room_while_idle_and_between_steps() {
     rig.prove(&request(PoRep, 1, 1));
     let counts: Vec<_> = counts.try_iter().collect();
     assert!(counts.len() == 3 && counts.is_sorted_by(|a, b| a < b), "{counts:?}");
-}
-
-#[test]
-fn a_panic_in_the_scheduler_on_any_thread_answers_every_job_and_fails_the_engine() {
-    let caller = std::thread::current().name().unwrap().to_owned();
-    for thread in [&caller, "load-porep-2k", "witness-0", "device-0", "check-0", "notifier"] {
-        // The wait for batch mates sets the alarm on which the notifier runs the scheduler.
-        let max_batch_wait = Duration::from_millis(if thread == "notifier" { 2000 } else { 0 });
-        let rig = Rig::with(Config { threads: 1, max_batch_size: 2, max_batch_wait, ..Config::default() }, 1);
-        let waiting = rig.submit(&tricky("slow", request(WinningPost, 1, 1)));
-        rig.engine.core.panic_on(thread);
-        assert_error!(rig.fail(&request(PoRep, 2, 1)), Unavailable, "panicked: scripted");
-        assert_error!(failure(&waiting), Unavailable, "must be restarted");
-        assert!(matches!(rig.engine.status().health.readiness, Readiness::Failed(_)), "{thread}");
-        assert!(rig.engine.wait_idle(HANG));
-        assert_error!(rig.fail(&request(WinningPost, 3, 1)), Unavailable, "must be restarted");
-        rig.toy.gate.open();
-    }
 }
 
 #[test]

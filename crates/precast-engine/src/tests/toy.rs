@@ -1,28 +1,46 @@
 //! A source whose every circuit is [`Powers`], and whose requests can misbehave.
 
+use std::error::Error;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 
+use bellpepper_core::num::AllocatedNum;
+use bellpepper_core::{Circuit, ConstraintSystem, SynthesisError};
 use blstrs::Scalar;
 use ff::Field;
-use precast_filecoin::{CircuitId, Kind, Provenance, Request, SectorSize, Statement, Verifier};
-use precast_groth16::{Assignment, ProvingKey};
+use precast_filecoin::{CircuitId, Kind, Request, SectorSize, Statement};
+use precast_groth16::{Assignment, CpuFixedBase, DevelopmentSrs, ProvingKey, Verifier};
+use precast_pipeline::{
+    CircuitKey, Failure, Footprint, KeyStore, Lane, ProofBytes, Provenance, Source, Stamp, StoredKey, Task,
+};
 use precast_srs::{MemorySrs, Query};
 use precast_witness::WitnessBuilder;
 
 use super::Gate;
-use crate::scheduler::Footprint;
-use crate::self_test::{Powers, powers_key};
-use crate::source::{Key, ProofBytes, Source, Stored, Task};
-use crate::stamp::Stamp;
-use crate::{EngineError, Refusal};
+use crate::EngineError;
+use crate::lanes::{lane_name, lane_of};
+use crate::problems::{fetch_remedy, folder_problems};
+use crate::task::TaskMaker;
+
+/// Exposes a number, and what twelve squarings make of it.
+struct Powers(u64);
+
+impl Circuit<Scalar> for Powers {
+    fn synthesize<CS: ConstraintSystem<Scalar>>(self, cs: &mut CS) -> Result<(), SynthesisError> {
+        let base = AllocatedNum::alloc(&mut *cs, || Ok(self.0.into()))?;
+        base.inputize(&mut *cs)?;
+        (0..12).try_fold(base, |power, _| power.square(&mut *cs))?.inputize(cs)
+    }
+}
 
 /// The keys of two setups.
 static KEYS: [LazyLock<(ProvingKey, Verifier)>; 2] = [LazyLock::new(|| setup(7)), LazyLock::new(|| setup(8))];
 
 fn setup(seed: u8) -> (ProvingKey, Verifier) {
-    let key = powers_key(seed).unwrap();
+    let pce = Arc::new(precast_pce::record(Powers(0)).unwrap());
+    let srs = DevelopmentSrs::new(&pce, [seed; 32], Arc::new(CpuFixedBase::new())).unwrap();
+    let key = ProvingKey::new(pce, Arc::new(MemorySrs::copy_of(&srs).unwrap())).unwrap();
     let verifier = Verifier::new(key.srs().verifying_key().clone());
     (key, verifier)
 }
@@ -109,8 +127,8 @@ impl Toy {
     }
 }
 
-impl Source for Arc<Toy> {
-    fn parse(&self, request: &Request) -> Result<Arc<dyn Task>, Refusal> {
+impl TaskMaker for Toy {
+    fn task_of_request(&self, request: &Request) -> Result<Arc<dyn Task<CircuitId>>, Failure> {
         match &request.vanilla_proof[..] {
             b"malformed" => return Err(EngineError::BadInput("malformed".into()).into()),
             b"panic in parse" => panic!("scripted"),
@@ -120,34 +138,58 @@ impl Source for Arc<Toy> {
         Ok(Arc::new(ToyTask(request.clone(), self.gate.clone(), AtomicBool::new(false))))
     }
 
-    fn adopt(&self, _: Statement) -> Result<Arc<dyn Task>, Refusal> {
+    fn task_of_statement(&self, _: Statement) -> Result<Arc<dyn Task<CircuitId>>, Failure> {
         Err(EngineError::BadInput("the toy proves no real statement".into()).into())
     }
+}
 
-    fn check(&self, circuit: CircuitId) -> Result<(), EngineError> {
-        self.files(circuit).provenance(circuit).map(drop)
+impl KeyStore<CircuitId> for Toy {
+    fn circuits(&self) -> Vec<CircuitId> {
+        CircuitId::all().collect()
     }
 
-    fn folder(&self) -> &Path {
-        Path::new("no-such-folder")
+    fn listing_stamp(&self) -> Stamp {
+        Stamp::default()
     }
 
-    fn stamp(&self, circuit: CircuitId) -> Stamp {
-        Stamp(2 * self.files(circuit) as u64 + u64::from(*self.damaged.lock().unwrap()))
-    }
-
-    fn inspect(&self, circuit: CircuitId) -> Result<Option<Stored>, EngineError> {
+    fn inspect(&self, circuit: CircuitId) -> Result<Option<StoredKey>, Failure> {
         match self.files(circuit) {
             Files::Absent => Ok(None),
-            files => Ok(Some(Stored { provenance: files.provenance(circuit)?, has_lagrange_key: false })),
+            files => Ok(Some(StoredKey::new(files.provenance(circuit)?, false))),
         }
     }
 
-    fn footprint(&self, _: CircuitId) -> Footprint {
-        Footprint { load: 1 << 20, key: 1 << 16, witness: 1 << 12 }
+    fn problems(&self, present: &[CircuitId]) -> Vec<String> {
+        folder_problems(Path::new("no-such-folder"), present)
     }
 
-    fn load(&self, circuit: CircuitId) -> Result<Key, EngineError> {
+    fn remedy(&self, circuit: CircuitId) -> String {
+        fetch_remedy(circuit)
+    }
+}
+
+impl Source<CircuitId> for Toy {
+    fn lane(&self, circuit: CircuitId) -> Lane {
+        lane_of(circuit.kind())
+    }
+
+    fn lane_name(&self, lane: Lane) -> &'static str {
+        lane_name(lane)
+    }
+
+    fn check(&self, circuit: CircuitId) -> Result<(), Failure> {
+        Ok(self.files(circuit).provenance(circuit).map(drop)?)
+    }
+
+    fn stamp(&self, circuit: CircuitId) -> Stamp {
+        Stamp::from(2 * self.files(circuit) as u64 + u64::from(*self.damaged.lock().unwrap()))
+    }
+
+    fn footprint(&self, _: CircuitId) -> Footprint {
+        Footprint::new(1 << 16, 1 << 12).with_load(1 << 20)
+    }
+
+    fn load(&self, circuit: CircuitId) -> Result<CircuitKey, Failure> {
         let (slow, panics) = (*self.slow_load.lock().unwrap(), *self.load_panics.lock().unwrap());
         assert!(!panics, "scripted");
         if slow == Some(circuit.kind()) {
@@ -155,25 +197,28 @@ impl Source for Arc<Toy> {
         }
         let files = self.files(circuit);
         let provenance = files.provenance(circuit)?;
-        let (key, verifier) = files.key();
+        let (key, _) = files.key();
         let mut srs = MemorySrs::copy_of(&**key.srs()).unwrap();
         if *self.damaged.lock().unwrap() {
             srs.bytes_mut(Query::H).copy_within(96..192, 0);
         }
         let proving = ProvingKey::new(key.pce().unwrap().clone(), Arc::new(srs)).unwrap();
-        let verify = Box::new(|inputs: &[Scalar], proof: &ProofBytes| verifier.verify(inputs, proof));
-        Ok(Key { proving, verify, pce: None, provenance, lagrange_fault: self.lagrange_fault.clone() })
+        let mut key = CircuitKey::new(proving, provenance);
+        // So that the memory in use is that of jobs alone.
+        key.pce = None;
+        key.lagrange_fault = self.lagrange_fault.clone();
+        Ok(key)
     }
 
-    fn audit(&self, _: CircuitId) -> Result<bool, EngineError> {
+    fn audit(&self, _: CircuitId) -> Result<bool, Failure> {
         match (*self.has_digest.lock().unwrap(), *self.damaged.lock().unwrap()) {
-            (true, true) => Err(EngineError::Parameters("toy.params has another digest".into())),
+            (true, true) => Err(EngineError::Parameters("toy.params has another digest".into()).into()),
             (known, _) => Ok(known),
         }
     }
 
-    fn sample(&self, circuit: CircuitId) -> Result<Request, EngineError> {
-        Ok(request(circuit.kind(), 1, 1))
+    fn sample(&self, circuit: CircuitId) -> Result<Option<Arc<dyn Task<CircuitId>>>, Failure> {
+        self.task_of_request(&request(circuit.kind(), 1, 1)).map(Some)
     }
 }
 
@@ -186,7 +231,7 @@ impl ToyTask {
     }
 }
 
-impl Task for ToyTask {
+impl Task<CircuitId> for ToyTask {
     fn circuit(&self) -> CircuitId {
         circuit(self.0.proof_kind.unwrap())
     }
@@ -195,7 +240,7 @@ impl Task for ToyTask {
         self.0.partition_index as usize
     }
 
-    fn assignment(&self, partition: usize) -> Result<Assignment, String> {
+    fn assignment(&self, partition: usize) -> Result<Assignment, Box<dyn Error + Send + Sync>> {
         let trick = match self.trick(partition) {
             b"unsatisfied once" if !self.2.swap(true, Ordering::Relaxed) => b"unsatisfied",
             trick => trick,
@@ -230,21 +275,22 @@ impl Task for ToyTask {
         self.0.vanilla_proof.ends_with(b"check")
     }
 
-    fn diagnose(&self) -> Result<(), Refusal> {
+    fn diagnose(&self) -> Result<(), Failure> {
         let trick = &self.0.vanilla_proof[..];
         if self.needs_check() && !self.2.swap(true, Ordering::Relaxed) {
             self.1.pass();
         }
         match trick {
             b"diagnosed" | b"diagnosed in witness" | b"failed check" => {
-                let error = EngineError::BadInput("sector 4021 is damaged".into());
-                Err(Refusal { error, bad_request: Request::default().circuit().err() })
+                let mut failure = crate::error::bad_input(Request::default().circuit().unwrap_err());
+                failure.error = EngineError::BadInput("sector 4021 is damaged".into());
+                Err(failure)
             }
             _ => Ok(()),
         }
     }
 
-    fn finish(&self, proofs: &[ProofBytes]) -> Result<Vec<u8>, EngineError> {
+    fn finish(&self, proofs: &[ProofBytes]) -> Result<Vec<u8>, Failure> {
         assert!(self.0.vanilla_proof != b"panic in finish", "scripted");
         Ok(proofs.concat())
     }

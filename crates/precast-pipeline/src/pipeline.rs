@@ -1,0 +1,138 @@
+//! The pipeline as its callers see it.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use precast_groth16::Backend;
+
+use crate::runtime::{Core, Intake, Thread, lock};
+use crate::{
+    CircuitName, Config, EngineError, Failure, Health, Job, Preloaded, Source, Span, Status, Submission, Task,
+};
+
+/// A queue of proofs with the threads that work on it. Share it by reference or in an `Arc`.
+///
+/// Dropping it [shuts it down](Self::shutdown).
+pub struct Pipeline<C: CircuitName> {
+    pub(crate) core: Arc<Core<C>>,
+    threads: Mutex<Vec<Thread>>,
+}
+
+impl<C: CircuitName> Pipeline<C> {
+    /// Starts a worker for each backend, and returns once they have taken a known-answer test. One that
+    /// fails it stays out of service; if all do, so does this. Preloading goes on in the background.
+    pub fn start(
+        config: Config<C>,
+        source: Arc<dyn Source<C>>,
+        backends: Vec<Box<dyn Backend>>,
+    ) -> Result<Self, EngineError> {
+        let (core, inboxes) = Core::new(source, config, &backends)?;
+        // The pipeline exists first, so that an error below stops the threads that have started.
+        let pipeline = Self { core, threads: Mutex::default() };
+        pipeline.core.launch(backends, inboxes, &mut lock(&pipeline.threads))?;
+        Ok(pipeline)
+    }
+
+    /// Takes a place in the queue, runs `parse` in a pool of the submission's lane, and queues the task that it gives.
+    ///
+    /// This blocks until the task is parsed and [checked](Task::needs_check). `parse` is not called for a submission
+    /// that finds no room, or that [shares](Submission::share_by) a job which is already queued.
+    pub fn submit(
+        &self,
+        submission: Submission,
+        parse: impl FnOnce() -> Result<Arc<dyn Task<C>>, Failure> + Send + 'static,
+    ) -> Result<Job<C>, Failure> {
+        let queued = self.core.submit(&submission, Box::new(parse))?;
+        Ok(Job::new(&self.core, queued, true))
+    }
+
+    /// Logs and counts a request that was refused before it reached the pipeline, like the pipeline's own
+    /// refusals. It never waits for the scheduler.
+    pub fn report_refusal(&self, request_id: &str, kind: &'static str, error: &EngineError) {
+        self.core.report_refusal(request_id, kind, error);
+    }
+
+    /// Finds an unanswered or recently finished job. Dropping this handle cancels nothing.
+    pub fn job(&self, id: &str) -> Option<Job<C>> {
+        Some(Job::new(&self.core, self.core.find(id)?, false))
+    }
+
+    /// Cancels a job for all its callers and stops its work. Returns whether work on it had begun and not
+    /// ended, or `None` if there is no such job.
+    pub fn cancel(&self, id: &str) -> Option<bool> {
+        self.core.cancel(id)
+    }
+
+    /// Loads a circuit and brings as much of its parameters onto each device as fits, between other work.
+    /// A realtime circuit's [sample](Source::sample) is also proved on each. Blocks until that is done.
+    pub fn preload(&self, circuit: C) -> Result<Preloaded, EngineError> {
+        self.core.preload(circuit)
+    }
+
+    /// Drops a circuit from the host and the devices. Returns the bytes that this freed, or `None` if it
+    /// was not loaded. Refuses as [busy](EngineError::Busy) while a job uses it.
+    pub fn evict(&self, circuit: C) -> Result<Option<u64>, EngineError> {
+        self.core.evict(circuit)
+    }
+
+    /// Whether the pipeline serves. Cheap.
+    pub fn health(&self) -> Health {
+        self.core.health()
+    }
+
+    /// Whether the pipeline has been able to schedule work and deliver answers within the last ten seconds.
+    /// It takes no lock, so a watchdog may ask a pipeline that is stuck.
+    pub fn is_alive(&self) -> bool {
+        self.core.is_alive()
+    }
+
+    /// Blocks until preloading has ended, and returns the health then.
+    pub fn wait_ready(&self) -> Health {
+        self.core.wait_until(Duration::MAX, |state| state.has_started());
+        self.health()
+    }
+
+    /// The devices, circuits, queue and memory at this moment.
+    pub fn status(&self) -> Status<C> {
+        self.core.status()
+    }
+
+    /// The most recent spans of work, in the order in which they ended.
+    pub fn timeline(&self) -> Vec<Span> {
+        self.core.timeline()
+    }
+
+    /// Refuses new work from now on. Queued jobs go on.
+    pub fn drain(&self) {
+        self.core.drain(Intake::Nothing);
+    }
+
+    /// Refuses new [bulk](crate::Lane::Bulk) jobs from now on, and reports [draining](crate::Readiness::Draining). Other lanes are
+    /// still admitted, until [`drain`](Self::drain).
+    pub fn drain_bulk(&self) {
+        self.core.drain(Intake::AllButBulk);
+    }
+
+    /// Blocks until every bulk job has ended, or returns `false` after `timeout`.
+    pub fn wait_bulk_idle(&self, timeout: Duration) -> bool {
+        self.core.wait_until(timeout, |state| state.is_bulk_idle())
+    }
+
+    /// Blocks until every job's answer has been delivered, or returns `false` after `timeout`.
+    pub fn wait_idle(&self, timeout: Duration) -> bool {
+        self.core.wait_until(timeout, |state| state.is_idle())
+    }
+
+    /// Fails every unanswered job, stops the device workers and drops their backends. A device that hangs is
+    /// waited for only until its [timeout](Config::device_timeout).
+    pub fn shutdown(&self) {
+        let threads = std::mem::take(&mut *lock(&self.threads));
+        self.core.stop(threads);
+    }
+}
+
+impl<C: CircuitName> Drop for Pipeline<C> {
+    fn drop(&mut self) {
+        self.shutdown();
+    }
+}

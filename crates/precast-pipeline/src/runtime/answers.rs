@@ -1,0 +1,59 @@
+//! How a job ends: its answer is counted, and goes to the notifier.
+
+use std::sync::Arc;
+
+use super::notifier::Note;
+use super::{Core, State};
+use crate::scheduler::JobNo;
+use crate::{Answer, CircuitName, EngineError};
+
+impl<C: CircuitName> Core<C> {
+    /// Takes the scheduler's answer. It is held back while the job's request is still being checked: no proof
+    /// may leave before that, and the check's error is clearer than any other.
+    pub(super) fn answer(&self, state: &mut State<C>, no: JobNo, result: Result<(), EngineError>) {
+        let live = state.jobs.get_mut(&no).expect("a job is answered once");
+        if live.unchecked {
+            live.ticket.end();
+            live.held_answer = Some(result);
+        } else {
+            self.conclude(state, no, result);
+        }
+    }
+
+    /// Fails every job that is left, without the scheduler.
+    pub(super) fn abandon_jobs(&self, state: &mut State<C>, error: &EngineError) {
+        while let Some(&no) = state.jobs.keys().next() {
+            self.conclude(state, no, Err(error.clone()));
+        }
+        self.changed.notify_all();
+    }
+
+    pub(super) fn conclude(&self, state: &mut State<C>, no: JobNo, result: Result<(), EngineError>) {
+        let Some(mut live) = state.jobs.remove(&no) else { return };
+        let ticket = live.ticket.clone();
+        let now = self.now();
+        ticket.end();
+        if live.is_public {
+            let counters = state.counters.entry(ticket.circuit).or_default();
+            match &result {
+                Ok(()) => counters.completed += 1,
+                Err(EngineError::Cancelled) => counters.cancelled += 1,
+                Err(_) => counters.failed += 1,
+            }
+            state.registry.finish(live.fingerprint.as_ref(), &ticket.id, now);
+            state.problems.note_job(ticket.circuit, &result);
+            if let Err(error) = &result {
+                state.problems.note_defect(error, now);
+            }
+        }
+        let answer = Answer {
+            job_id: ticket.id.clone(),
+            circuit: ticket.circuit,
+            result: result.map(|()| std::mem::take(&mut live.output)).map_err(|error| live.with_cause(error)),
+            timings: live.timings(now),
+        };
+        state.undelivered += 1;
+        self.note(Note::Answer { ticket, answer: Arc::new(answer), public: live.is_public });
+        self.discard(live);
+    }
+}

@@ -1,0 +1,261 @@
+//! The host's share of a proof: witnesses before the device, verification and diagnosis after it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use blstrs::Scalar;
+use ff::Field;
+use precast_groth16::{Assignment, Blinding, Sums};
+use precast_pce::Matrix;
+use rand::SeedableRng;
+use rand_chacha::ChaCha20Rng;
+
+use super::keys::Loaded;
+use super::live::Activity;
+use super::{Core, State, Ticket, lock};
+use crate::error::guarded;
+use crate::scheduler::{Event, JobNo, PartId, Verdict};
+use crate::{CircuitName, EngineError, Failure, ProofBytes, Task};
+
+/// What a host thread needs to work on one partition.
+struct PartitionTask<C> {
+    core: Arc<Core<C>>,
+    part: PartId,
+    ticket: Arc<Ticket<C>>,
+    task: Arc<dyn Task<C>>,
+    loaded: Arc<Loaded<C>>,
+}
+
+/// Why a stage of a partition gave no result.
+enum Setback {
+    /// The job fails.
+    Failed(Failure),
+    /// The request is valid, and yet its witness has this fault.
+    BadWitness(String),
+}
+
+impl From<EngineError> for Setback {
+    fn from(error: EngineError) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+impl<C: CircuitName> Core<C> {
+    fn partition_task(self: &Arc<Self>, state: &State<C>, part: PartId) -> PartitionTask<C> {
+        let live = &state.jobs[&part.job];
+        let loaded = state.keys[&live.ticket.circuit].clone();
+        PartitionTask { core: self.clone(), part, ticket: live.ticket.clone(), task: live.task(), loaded }
+    }
+
+    pub(super) fn spawn_witness(self: &Arc<Self>, state: &State<C>, part: PartId) {
+        let task = self.partition_task(state, part);
+        self.spawn_in(self.pools.for_witnesses(task.ticket.lane), move || task.witness());
+    }
+
+    pub(super) fn spawn_check(self: &Arc<Self>, state: &mut State<C>, part: PartId, audit: bool) {
+        let task = self.partition_task(state, part);
+        let data = state.jobs.get_mut(&part.job).map(|live| &mut live.parts[part.index]);
+        let (assignment, sums) = (data.and_then(|data| data.assignment.take().zip(data.sums.take())))
+            .expect("a partition is checked after its batch");
+        self.spawn_in(self.pools.for_checks(task.ticket.lane), move || task.check(assignment, &sums, audit));
+    }
+
+    /// If no thread can start, returns the event that says so.
+    pub(super) fn spawn_finish(self: &Arc<Self>, state: &State<C>, no: JobNo) -> Result<(), Event<C>> {
+        let (core, live) = (self.clone(), &state.jobs[&no]);
+        let ticket = live.ticket.clone();
+        let Some(task) = live.task.clone() else {
+            let key = state.keys[&ticket.circuit].clone();
+            let thread = self.spawn("warm", move |core| core.warm(no, &key));
+            return thread.map(drop).map_err(|error| Event::Finished(no, Err(error)));
+        };
+        let proofs: Vec<_> = live.parts.iter().filter_map(|part| part.proof).collect();
+        self.spawn_in(self.pools.for_checks(ticket.lane), move || {
+            let finish = || guarded("joining proofs", || task.finish(&proofs));
+            let (output, span) = core.timed("finish", &ticket.id, finish);
+            let mut state = lock(&core.state);
+            let result = output.map(|output| {
+                if let Some(live) = state.jobs.get_mut(&no) {
+                    live.record(Activity::Verify, span);
+                    live.output = output;
+                }
+            });
+            let result = result.map_err(|failure| state.keep_cause(no, failure));
+            core.apply(&mut state, Event::Finished(no, result));
+        });
+        Ok(())
+    }
+}
+
+impl<C: CircuitName> State<C> {
+    fn keep_cause(&mut self, no: JobNo, failure: Failure) -> EngineError {
+        match self.jobs.get_mut(&no) {
+            Some(live) => live.keep_cause(failure),
+            None => failure.error,
+        }
+    }
+}
+
+impl<C: CircuitName> PartitionTask<C> {
+    /// Runs a stage, unless the job has ended meanwhile.
+    fn stage<T>(
+        &self,
+        name: &'static str,
+        work: impl FnOnce() -> Result<T, Setback>,
+    ) -> (Result<T, Setback>, [Duration; 2]) {
+        if self.ticket.has_ended() {
+            return (Err(EngineError::Cancelled.into()), [Duration::ZERO; 2]);
+        }
+        self.core.timed(name, &self.ticket.id, || guarded(&format!("the {name} stage"), work))
+    }
+
+    fn witness(self) {
+        let (made, span) = self.stage("witness", || match self.make_witness() {
+            Ok(assignment) => Ok(assignment),
+            Err(fault) => {
+                self.task.diagnose().map_err(Setback::Failed)?;
+                Err(Setback::BadWitness(fault))
+            }
+        });
+        let mut state = lock(&self.core.state);
+        // The witness of a job that has ended is freed after the lock is.
+        let mut unwanted = None;
+        let event = match made {
+            Ok(assignment) => {
+                let bytes = size_of_assignment(&assignment);
+                unwanted = Some(assignment);
+                if let Some(live) = state.jobs.get_mut(&self.part.job) {
+                    live.record(Activity::Witness, span);
+                    let data = &mut live.parts[self.part.index];
+                    data.assignment = unwanted.take();
+                    data.witness_time = span[1] - span[0];
+                }
+                Event::Witnessed(self.part, Ok(bytes))
+            }
+            Err(setback) => {
+                self.event_of(&mut state, setback, |error| Event::Witnessed(self.part, Err(error)))
+            }
+        };
+        self.core.apply(&mut state, event);
+        drop(state);
+        drop(unwanted);
+    }
+
+    fn make_witness(&self) -> Result<Assignment, String> {
+        let assignment = self.task.assignment(self.part.index).map_err(|error| error.to_string())?;
+        // A backend would refuse the whole batch for one witness of the wrong size.
+        let fits = self.loaded.key.proving.check(std::slice::from_ref(&assignment));
+        fits.map_err(|error| error.to_string())?;
+        let is_seeded = self.core.config.blinding_seed.is_some();
+        Ok(if is_seeded { assignment } else { assignment.without_b1() })
+    }
+
+    /// Records a setback, and returns the event that tells the scheduler of it.
+    fn event_of(
+        &self,
+        state: &mut State<C>,
+        setback: Setback,
+        failed: impl FnOnce(EngineError) -> Event<C>,
+    ) -> Event<C> {
+        match setback {
+            Setback::Failed(failure) => failed(state.keep_cause(self.part.job, failure)),
+            Setback::BadWitness(fault) => {
+                let error = EngineError::Internal(format!(
+                    "a valid {} request got a bad witness for partition {}: {fault}; precast or this host's \
+                     memory is at fault",
+                    self.ticket.circuit, self.part.index
+                ));
+                state.problems.note_defect(&error, self.core.now());
+                Event::BadWitness(self.part, error)
+            }
+        }
+    }
+
+    fn check(self, assignment: Assignment, sums: &Sums, audit: bool) {
+        let (proof, span) = self.stage("verify", || {
+            Ok(self
+                .assemble(sums)
+                .filter(|proof| self.task.verify(&self.loaded.verifier, self.part.index, proof)))
+        });
+        if let Some(proof) = proof.transpose() {
+            // The scheduler takes the witness's memory as free once it hears of this.
+            drop(assignment);
+            return self.report(proof.as_ref().ok().copied(), proof.map(|_| Verdict::Valid), span);
+        }
+        // A digest of the parameters blocks for a minute, which no pool's thread may.
+        let (core, part) = (self.core.clone(), self.part);
+        let thread = core.spawn("diagnose", move |_| {
+            let (verdict, span) = self.stage("diagnose", || self.diagnose(assignment, audit));
+            self.report(None, verdict, span);
+        });
+        if let Err(error) = thread {
+            core.send(Event::Checked(part, Err(error)));
+        }
+    }
+
+    fn report(&self, proof: Option<ProofBytes>, verdict: Result<Verdict, Setback>, span: [Duration; 2]) {
+        let mut state = lock(&self.core.state);
+        if let Some(live) = state.jobs.get_mut(&self.part.job) {
+            live.record(Activity::Verify, span);
+            live.parts[self.part.index].proof = proof;
+        }
+        let event = match verdict {
+            Ok(verdict) => Event::Checked(self.part, Ok(verdict)),
+            Err(setback) => self.event_of(&mut state, setback, |error| Event::Checked(self.part, Err(error))),
+        };
+        self.core.apply(&mut state, event);
+    }
+
+    /// Freshly drawn blinding needs no sum over B1. A seed's gives the bytes that bellperson would.
+    fn assemble(&self, sums: &Sums) -> Option<ProofBytes> {
+        let key = self.loaded.key.proving.srs().verifying_key();
+        let Some(seed) = self.core.config.blinding_seed else {
+            return precast_groth16::assemble_without_b1(key, sums).map(|proof| proof.to_bytes());
+        };
+        let mut rng = ChaCha20Rng::seed_from_u64(seed);
+        rng.set_stream(self.part.index as u64);
+        let blinding = Blinding { r: Scalar::random(&mut rng), s: Scalar::random(&mut rng) };
+        Some(precast_groth16::assemble(key, sums, &blinding).to_bytes())
+    }
+
+    /// Finds what to blame for an invalid proof: the request, the witness, the parameters, or else the device.
+    fn diagnose(&self, assignment: Assignment, audit: bool) -> Result<Verdict, Setback> {
+        let pool = self.core.pools.for_witnesses(self.ticket.lane);
+        pool.install(|| self.task.diagnose()).map_err(Setback::Failed)?;
+        if let Some(fault) = pool.install(move || self.witness_fault(&assignment)) {
+            return Err(Setback::BadWitness(fault));
+        }
+        let Loaded { circuit, key, stamp, audit: result, .. } = &*self.loaded;
+        // The digest of a file that has changed since says nothing about the loaded key.
+        let audit = audit && self.core.source.stamp(*circuit) == *stamp;
+        let sound = audit
+            && result.get_or_init(|| self.core.source.audit(*circuit)).clone().map_err(Setback::Failed)?;
+        // No published digest vouches for a Lagrange key.
+        let all = key.proving.effective_srs().name();
+        let suspect = if sound { self.loaded.lagrange_key() } else { Some(all) };
+        Ok(Verdict::Invalid { suspect_parameters: suspect.map(str::to_owned) })
+    }
+
+    fn witness_fault(&self, assignment: &Assignment) -> Option<String> {
+        let (index, witness) = (self.part.index, assignment.witness());
+        let unsatisfied = || match assignment.rows() {
+            Some(rows) => {
+                let [a, b, c] = [Matrix::A, Matrix::B, Matrix::C].map(|matrix| rows.of(matrix));
+                (0..a.len()).find(|&row| a[row] * b[row] != c[row])
+            }
+            None => self.loaded.key.proving.pce()?.first_unsatisfied(witness),
+        };
+        if witness.inputs()[1..] != self.task.public_inputs(index) {
+            return Some("it has other public inputs than the request implies".into());
+        }
+        Some(format!("it does not satisfy constraint {}", unsatisfied()?))
+    }
+}
+
+fn size_of_assignment(assignment: &Assignment) -> u64 {
+    let rows = assignment.rows().map_or(0, |rows| 3 * size_of_val(rows.of(Matrix::A)));
+    let values = assignment
+        .outline()
+        .map_or_else(|| assignment.witness().size_in_bytes(), |outline| outline.size_in_bytes());
+    (values + rows) as u64
+}

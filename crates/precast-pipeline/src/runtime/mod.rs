@@ -1,0 +1,363 @@
+//! The threads that carry out the scheduler's actions.
+//!
+//! There is no dispatcher. Whichever thread has an event takes the one lock, runs the scheduler and hands
+//! out the resulting work, so a device that ends a batch has its next one before it lets go. Nothing under
+//! that lock blocks, computes or calls a caller's code.
+
+mod admission;
+mod answers;
+mod device;
+mod host;
+mod keys;
+mod link;
+mod live;
+mod monitor;
+mod notifier;
+mod pools;
+mod problems;
+mod refusals;
+mod registry;
+mod report;
+mod supervision;
+mod ticket;
+mod watcher;
+
+use std::collections::BTreeMap;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use blstrs::G1Affine;
+use precast_groth16::Backend;
+
+use self::device::Command;
+use self::keys::Loaded;
+use self::link::Link;
+use self::live::Live;
+use self::monitor::{Heartbeat, Monitor, TICK};
+use self::notifier::Note;
+use self::pools::Pools;
+use self::problems::Problems;
+use self::refusals::Refusals;
+use self::registry::Registry;
+pub(crate) use self::ticket::{QueuedTicket, Ticket};
+use self::watcher::Watcher;
+use crate::lane::LaneNames;
+use crate::scheduler::{Action, Event, JobNo, Scheduler};
+use crate::self_test::SelfTest;
+use crate::timeline::Timeline;
+use crate::{CircuitName, Config, EngineError, Fault, JobCounts, Lane, Source};
+
+pub(crate) struct Core<C> {
+    config: Config<C>,
+    source: Arc<dyn Source<C>>,
+    lane_names: LaneNames,
+    started: Instant,
+    /// What the backends had pinned at the start: the part of the host budget that the scheduler lacks.
+    pinned: u64,
+    pools: Pools,
+    devices: Vec<Link<C>>,
+    notes: Sender<Note<C>>,
+    timeline: Mutex<Timeline>,
+    refusals: Mutex<Refusals>,
+    heartbeat: Heartbeat,
+    /// One for each lane; see [`Core::lock_in_turn`].
+    turnstiles: [Mutex<()>; Lane::ALL.len()],
+    /// One for each lane: the callers that wait for room line up here.
+    waiting_lines: [Mutex<()>; Lane::ALL.len()],
+    state: Mutex<State<C>>,
+    changed: Condvar,
+}
+
+pub(crate) struct State<C> {
+    scheduler: Scheduler<C>,
+    jobs: BTreeMap<JobNo, Live<C>>,
+    next_job: JobNo,
+    registry: Registry<C>,
+    keys: BTreeMap<C, Arc<Loaded<C>>>,
+    /// The delta of each circuit's latest key, which tells one setup from another.
+    setups: BTreeMap<C, G1Affine>,
+    counters: BTreeMap<C, JobCounts>,
+    faults: Vec<u64>,
+    problems: Problems<C>,
+    /// What jobs are told after a panic in the pipeline's own code.
+    failure: Option<EngineError>,
+    /// Answers that the notifier has yet to deliver.
+    undelivered: usize,
+    /// When the notifier expects to tick the scheduler.
+    alarm: Option<Duration>,
+    preloading: bool,
+    intake: Intake,
+    stopped: bool,
+    #[cfg(test)]
+    panic_on: Option<String>,
+}
+
+/// The new work that is admitted. It only ever narrows.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Intake {
+    Nothing,
+    AllButBulk,
+    Everything,
+}
+
+/// A thread that a shutdown waits for.
+pub(crate) struct Thread {
+    handle: JoinHandle<()>,
+    /// The device that it drives, if any.
+    device: Option<usize>,
+}
+
+/// The receiving ends of a core's channels, until its threads take them.
+pub(crate) struct Inboxes<C> {
+    devices: Vec<Receiver<Command<C>>>,
+    notes: Receiver<Note<C>>,
+}
+
+/// Locks a mutex even if a holder panicked: answering jobs matters more then than ever.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl<C: CircuitName> Core<C> {
+    pub(crate) fn new(
+        source: Arc<dyn Source<C>>,
+        config: Config<C>,
+        backends: &[Box<dyn Backend>],
+    ) -> Result<(Arc<Self>, Inboxes<C>), EngineError> {
+        if backends.is_empty() {
+            return Err(EngineError::Unavailable("the prover needs at least one device".into()));
+        }
+        let budget = config.effective_host_budget().ok_or_else(|| {
+            EngineError::Unavailable("cannot tell how much memory this host has; set a host budget".into())
+        })?;
+        let pinned = backends.iter().map(|backend| backend.device().pinned_bytes).sum();
+        let (devices, commands) = backends.iter().map(|backend| Link::new(backend.device())).unzip();
+        let (notes, notes_inbox) = channel();
+        let lane_names = Lane::ALL.map(|lane| source.lane_name(lane));
+        let state = State {
+            scheduler: Scheduler::new(&config, lane_names, budget.saturating_sub(pinned), backends.len()),
+            jobs: BTreeMap::new(),
+            next_job: 1,
+            registry: Registry::new(&config),
+            keys: BTreeMap::new(),
+            setups: BTreeMap::new(),
+            counters: BTreeMap::new(),
+            faults: vec![0; backends.len()],
+            problems: Problems::default(),
+            failure: None,
+            undelivered: 0,
+            alarm: None,
+            preloading: !config.preload.is_empty() || !config.preload_if_present.is_empty(),
+            intake: Intake::Everything,
+            stopped: false,
+            #[cfg(test)]
+            panic_on: None,
+        };
+        let core = Self {
+            pools: Pools::new(config.thread_count())?,
+            config,
+            source,
+            lane_names,
+            started: Instant::now(),
+            pinned,
+            devices,
+            notes,
+            timeline: Mutex::default(),
+            refusals: Mutex::default(),
+            heartbeat: Heartbeat::default(),
+            turnstiles: Default::default(),
+            waiting_lines: Default::default(),
+            state: Mutex::new(state),
+            changed: Condvar::new(),
+        };
+        Ok((Arc::new(core), Inboxes { devices: commands, notes: notes_inbox }))
+    }
+
+    /// Starts the long-lived threads, and waits for the devices' known-answer tests.
+    pub(crate) fn launch(
+        self: &Arc<Self>,
+        backends: Vec<Box<dyn Backend>>,
+        inboxes: Inboxes<C>,
+        threads: &mut Vec<Thread>,
+    ) -> Result<(), EngineError> {
+        let handle = self.spawn("notifier", move |core| core.notify(&inboxes.notes))?;
+        threads.push(Thread { handle, device: None });
+        let test = Arc::new(self.pools.for_checks(Lane::Bulk).install(SelfTest::new)?);
+        let mut monitor = Monitor::new(backends.len());
+        self.spawn_periodic("monitor", TICK, move |core| monitor.tick(core))?;
+        for (index, (backend, inbox)) in backends.into_iter().zip(inboxes.devices).enumerate() {
+            let test = test.clone();
+            let pool = pools::device_pool(index)?;
+            let handle = self.spawn(&format!("device-{index}"), move |core| {
+                pool.install(move || device::serve(core, index, backend, &test, &inbox));
+            })?;
+            threads.push(Thread { handle, device: Some(index) });
+        }
+        if let Some(store) = &self.config.key_store {
+            let mut watcher = Watcher::new(store.clone());
+            watcher.look(self);
+            self.spawn_periodic("watcher", self.config.watch_interval, move |core| watcher.look(core))?;
+        }
+        self.sync_devices();
+        let state = lock(&self.state);
+        if let Some(reason) = state.halted() {
+            return Err(reason.clone());
+        }
+        if state.preloading {
+            self.spawn("preload", |core| core.preload_at_start())?;
+        }
+        Ok(())
+    }
+
+    fn now(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    /// Runs `work` as a span of the timeline, and returns when it began and ended too.
+    fn timed<T>(&self, name: &'static str, subject: &str, work: impl FnOnce() -> T) -> (T, [Duration; 2]) {
+        let start = self.now();
+        let result = work();
+        let end = self.now();
+        lock(&self.timeline).push(name, subject, start, end);
+        (result, [start, end])
+    }
+
+    fn send(self: &Arc<Self>, event: Event<C>) {
+        self.apply(&mut lock(&self.state), event);
+    }
+
+    fn apply(self: &Arc<Self>, state: &mut State<C>, event: Event<C>) {
+        if state.failure.is_some() {
+            return;
+        }
+        let actions = state.scheduler.handle(self.now(), event);
+        self.perform(state, actions);
+    }
+
+    fn perform(self: &Arc<Self>, state: &mut State<C>, actions: Vec<Action<C>>) {
+        #[cfg(test)]
+        if state.panic_on.take_if(|name| std::thread::current().name() == Some(name)).is_some() {
+            panic!("scripted");
+        }
+        let mut unstarted = Vec::new();
+        for action in actions {
+            match action {
+                Action::Load(circuit) => unstarted.extend(self.spawn_load(circuit).err()),
+                Action::Evict(circuit) => {
+                    self.discard(state.keys.remove(&circuit));
+                    self.devices.iter().for_each(|device| device.send(Command::Unload(circuit)));
+                }
+                Action::Reload { device, circuit } => self.devices[device].send(Command::Unload(circuit)),
+                Action::Witness(part) => self.spawn_witness(state, part),
+                Action::Run { batch, device, circuit, parts } => {
+                    self.devices[device].send(Command::Run(device::Batch::new(state, batch, circuit, parts)));
+                }
+                Action::Abort { batch, device } => self.devices[device].send(Command::Abort(batch)),
+                Action::Check { part, audit } => self.spawn_check(state, part, audit),
+                Action::Finish(job) => unstarted.extend(self.spawn_finish(state, job).err()),
+                Action::Answer(job, result) => self.answer(state, job, result),
+                Action::Report { device, fault, reason } => {
+                    state.faults[device] += u64::from(matches!(fault, Fault::Error | Fault::InvalidProof));
+                    self.note(Note::Fault { device, fault, reason });
+                }
+            }
+        }
+        if std::mem::replace(&mut state.alarm, state.scheduler.next_wake()) != state.alarm {
+            self.note(Note::Alarm);
+        }
+        self.changed.notify_all();
+        unstarted.into_iter().for_each(|failure| self.apply(state, failure));
+    }
+
+    /// Frees something large away from the lock and the device threads.
+    fn discard(&self, garbage: impl Send + 'static) {
+        self.pools.for_checks(Lane::Bulk).spawn(move || drop(garbage));
+    }
+
+    fn note(&self, note: Note<C>) {
+        // The notifier outlives the last answer.
+        let _ = self.notes.send(note);
+    }
+
+    /// Waits until each device has taken in the commands that were sent to it so far.
+    fn sync_devices(&self) {
+        self.ask_devices(0..self.devices.len(), Command::Sync);
+    }
+
+    /// Sends each device a command, and collects the replies. A device that hangs gives none.
+    fn ask_devices<T>(
+        &self,
+        devices: impl IntoIterator<Item = usize>,
+        command: impl Fn(Sender<T>) -> Command<C>,
+    ) -> Vec<T> {
+        let ask = |device: usize| {
+            let (sender, reply) = channel();
+            self.devices[device].send(command(sender));
+            (&self.devices[device], reply)
+        };
+        let asked: Vec<_> = devices.into_iter().map(ask).collect();
+        let wait = |(link, reply): (&Link<C>, Receiver<T>)| {
+            while !link.is_hung() {
+                match reply.recv_timeout(TICK) {
+                    Err(RecvTimeoutError::Timeout) => {}
+                    ended => return ended.ok(),
+                }
+            }
+            None
+        };
+        asked.into_iter().filter_map(wait).collect()
+    }
+
+    pub(crate) fn wait_until(&self, timeout: Duration, done: impl Fn(&State<C>) -> bool) -> bool {
+        let waited = self.changed.wait_timeout_while(lock(&self.state), timeout, |state| !done(state));
+        done(&waited.unwrap_or_else(PoisonError::into_inner).0)
+    }
+
+    pub(crate) fn drain(&self, intake: Intake) {
+        let mut state = lock(&self.state);
+        state.intake = state.intake.min(intake);
+        self.changed.notify_all();
+    }
+
+    /// Answers every job, and waits for `threads` to end, except that of a device that hangs.
+    pub(crate) fn stop(self: &Arc<Self>, threads: Vec<Thread>) {
+        let _ = self.supervise("shutting down", || {
+            let error = EngineError::Unavailable("the prover has shut down".into());
+            let mut state = lock(&self.state);
+            state.stopped |= state.halted().is_none();
+            self.apply(&mut state, Event::Halt(error.clone()));
+            self.abandon_jobs(&mut state, &error);
+        });
+        self.devices.iter().for_each(|device| device.send(Command::Stop));
+        self.note(Note::Stop);
+        // A callback may drop the last reference to the pipeline, on one of these very threads.
+        let here = std::thread::current().id();
+        for Thread { handle, device } in threads.into_iter().filter(|it| it.handle.thread().id() != here) {
+            while !handle.is_finished() && !device.is_some_and(|device| self.devices[device].is_hung()) {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
+    }
+}
+
+impl<C: CircuitName> State<C> {
+    /// Why nothing more can be proved, if so.
+    fn halted(&self) -> Option<&EngineError> {
+        self.failure.as_ref().or(self.scheduler.halted())
+    }
+
+    pub(crate) fn has_started(&self) -> bool {
+        !self.preloading || self.intake != Intake::Everything || self.halted().is_some()
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.undelivered == 0 && self.jobs.values().all(|job| !job.is_public)
+    }
+
+    pub(crate) fn is_bulk_idle(&self) -> bool {
+        let mut public = self.jobs.values().filter(|job| job.is_public);
+        public.all(|job| job.ticket.lane != Lane::Bulk)
+    }
+}

@@ -1,0 +1,111 @@
+//! Fills in the snapshots.
+
+use std::time::Duration;
+
+use super::live::Live;
+use super::{Core, State, lock};
+use crate::PartitionState::{Checking, Done, Making, Pending, Ready, Running};
+use crate::scheduler::{JobNo, PartId};
+use crate::{
+    CircuitName, CircuitStatus, DeviceStatus, Health, JobStatus, PartitionStatus, Phase, Span, Status,
+};
+
+impl<C: CircuitName> Core<C> {
+    pub(crate) fn health(&self) -> Health {
+        self.health_of(&lock(&self.state))
+    }
+
+    pub(crate) fn timeline(&self) -> Vec<Span> {
+        lock(&self.timeline).spans()
+    }
+
+    pub(super) fn resident_bytes(&self, circuit: C) -> u64 {
+        self.devices.iter().filter_map(|link| lock(&link.view).resident.get(&circuit).copied()).sum()
+    }
+
+    fn passed(&self) -> Vec<PartId> {
+        self.devices.iter().flat_map(|link| lock(&link.view).passed.clone()).collect()
+    }
+
+    pub(crate) fn job_status(&self, no: JobNo) -> Option<JobStatus<C>> {
+        let state = lock(&self.state);
+        Some(job_status(&state, state.jobs.get(&no)?, &self.passed(), self.now()))
+    }
+
+    pub(crate) fn status(&self) -> Status<C> {
+        let mut state = lock(&self.state);
+        let (now, passed) = (self.now(), self.passed());
+        let public = state.jobs.values().filter(|live| live.is_public);
+        let jobs: Vec<_> = public.map(|live| job_status(&state, live, &passed, now)).collect();
+        Status {
+            uptime: now,
+            health: self.health_of(&state),
+            memory_budget: state.scheduler.budget().total() + self.pinned,
+            memory_used: state.scheduler.memory_used() + self.pinned,
+            threads: self.config.thread_count(),
+            devices: (0..self.devices.len()).map(|index| self.device_status(&state, index)).collect(),
+            circuits: state.keys.keys().map(|&circuit| self.circuit_status(&state, circuit)).collect(),
+            parameters: state.parameter_statuses(),
+            ended: state.counters.clone(),
+            refused: lock(&self.refusals).iter().map(|(&kind, tally)| (kind, tally.counts)).collect(),
+            jobs,
+        }
+    }
+
+    fn device_status(&self, state: &State<C>, index: usize) -> DeviceStatus<C> {
+        let view = lock(&self.devices[index].view);
+        DeviceStatus {
+            device: view.device.clone(),
+            work: view.work.clone(),
+            busy: view.busy,
+            faults: state.faults[index],
+            responsive: state.scheduler.is_responsive(index),
+            out_of_service: state.scheduler.out_of_service(index).map(str::to_owned),
+        }
+    }
+
+    fn circuit_status(&self, state: &State<C>, circuit: C) -> CircuitStatus<C> {
+        let (loaded, users) = (&state.keys[&circuit], state.scheduler.users(circuit));
+        CircuitStatus {
+            circuit,
+            srs_bytes: loaded.srs_bytes(),
+            lagrange_key: loaded.lagrange_key().map(str::to_owned),
+            lagrange_fault: loaded.key.lagrange_fault.clone(),
+            resident_bytes: self.resident_bytes(circuit),
+            pce_bytes: loaded.pce_bytes(),
+            pce: loaded.key.pce,
+            users,
+            stale: state.scheduler.is_stale(circuit),
+            idle: if users > 0 { Duration::ZERO } else { self.now() - state.scheduler.last_used(circuit) },
+        }
+    }
+}
+
+fn job_status<C: CircuitName>(
+    state: &State<C>,
+    live: &Live<C>,
+    passed: &[PartId],
+    now: Duration,
+) -> JobStatus<C> {
+    let (job, circuit) = (live.ticket.no, live.ticket.circuit);
+    let partitions: Vec<_> = (state.scheduler.parts(job).zip(&live.parts))
+        .map(|(state, data)| PartitionStatus { state, witness: data.witness_time, device: data.device_time })
+        .collect();
+    let any = |wanted| partitions.iter().any(|part| part.state == wanted);
+    let phase = match () {
+        () if any(Running) => Phase::Proving,
+        () if any(Making) => Phase::Witness,
+        () if any(Checking) || partitions.iter().all(|part| part.state == Done) => Phase::Verifying,
+        () if !state.keys.contains_key(&circuit) => Phase::Loading,
+        () => Phase::Queued,
+    };
+    let done = partitions.iter().enumerate().map(|(index, part)| match part.state {
+        Pending | Making => 0.0,
+        Running if passed.contains(&PartId { job, index }) => 0.85,
+        Ready | Running => 0.1,
+        Checking => 0.95,
+        Done => 1.0,
+    });
+    let fraction = done.sum::<f64>() / partitions.len().max(1) as f64;
+    JobStatus { id: live.ticket.id.clone(), circuit, age: now - live.submitted, phase, fraction, partitions }
+}
