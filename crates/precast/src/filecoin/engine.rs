@@ -80,8 +80,7 @@ fn prove_all(statements: Vec<Statement>) -> Result<Vec<u8>> {
         choice.refuse_fallback(circuit.size().is_production(), remedy)?;
         let mut options = SubmitOptions::default();
         options.wait_for_room = true;
-        let payload_bytes = statement.payload_bytes();
-        jobs.push(engine.submit_statement(statement, payload_bytes, options).map_err(failure)?);
+        jobs.push(engine.submit_statement(statement, options).map_err(failure)?);
     }
     join(&jobs).map_err(failure)
 }

@@ -141,18 +141,3 @@ impl Request {
         })
     }
 }
-#[test] #[ignore]
-fn tmp_measure() {
-    use cpu_time::{ThreadTime as T, ProcessTime as P};
-    let request = crate::sample("porep-32g".parse().unwrap(), 1).unwrap();
-    macro_rules! m { ($n:literal, $e:expr) => {{ let (t,p)=(T::now(),P::now()); let r=$e; let t=t.elapsed().as_secs_f64()*1e3; println!("{:12} serial {:6.1} ms  pool {:6.1} ms", $n, t, p.elapsed().as_secs_f64()*1e3-t); r }} }
-    for _ in 0..3 {
-        let w = m!("wrapper", Wrapper::parse(&request.vanilla_proof).unwrap());
-        let text = m!("utf8", json::utf8(&w.output).unwrap());
-        let o = m!("skeleton", Output::parse(text).unwrap());
-        m!("(old scan)", serde_json::from_str::<&serde_json::value::RawValue>(text).unwrap());
-        m!("challenges", o.parse_challenges().unwrap());
-        m!("pubparams", crate::claim::porep::public_params::<filecoin_proofs::SectorShapeBase>(o.registered_proof));
-        let _s = m!("PARSE", crate::Statement::parse(&request).unwrap());
-    }
-}
