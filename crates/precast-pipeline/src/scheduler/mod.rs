@@ -87,6 +87,9 @@ pub(crate) enum Verdict {
     },
 }
 
+/// The host bytes that evicting a circuit frees, and the actions that free them.
+type Eviction<C> = (u64, Vec<Action<C>>);
+
 /// Something to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Action<C> {
@@ -199,7 +202,7 @@ impl<C: CircuitName> Scheduler<C> {
     }
 
     /// Evicts a circuit that no job uses. Returns what that frees on the host, if it was loaded.
-    pub(crate) fn evict(&mut self, circuit: C) -> Result<Option<(u64, Vec<Action<C>>)>, EngineError> {
+    pub(crate) fn evict(&mut self, circuit: C) -> Result<Option<Eviction<C>>, EngineError> {
         let users = self.users(circuit);
         if users > 0 {
             return Err(EngineError::Busy(format!("{circuit} is in use by {users} job(s)")));
