@@ -10,6 +10,7 @@ use std::fmt;
 use serde_json::{Map, Value, json};
 
 use self::json::Object;
+pub(crate) use self::mapping::read_kind;
 use self::mapping::{read_fields, write_fields};
 use crate::error::require;
 use crate::{CircuitId, Kind, RequestError};

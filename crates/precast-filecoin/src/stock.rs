@@ -6,9 +6,11 @@
 
 pub(crate) mod public;
 mod sector;
+mod text;
 
 pub use self::public::PublicValues;
 pub use self::sector::{MINER_ID, Sector, window_post};
+pub use self::text::read_proof;
 use crate::{Request, RequestError};
 
 /// A failure of the stock crates, or a request that they cannot be asked about.

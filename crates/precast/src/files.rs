@@ -12,14 +12,29 @@ use precast_io::{AtomicFile, Size};
 pub(crate) const MAX_REQUEST_BYTES: u64 = 2 << 30;
 
 /// The arguments that name a request.
+#[cfg(feature = "peers")]
 #[derive(clap::Args)]
 pub(crate) struct RequestFile {
     /// SubmitProofRequest as JSON, or a Lotus or Curio C1 file
     #[arg(value_name = "REQUEST")]
     pub(crate) path: PathBuf,
+    #[command(flatten)]
+    miner: Miner,
+}
+
+#[cfg(feature = "peers")]
+impl RequestFile {
+    pub(crate) fn read(&self) -> Result<Request> {
+        read_request(&self.path, self.miner)
+    }
+}
+
+/// The option that says whose sector a file is about.
+#[derive(Clone, Copy, clap::Args)]
+pub(crate) struct Miner {
     /// The miner, as 1000 or f01000, if the file does not name it
-    #[arg(long, value_name = "ID", value_parser = parse_miner)]
-    miner: Option<u64>,
+    #[arg(long = "miner", value_name = "ID", value_parser = parse_miner)]
+    pub(crate) id: Option<u64>,
 }
 
 fn parse_miner(text: &str) -> Result<u64, &'static str> {
@@ -27,21 +42,22 @@ fn parse_miner(text: &str) -> Result<u64, &'static str> {
     number.parse().map_err(|_| "expected a number such as 1000, or an ID address such as f01000")
 }
 
-impl RequestFile {
-    pub(crate) fn read(&self) -> Result<Request> {
-        let path = &self.path;
-        let bytes = read(path, MAX_REQUEST_BYTES)?;
-        let mut request = Request::from_json(&bytes).with_context(|| format!("{path:?}"))?;
-        if let Some(miner) = self.miner {
-            let named = request.miner_id;
-            ensure!([0, miner].contains(&named), "--miner is {miner}, but {path:?} names miner {named}");
-            request.miner_id = miner;
-        } else {
-            let needed = request.proof_kind == Some(Kind::PoRep);
-            ensure!(!needed || request.miner_id != 0, "{path:?} does not name its miner; pass --miner");
-        }
-        Ok(request)
+pub(crate) fn read_request(path: &Path, miner: Miner) -> Result<Request> {
+    parse_request(&read(path, MAX_REQUEST_BYTES)?, path, miner)
+}
+
+/// The request in `bytes`, which were read from `path`.
+pub(crate) fn parse_request(bytes: &[u8], path: &Path, miner: Miner) -> Result<Request> {
+    let mut request = Request::from_json(bytes).with_context(|| format!("{path:?}"))?;
+    if let Some(miner) = miner.id {
+        let named = request.miner_id;
+        ensure!([0, miner].contains(&named), "--miner is {miner}, but {path:?} names miner {named}");
+        request.miner_id = miner;
+    } else {
+        let needed = request.proof_kind == Some(Kind::PoRep);
+        ensure!(!needed || request.miner_id != 0, "{path:?} does not name its miner; pass --miner");
     }
+    Ok(request)
 }
 
 /// Reads a file of at most `limit` bytes.

@@ -2,14 +2,18 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Map, Value};
 use tracing_subscriber::EnvFilter;
 
 const STOCK_WARNINGS_ONLY: &str = ",storage_proofs=warn,filecoin_proofs=warn,bellperson=warn";
+
+/// Every progress bar that is showing, so that several threads can each have one.
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 /// What to log, written as in `RUST_LOG`: warnings, unless that variable or `level` says otherwise.
 pub(crate) fn log_filter(level: Option<&str>) -> String {
@@ -24,23 +28,29 @@ pub(crate) fn log_filter(level: Option<&str>) -> String {
 
 /// Logs to standard error.
 pub(crate) fn start_logging(level: Option<&str>) {
-    let terminal = io::stderr().is_terminal();
-    let writer = move || {
-        if terminal {
-            // Erases a progress bar, which its next tick draws again below the message.
-            let _ = io::stderr().write_all(b"\r\x1b[2K");
-        }
-        io::stderr()
-    };
     let filter = EnvFilter::builder().parse_lossy(log_filter(level));
-    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(writer);
-    logger.with_ansi(terminal).with_target(false).without_time().init();
+    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(|| AboveTheBars);
+    logger.with_ansi(io::stderr().is_terminal()).with_target(false).without_time().init();
+}
+
+/// Standard error, with the progress bars moved below whatever is written.
+struct AboveTheBars;
+
+impl Write for AboveTheBars {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        BARS.suspend(|| io::stderr().write_all(bytes))?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Prints a result, in the form that `--json` chooses. A reader that has gone away is no failure.
 pub(crate) fn print(json: bool, value: &Value, text: impl Display) -> Result<()> {
-    let mut out = io::stdout().lock();
-    match if json { writeln!(out, "{value}") } else { writeln!(out, "{text}") } {
+    let result = if json { value.to_string() } else { text.to_string() };
+    match BARS.suspend(|| writeln!(io::stdout(), "{result}")) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(error).context("cannot print the result")
         }
@@ -55,13 +65,13 @@ pub(crate) fn error_line(error: &anyhow::Error) -> String {
 
 pub(crate) fn print_error(error: &anyhow::Error) {
     // There is nowhere left to report a failure of this.
-    let _ = writeln!(io::stderr(), "{}", error_line(error));
+    let _ = BARS.suspend(|| writeln!(io::stderr(), "{}", error_line(error)));
 }
 
 /// A progress display on standard error. It shows only on a terminal, and is cleared when dropped.
 fn progress(template: &str, message: impl Display) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the template is ours").progress_chars("=> ");
-    let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+    let bar = BARS.add(ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear));
     bar.set_message(message.to_string());
     bar.enable_steady_tick(Duration::from_millis(120));
     bar

@@ -104,7 +104,11 @@ impl Verdict {
 ///
 /// An error means that the proof could not be checked, and says nothing about the proof.
 pub(crate) fn verify(params: &ParamsDir, request: &Request, proof: &[u8]) -> Result<Verdict> {
-    let values = PublicValues::of(request)?;
+    verify_values(params, &PublicValues::of(request)?, proof)
+}
+
+/// Like [`verify`], for public values alone.
+pub(crate) fn verify_values(params: &ParamsDir, values: &PublicValues, proof: &[u8]) -> Result<Verdict> {
     let circuit = values.circuit();
     // Without a sound key the stock verifier would write one into the folder.
     params.verifier(circuit)?;
@@ -114,7 +118,7 @@ pub(crate) fn verify(params: &ParamsDir, request: &Request, proof: &[u8]) -> Res
     }
     let mut child = command(&["verify", &proof.len().to_string()])?;
     child.env("FIL_PROOFS_PARAMETER_CACHE", std::path::absolute(params.path())?);
-    let said = output_of(child, &[proof, &serde_json::to_vec(&values)?].concat())?;
+    let said = output_of(child, &[proof, &serde_json::to_vec(values)?].concat())?;
     let rejection = (said != ACCEPTED).then(|| String::from_utf8_lossy(&said).into_owned());
     if let Some(reason) = rejection.as_ref().and_then(|said| said.strip_prefix(UNCHECKED)) {
         bail!("{reason}");

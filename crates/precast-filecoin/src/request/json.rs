@@ -147,6 +147,16 @@ impl<'a> Field<'a> {
         Object::parse(self.value.unwrap_or("{}")).map_err(|error| error.within(self.name))
     }
 
+    pub(crate) fn objects(self) -> Result<Vec<Object<'a>>, RequestError> {
+        let List(items): List<Object<'a>, MAX_ITEMS> = serde_json::from_str(self.value.unwrap_or("[]"))
+            .map_err(|_| self.is_not(format_args!("a list of at most {MAX_ITEMS} objects")))?;
+        Ok(items)
+    }
+
+    pub(crate) fn is_present(self) -> bool {
+        self.value.is_some()
+    }
+
     pub(crate) fn string(self) -> Result<Cow<'a, str>, RequestError> {
         let value = self.value.unwrap_or("\"\"");
         match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {

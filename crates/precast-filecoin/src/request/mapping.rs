@@ -51,7 +51,7 @@ fn read_string(field: Field<'_>) -> Result<String, RequestError> {
     Ok(field.string()?.into_owned())
 }
 
-fn read_kind(field: Field<'_>) -> Result<Option<Kind>, RequestError> {
+pub(crate) fn read_kind(field: Field<'_>) -> Result<Option<Kind>, RequestError> {
     Ok(field.variant(&KINDS)?.checked_sub(1).map(|i| Kind::ALL[i]))
 }
 

@@ -1,5 +1,7 @@
 //! What the chain knows of a request, and the stock verifier's word on an answer to it.
 
+mod chain;
+
 use std::collections::BTreeMap;
 
 use bellperson::groth16::aggregate::AggregateProof;

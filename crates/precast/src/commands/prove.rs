@@ -1,26 +1,35 @@
-//! `precast prove`: one request through the engine, and its verified proof into a file.
+//! `precast prove`: requests through the engine or a daemon, and each verified proof into a file.
 
-use std::path::PathBuf;
+mod several;
+
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use precast_engine::{Answer, Config, Engine};
+use clap::error::ErrorKind;
+use precast_engine::{Answer, Config, Engine, SubmitOptions};
 use precast_filecoin::Request;
 use serde_json::json;
 
 use crate::backends::Choice;
-use crate::files::{OutputFile, RequestFile};
+use crate::files::{self, Miner, OutputFile};
 use crate::options::Options;
 use crate::output::{self, Stages};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
+    /// SubmitProofRequest as JSON, or a Lotus or Curio C1 file; several are proved in one process
+    #[arg(value_name = "REQUEST", required = true)]
+    requests: Vec<PathBuf>,
+    /// Where to write the raw proof bytes of one request
+    #[arg(long, short, value_name = "FILE", required_unless_present = "out_dir")]
+    out: Option<PathBuf>,
+    /// The folder for the proofs of any number of requests: NAME.json gives NAME.proof
+    #[arg(long, value_name = "DIR", conflicts_with = "out")]
+    out_dir: Option<PathBuf>,
     #[command(flatten)]
-    request: RequestFile,
-    /// Where to write the raw proof bytes
-    #[arg(long, short, value_name = "FILE")]
-    out: PathBuf,
+    miner: Miner,
     #[command(flatten)]
     method: Method,
     #[cfg(feature = "server")]
@@ -49,39 +58,96 @@ impl Method {
 }
 
 pub(crate) fn run(args: &Args, options: &Options) -> Result<()> {
-    let mut stages = Stages::default();
-    let out = OutputFile::new(&args.out)?;
-    ensure!(!out.is(&args.request.path), "--out {:?} is the request itself", args.out);
-    let request = stages.time("read", || args.request.read())?;
-    #[cfg(feature = "server")]
-    if args.daemon.addr.is_some() {
-        let Method { no_pce, blinding_seed } = args.method;
-        ensure!(!no_pce && blinding_seed.is_none(), "with --addr, the daemon's settings decide how to prove");
-        return args.daemon.prove(request, &out, &args.out, options);
+    match (&args.requests[..], &args.out, &args.out_dir) {
+        (_, _, Some(folder)) => several::run(args, folder, options),
+        ([request], Some(out), _) => {
+            let mut task = Task::read(request, out, args)?;
+            let prover = task.stages.time("start", || Prover::start(args, options))?;
+            prover.prove(task, options)
+        }
+        _ => {
+            let advice = "--out holds one proof; for several requests pass --out-dir DIR\n";
+            clap::Error::raw(ErrorKind::TooManyValues, advice).exit()
+        }
     }
-    let choice = options.choose_backend()?;
+}
+
+/// A request that has been read, and the file that its proof can be written to.
+struct Task<'a> {
+    request: Request,
+    out: OutputFile,
+    out_path: &'a Path,
+    stages: Stages,
+}
+
+impl<'a> Task<'a> {
+    fn read(request_path: &Path, out_path: &'a Path, args: &Args) -> Result<Self> {
+        let out = OutputFile::new(out_path)?;
+        ensure!(!out.is(request_path), "--out {out_path:?} is the request itself");
+        let mut stages = Stages::default();
+        let request = stages.time("read", || files::read_request(request_path, args.miner))?;
+        Ok(Self { request, out, out_path, stages })
+    }
+}
+
+/// Who makes the proofs.
+enum Prover<'a> {
+    Local {
+        engine: Engine,
+        choice: Choice,
+    },
+    #[cfg(feature = "server")]
+    Daemon(&'a super::remote::Daemon),
+}
+
+impl<'a> Prover<'a> {
+    fn start(args: &'a Args, options: &Options) -> Result<Self> {
+        #[cfg(feature = "server")]
+        if args.daemon.addr.is_some() {
+            let Method { no_pce, blinding_seed } = args.method;
+            ensure!(
+                !no_pce && blinding_seed.is_none(),
+                "with --addr, the daemon's settings decide how to prove"
+            );
+            return Ok(Self::Daemon(&args.daemon));
+        }
+        let choice = options.choose_backend()?;
+        let engine = options.start_engine(&choice, args.method.engine_config(options))?;
+        Ok(Self::Local { engine, choice })
+    }
+
+    /// Proves the request, writes the proof and prints the result.
+    fn prove(&self, task: Task<'_>, options: &Options) -> Result<()> {
+        match self {
+            Self::Local { engine, choice } => prove_locally(engine, choice, task, options),
+            #[cfg(feature = "server")]
+            Self::Daemon(daemon) => daemon.prove(task.request, &task.out, task.out_path, options),
+        }
+    }
+}
+
+fn prove_locally(engine: &Engine, choice: &Choice, task: Task<'_>, options: &Options) -> Result<()> {
+    let Task { request, out, out_path, mut stages } = task;
     if choice.fallback().is_some() {
         choice.admit(request.circuit()?)?;
     }
-    let engine =
-        stages.time("start", || options.start_engine(&choice, args.method.engine_config(options)))?;
-    let (proof, answer) = prove(&engine, &choice, request, &mut stages)?;
-    let (circuit, bytes) = (answer.circuit, proof.len());
+    let (proof, answer) = prove(engine, choice, request, &mut stages)?;
+    let circuit = answer.circuit;
     let provenance = options.params_dir().check_vk(circuit)?;
     out.write(&proof)?;
 
+    let bytes = proof.len();
     let result = json!({
         "circuit": circuit.to_string(),
         "backend": choice.name(),
         "parameters": provenance.to_string(),
-        "out": args.out.to_string_lossy(),
+        "out": out_path.to_string_lossy(),
         "proof_bytes": bytes,
         "seconds": stages.to_json(),
     });
     let text = format_args!(
-        "{circuit}: proved on {} with {provenance} parameters, verified, and wrote {bytes} bytes to {:?}{stages}",
-        describe(&choice),
-        args.out
+        "{circuit}: proved on {} with {provenance} parameters, verified, and wrote {bytes} bytes to {out_path:?}{stages}",
+        describe(choice),
     );
     output::print(options.json, &result, text)
 }
@@ -100,7 +166,9 @@ pub(crate) fn prove(
 ) -> Result<(Vec<u8>, Arc<Answer>)> {
     let bar = output::bar("checking the request");
     bar.set_length(1000);
-    let job = engine.submit(request)?;
+    let mut patiently = SubmitOptions::default();
+    patiently.wait_for_room = true;
+    let job = engine.submit_with(request, patiently)?;
     let answer = loop {
         if let Some(status) = job.progress() {
             bar.set_message(format!("{} on {}: {}", job.circuit(), choice.name(), status.phase.name()));

@@ -1,32 +1,32 @@
 //! `precast verify`: the stock verifier's word on a proof.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use precast_filecoin::stock::{PublicValues, read_proof};
 use serde_json::json;
 
-use crate::files::{self, RequestFile};
+use crate::files::{self, MAX_REQUEST_BYTES, Miner};
 use crate::options::Options;
 use crate::{output, stock};
 
-/// The largest answer, an aggregate of 128 proofs, is about 30 KiB.
+/// The largest answer, an aggregate of 128 proofs, is about 30 KiB, and twice that in hex.
 const MAX_PROOF_BYTES: u64 = 1 << 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    #[command(flatten)]
-    request: RequestFile,
-    /// The raw proof bytes
+    /// A request, a Lotus or Curio C1 file, or the proof's on-chain values as JSON
+    #[arg(value_name = "REQUEST")]
+    request: PathBuf,
+    /// The proof: raw bytes, hex or base64
     #[arg(value_name = "FILE")]
     proof: PathBuf,
+    #[command(flatten)]
+    miner: Miner,
 }
 
 pub(crate) fn run(args: &Args, options: &Options) -> Result<()> {
-    let (request, proof) = (args.request.read()?, files::read(&args.proof, MAX_PROOF_BYTES)?);
-    let verdict = {
-        let _spinner = output::spinner("verifying");
-        stock::verify(&options.params_dir(), &request, &proof).context("could not check the proof")?
-    };
+    let verdict = judge(args, options).context("could not check the proof")?;
     let stock::Verdict { circuit, provenance, rejection } = &verdict;
     let result = json!({
         "circuit": circuit.to_string(),
@@ -40,4 +40,21 @@ pub(crate) fn run(args: &Args, options: &Options) -> Result<()> {
         output::print(options.json, &result, text)?;
     }
     verdict.accepted()
+}
+
+fn judge(args: &Args, options: &Options) -> Result<stock::Verdict> {
+    let _spinner = output::spinner("verifying");
+    let values = read_values(&args.request, args.miner)?;
+    let proof_file = files::read(&args.proof, MAX_PROOF_BYTES)?;
+    let proof = read_proof(&proof_file).with_context(|| format!("{:?}", args.proof))?;
+    stock::verify_values(&options.params_dir(), &values, &proof)
+}
+
+/// The public values in a file of on-chain values, or in a request.
+fn read_values(path: &Path, miner: Miner) -> Result<PublicValues> {
+    let bytes = files::read(path, MAX_REQUEST_BYTES)?;
+    match PublicValues::from_chain_json(&bytes, miner.id).with_context(|| format!("{path:?}"))? {
+        Some(values) => Ok(values),
+        None => Ok(PublicValues::of(&files::parse_request(&bytes, path, miner)?)?),
+    }
 }

@@ -15,6 +15,7 @@ use serde_json::Value;
 
 use crate::library::stock_calls::{self, Provers};
 use crate::library::{is_child, run_child};
+use crate::on_chain;
 use crate::rig::Rig;
 
 const FALSE: &str = "it does not hold for this request";
@@ -24,6 +25,8 @@ fn check(rig: &Rig, kind: &str, changes: &[fn(&mut Request)]) {
     let (request, proof) = (rig.request(&format!("{kind}.json")), rig.read(format!("{kind}.proof")));
     assert_eq!(rig.succeeds(&format!("verify {kind}.json {kind}.proof"))["valid"], true);
     assert_eq!(proof, stock_proof(&request, &rig.params().params_path(request.circuit().unwrap()), 1));
+
+    on_chain::accepts(rig, &request, &proof);
 
     // The sign bit of A: the point stays valid, so only the pairing can object.
     let negated = [&[proof[0] ^ 0x20], &proof[1..]].concat();
@@ -35,6 +38,7 @@ fn check(rig: &Rig, kind: &str, changes: &[fn(&mut Request)]) {
         let mut changed = request.clone();
         change(&mut changed);
         rig.rejects(&changed, &proof, FALSE);
+        on_chain::rejects(rig, &on_chain::values(&changed), &proof, FALSE);
     }
 }
 
@@ -110,6 +114,7 @@ fn aggregation(rig: &Rig) {
     rig.write("ni.json", request.to_json());
     rig.write("ni.proof", &aggregate);
     rig.succeeds("verify ni.json ni.proof");
+    on_chain::accepts(rig, &request, &aggregate);
     rig.rejects(&Request { miner_id: 1001, ..request.clone() }, &aggregate, FALSE);
     rig.rejects(&request, &proofs.concat(), "the stock verifier rejects");
 

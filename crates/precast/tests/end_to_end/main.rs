@@ -11,7 +11,9 @@ mod interruptions;
 mod kinds;
 mod lagrange;
 mod library;
+mod on_chain;
 mod operator;
 mod rig;
 #[cfg(feature = "server")]
 mod service;
+mod several;
