@@ -53,22 +53,18 @@ pub fn card(choice: &Choice) -> Fallible<Box<dyn Card>> {
 
 #[cfg(feature = "cuda-supraseal")]
 mod hooks {
-    use precast_cuda::{Flipper, open_with_kernels_and_addition};
+    use precast_cuda::{BitFlipBackend, open_with_kernels_and_addition};
 
     use super::{Arc, AtomicBool, Backend, Card, Fallible, OpenOptions};
-    use crate::{Opened, open_supraseal, supraseal_addition};
+    use crate::{Opened, open_supraseal};
 
     pub(super) fn with_kernels(
         ordinal: u32,
         options: OpenOptions,
         fatbin: &[u8],
     ) -> Fallible<Box<dyn Opened>> {
-        let backend = open_with_kernels_and_addition(
-            ordinal,
-            options.memory_limit,
-            supraseal_addition(options.addition),
-            fatbin,
-        )?;
+        let backend =
+            open_with_kernels_and_addition(ordinal, options.memory_limit, options.addition, fatbin)?;
         Ok(Box::new(backend.keeping_free(options.keep_free)))
     }
 
@@ -77,7 +73,7 @@ mod hooks {
         options: OpenOptions,
         wanted: Arc<AtomicBool>,
     ) -> Fallible<Box<dyn Backend>> {
-        Ok(Box::new(Flipper::new(open_supraseal(ordinal, options)?, wanted)))
+        Ok(Box::new(BitFlipBackend::new(open_supraseal(ordinal, options)?, wanted)))
     }
 
     pub(super) fn card(ordinal: u32) -> Fallible<Box<dyn Card>> {

@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 use precast_engine::{Config, Engine, EngineError};
 use precast_filecoin::{CircuitId, ParamsDir};
+pub use precast_groth16::Addition;
 #[cfg(not(feature = "drills"))]
 use precast_groth16::Backend as Opened;
 #[cfg(feature = "drills")]
@@ -22,7 +23,7 @@ use precast_groth16::{
     Backend, CpuBackend, CpuFixedBase, CpuPointArithmetic, FixedBase, PointArithmetic, ProverError,
 };
 
-pub use self::options::{Addition, OpenOptions};
+pub use self::options::OpenOptions;
 
 /// Why a backend cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -120,18 +121,8 @@ const BUILT_IN: &[BuiltIn] = &[
 #[cfg(feature = "cuda-supraseal")]
 fn open_supraseal(ordinal: u32, options: OpenOptions) -> Fallible<precast_cuda::CudaBackend> {
     let OpenOptions { memory_limit, keep_free, addition } = options;
-    let backend =
-        precast_cuda::CudaBackend::open_with_addition(ordinal, memory_limit, supraseal_addition(addition))?;
+    let backend = precast_cuda::CudaBackend::open_with_addition(ordinal, memory_limit, addition)?;
     Ok(backend.keeping_free(keep_free))
-}
-
-#[cfg(feature = "cuda-supraseal")]
-fn supraseal_addition(addition: Addition) -> precast_cuda::Addition {
-    match addition {
-        Addition::Auto => precast_cuda::Addition::Auto,
-        Addition::Xyzz => precast_cuda::Addition::Xyzz,
-        Addition::Affine => precast_cuda::Addition::Affine,
-    }
 }
 
 /// The backends of this build with their architectures, for `--version`.

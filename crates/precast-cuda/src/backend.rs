@@ -6,18 +6,21 @@ pub(crate) mod drills;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use precast_groth16::{Assignment, Backend, BatchId, Device, KeyClass, KeyId, ProverError, ProvingKey, Step};
+use precast_groth16::{
+    Addition, Assignment, Backend, BatchId, Device, KeyClass, KeyId, ProverError, ProvingKey, Step,
+};
+use precast_residency::Claim;
 
-use crate::batch::{Batch, Context};
+use crate::batch::{Context, CudaBatch, memory_needs};
 use crate::gpu::{Gpu, KERNELS, Uploader};
-use crate::key::Key;
-use crate::residency::{Claim, Residency};
-use crate::tuning::{Addition, Tuning};
+use crate::key::LoadedKey;
+use crate::residency::Residency;
+use crate::tuning::Tuning;
 use crate::{Result, driver, kernels};
 
 /// Proves on one GPU. Several may share a card, each within its own limit.
 pub struct CudaBackend {
-    batches: BTreeMap<BatchId, Batch>,
+    batches: BTreeMap<BatchId, CudaBatch>,
     started: u64,
     pub(crate) residency: Residency,
     pub(crate) uploader: Uploader,
@@ -85,7 +88,7 @@ impl CudaBackend {
     fn restore_chunk(&mut self) -> Result<()> {
         let Some((id, chunk)) = self.residency.next_to_restore() else { return Ok(()) };
         match self.context(id)?.make_resident(chunk, Claim::FreeMemory) {
-            // This is no fault of the device. The key's next batch meets it too, and has someone to tell.
+            // An unreadable file is no fault of the device. The key's next batch reports it to its jobs.
             Err(ProverError::Srs(_)) => self.residency.stop_restoring(id),
             result => result.map(drop),
         }
@@ -105,7 +108,7 @@ impl Backend for CudaBackend {
     }
 
     fn load(&mut self, key: &ProvingKey, class: KeyClass) -> Result<KeyId> {
-        let id = self.residency.insert(Key::new(&self.gpu, key, class, self.tuning)?)?;
+        let id = self.residency.insert(LoadedKey::new(&self.gpu, key, class, self.tuning)?, memory_needs)?;
         if class != KeyClass::Shared {
             self.prepare(id).inspect_err(|_| self.unload(id))?;
         }
@@ -134,7 +137,7 @@ impl Backend for CudaBackend {
     }
 
     fn start(&mut self, id: KeyId, assignments: Vec<Assignment>) -> Result<BatchId> {
-        let batch = Batch::new(&mut self.context(id)?, assignments)?;
+        let batch = CudaBatch::new(&mut self.context(id)?, assignments)?;
         self.started += 1;
         self.batches.insert(BatchId(self.started), batch);
         Ok(BatchId(self.started))

@@ -4,17 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use blstrs::{G1Affine, G1Projective as G1, Scalar};
-use precast_groth16::ProverError;
+use precast_groth16::{Addition, ProverError};
 
 use crate::Result;
 use crate::driver::{self, Driver};
-use crate::gpu::{Arena, Buffer, Gpu, KERNELS, Lane, Span, Uploader};
+use crate::gpu::{Arena, Buffer, Gpu, KERNELS, Span, Stream, Uploader};
 use crate::kernels::{self, Fr, RepeatProducts};
 use crate::msm::race::timed;
 use crate::msm::{Demand, DenseSum, Folded, Plan, Points};
 use crate::ntt::Ntt;
 use crate::points::{self, Affine, Curve, Xyzz};
-use crate::tuning::{Addition, Tuning};
+use crate::tuning::Tuning;
 
 /// Montgomery products a second, in registers alone.
 #[derive(Clone, Copy, Debug)]
@@ -109,8 +109,8 @@ impl Bench {
         };
         let memory = Buffer::new(gpu, Arena::measure(lay_out))?;
         let (mut sum, bases, exponents, out) = lay_out(&mut memory.arena());
-        self.uploader.send(Lane::Compute, exponents.bytes(), &points::scalars(&[scalars]))?;
-        self.uploader.send(Lane::Compute, bases.bytes(), &|offset, out| {
+        self.uploader.send(Stream::Compute, exponents.bytes(), &points::scalars(&[scalars]))?;
+        self.uploader.send(Stream::Compute, bases.bytes(), &|offset, out| {
             const SIZE: usize = size_of::<Affine<G1>>();
             for (out, point) in out.as_chunks_mut::<SIZE>().0.iter_mut().zip(&points[offset / SIZE..]) {
                 *out = bytemuck::cast([point.x(), point.y()].map(G1::limbs));
@@ -133,7 +133,7 @@ impl Bench {
         let memory = Buffer::new(&self.gpu, Arena::measure(lay_out))?;
         let (ntt, data) = lay_out(&mut memory.arena());
         ntt.upload(&mut self.uploader)?;
-        self.uploader.send(Lane::Compute, data.bytes(), &points::scalars(&[values]))?;
+        self.uploader.send(Stream::Compute, data.bytes(), &points::scalars(&[values]))?;
         let passes = ntt.evaluate(data);
         let run = || passes.iter().try_for_each(|pass| pass.launch(&self.gpu));
         run()?;
@@ -155,19 +155,19 @@ fn timed_sum(
     (points, scalars): (Span<Affine<G1>>, Span<Fr>),
     out: Span<Xyzz<G1>>,
 ) -> Result<(Duration, Duration)> {
-    let mut marks = Vec::new();
+    let mut events = Vec::new();
     let time = timed(gpu, || {
         sum.clear(gpu)?;
         for first in (0..points.len()).step_by(pass) {
             let range = first..points.len().min(first + pass);
             sum.sort(gpu, scalars.slice(range.clone()))?;
-            let start = gpu.mark(Lane::Compute)?;
+            let start = gpu.record(Stream::Compute)?;
             sum.accumulate(gpu, Points::of::<G1>(points.slice(range)))?;
-            marks.push((start, gpu.mark(Lane::Compute)?));
+            events.push((start, gpu.record(Stream::Compute)?));
         }
         sum.reduce(gpu, out)?.then_some(()).ok_or(ProverError::Misuse("rounds need well-spread terms"))
     })?;
-    Ok((time, marks.iter().map(|(start, end)| end.since(start)).sum::<Result<_>>()?))
+    Ok((time, events.iter().map(|(start, end)| end.since(start)).sum::<Result<_>>()?))
 }
 
 fn median<T: Ord>(repeats: usize, mut run: impl FnMut() -> Result<T>) -> Result<T> {

@@ -7,7 +7,7 @@ use blstrs::{G1Projective as G1, G2Projective as G2, Scalar};
 use ff::Field;
 use precast_groth16::{FixedBase, ProverError};
 
-use crate::gpu::{Arena, Buffer, Gpu, KERNELS, Lane, Span, Uploader};
+use crate::gpu::{Arena, Buffer, Gpu, KERNELS, Span, Stream, Uploader};
 use crate::kernels::{Encode, Fr, MultiplyBase};
 use crate::points::{Affine, Curve, Xyzz, normalize, scalars};
 use crate::tuning::Tuning;
@@ -135,7 +135,7 @@ impl Worker {
         let count = values.len();
         let (on_device, products, own) = lay_out::<C>(&mut self.memory.arena(), count);
         let out = out.unwrap_or(own).first(count);
-        self.uploader.send(Lane::Compute, on_device.bytes(), &scalars(&[values]))?;
+        self.uploader.send(Stream::Compute, on_device.bytes(), &scalars(&[values]))?;
         let arguments = MultiplyBase {
             table: table.points.span().ptr(),
             scalars: on_device.ptr(),

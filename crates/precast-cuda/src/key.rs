@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use precast_groth16::{KeyClass, LagrangeKey, ProverError, ProvingKey, Tail};
+use precast_groth16::{KeyClass, ProverError, ProvingKey, Tail};
 use precast_pce::Shape;
 use precast_srs::{Query, Srs};
 use precast_witness::RankedBitmap;
@@ -47,7 +47,7 @@ impl PartialOrd for Chunk {
 }
 
 /// The host's part of a loaded key.
-pub(crate) struct Key {
+pub(crate) struct LoadedKey {
     pub(crate) proving: ProvingKey,
     pub(crate) class: KeyClass,
     pub(crate) tuning: Tuning,
@@ -67,7 +67,7 @@ fn used_index(query: Query) -> usize {
     }
 }
 
-impl Key {
+impl LoadedKey {
     pub(crate) fn new(gpu: &Arc<Gpu>, proving: &ProvingKey, class: KeyClass, tuning: Tuning) -> Result<Self> {
         let shape = proving.shape();
         if shape.domain().max(shape.inputs() + shape.aux()) > MOST_ROWS {
@@ -87,7 +87,7 @@ impl Key {
 
     /// The points that batches read: the Lagrange key's, where there is one.
     pub(crate) fn srs(&self) -> &dyn Srs {
-        &**self.proving.lagrange_key().map_or(self.proving.srs(), LagrangeKey::srs)
+        &**self.proving.effective_srs()
     }
 
     pub(crate) fn tail(&self) -> Option<&Tail> {
@@ -107,6 +107,11 @@ impl Key {
 
     pub(crate) fn chunks(&self, query: Query) -> impl Iterator<Item = Chunk> + use<> {
         (0..self.points(query).div_ceil(self.chunk_points(query))).map(move |index| Chunk { query, index })
+    }
+
+    /// The chunks of every query, in the order of their damage flags.
+    pub(crate) fn all_chunks(&self) -> impl Iterator<Item = Chunk> {
+        Query::ALL.into_iter().flat_map(|query| self.chunks(query))
     }
 
     /// The chunks that are worth loading ahead of a batch, in order. Only given blinding reads B1.
@@ -155,7 +160,7 @@ pub(crate) struct Tables {
 }
 
 impl Tables {
-    fn lay_out(arena: &mut Arena, key: &Key) -> Self {
+    fn lay_out(arena: &mut Arena, key: &LoadedKey) -> Self {
         let words = variables::words(key.shape());
         Self {
             rows: key.rows.as_ref().map(|plan| RowTables::new(arena, plan)),
@@ -165,12 +170,12 @@ impl Tables {
         }
     }
 
-    pub(crate) fn size(key: &Key) -> usize {
+    pub(crate) fn size(key: &LoadedKey) -> usize {
         Arena::measure(|arena| Self::lay_out(arena, key))
     }
 
     /// Fills `buffer`, of [`size`](Self::size) bytes.
-    pub(crate) fn upload(uploader: &mut Uploader, key: &Key, buffer: Buffer) -> Result<Self> {
+    pub(crate) fn upload(uploader: &mut Uploader, key: &LoadedKey, buffer: Buffer) -> Result<Self> {
         let tables = Self::lay_out(&mut buffer.arena(), key);
         if let Some((device, host)) = tables.rows.zip(key.rows.as_ref()) {
             device.upload(uploader, host)?;
@@ -188,7 +193,7 @@ impl Tables {
     }
 
     /// The kernels' view of which variable has which of these points of `query`.
-    pub(crate) fn query_chunk(&self, key: &Key, query: Query, points: &Range<usize>) -> QueryChunk {
+    pub(crate) fn query_chunk(&self, key: &LoadedKey, query: Query, points: &Range<usize>) -> QueryChunk {
         let (words, ranks) = self.used[used_index(query)];
         QueryChunk {
             used: RankedBits { words: words.ptr(), ranks: ranks.ptr() },

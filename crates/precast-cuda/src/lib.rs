@@ -30,12 +30,15 @@ mod tests;
 pub use backend::CudaBackend;
 #[cfg(feature = "conformance")]
 #[doc(hidden)]
-pub use backend::drills::{Card, Flipper, open_with_kernels, open_with_kernels_and_addition};
+pub use backend::drills::BitFlipBackend as Flipper;
+#[cfg(feature = "conformance")]
+#[doc(hidden)]
+pub use backend::drills::{BitFlipBackend, Card, open_with_kernels, open_with_kernels_and_addition};
 pub use driver::DeviceInfo;
 pub use fixed_base::CudaFixedBase;
 pub use point_arithmetic::CudaPointArithmetic;
+pub use precast_groth16::Addition;
 use precast_groth16::ProverError;
-pub use tuning::Addition;
 
 type Result<T, E = ProverError> = std::result::Result<T, E>;
 

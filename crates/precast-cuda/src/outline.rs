@@ -6,9 +6,9 @@ use precast_groth16::Assignment;
 use precast_witness::{Instruction, Operand, Outline};
 
 use crate::Result;
-use crate::gpu::{Arena, Gpu, Lane, Span, Uploader};
+use crate::gpu::{Arena, Gpu, Span, Stream, Uploader};
 use crate::kernels::{self, Call, Fr, RunProgram};
-use crate::key::Key;
+use crate::key::LoadedKey;
 use crate::points::scalars;
 
 #[derive(Clone)]
@@ -28,14 +28,14 @@ pub(crate) struct DeviceOutline {
 
 impl DeviceOutline {
     /// The working memory that is counted for an outline: a sixty-fourth of the values, and the programs.
-    pub(crate) fn most_bytes(key: &Key) -> usize {
+    pub(crate) fn most_bytes(key: &LoadedKey) -> usize {
         Arena::measure(|arena| {
             arena.take::<u8>(key.shape().aux() * size_of::<Fr>() / 64 + key.tuning.program_bytes)
         })
     }
 
     /// The assignment's outline, if the device is to complete it. The host completes one that saves too little.
-    pub(crate) fn wanted<'a>(key: &Key, assignment: &'a Assignment) -> Option<&'a Outline> {
+    pub(crate) fn wanted<'a>(key: &LoadedKey, assignment: &'a Assignment) -> Option<&'a Outline> {
         let size = |outline| Arena::measure(|arena| Self::new(arena, outline));
         assignment.outline().filter(|outline| size(outline) <= Self::most_bytes(key))
     }
@@ -54,10 +54,10 @@ impl DeviceOutline {
         for (index, (device, program)) in self.programs.iter().zip(outline.programs()).enumerate() {
             let instructions: Vec<_> = program.instructions().iter().copied().map(encode).collect();
             uploader.copy(device.instructions, &instructions)?;
-            uploader.send(Lane::Compute, device.constants.bytes(), &scalars(&[program.constants()]))?;
+            uploader.send(Stream::Compute, device.constants.bytes(), &scalars(&[program.constants()]))?;
             uploader.copy(device.calls, &calls_of(outline, index).collect::<Vec<_>>())?;
         }
-        uploader.send(Lane::Compute, self.seeds.bytes(), &scalars(&[outline.seeds()]))
+        uploader.send(Stream::Compute, self.seeds.bytes(), &scalars(&[outline.seeds()]))
     }
 
     /// Waits for the device, and says whether a requirement has failed in what it has computed.
@@ -76,7 +76,7 @@ impl DeviceOutline {
         let count = outline.inputs().len();
         let inputs = &outline.inputs()[ranks.start.min(count)..ranks.end.min(count)];
         let out = out.first(ranks.len());
-        uploader.send(Lane::Compute, out.first(inputs.len()).bytes(), &scalars(&[inputs]))?;
+        uploader.send(Stream::Compute, out.first(inputs.len()).bytes(), &scalars(&[inputs]))?;
         let programs = self.programs.iter().zip(outline.programs());
         for (device, program) in programs.filter(|(_, program)| !program.instructions().is_empty()) {
             let arguments = RunProgram {

@@ -2,23 +2,12 @@
 
 use std::sync::Arc;
 
+use precast_groth16::Addition;
+
 use crate::Result;
 use crate::gpu::Gpu;
 use crate::msm::Method;
 use crate::msm::race::Race;
-
-/// How an MSM adds points to its buckets. The proofs are the same either way.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Addition {
-    /// Whichever is faster on the card, by a measurement when it is opened.
-    #[default]
-    Auto,
-    /// In XYZZ coordinates: more multiplications and less memory traffic.
-    Xyzz,
-    /// In affine coordinates with shared inversions, wherever an MSM is large enough to share them.
-    Affine,
-}
 
 /// Sizes that change speed and memory, never a result.
 #[derive(Clone, Copy, Debug)]
@@ -63,12 +52,13 @@ impl Default for Tuning {
 impl Tuning {
     /// The sizes for `gpu`, of which `memory_limit` bytes may be used.
     pub(crate) fn for_device(gpu: &Arc<Gpu>, memory_limit: Option<u64>, addition: Addition) -> Result<Self> {
-        let (memory, default) = (gpu.free()?.min(memory_limit.unwrap_or(u64::MAX)), Self::default());
+        let memory = gpu.free()?.min(memory_limit.unwrap_or(u64::MAX));
+        let default = Self::default();
         let allows_affine = match addition {
-            // A card without room for the race has none for an MSM in which affine additions would pay.
-            Addition::Auto => Race::FULL.run(gpu, &default, memory)?.is_some_and(Race::favours_affine),
             Addition::Xyzz => false,
             Addition::Affine => true,
+            // A card without room for the race has none for an MSM in which affine additions would pay.
+            _ => Race::FULL.run(gpu, &default, memory)?.is_some_and(Race::favours_affine),
         };
         // Larger chunks make fewer passes over bits, and take larger buffers to stream.
         Ok(Self {

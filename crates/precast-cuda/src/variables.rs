@@ -10,7 +10,7 @@ use precast_srs::Query;
 use precast_witness::{Bitmap, RankedBitmap, Witness};
 
 use crate::Result;
-use crate::gpu::{Arena, Lane, Span, Uploader};
+use crate::gpu::{Arena, Span, Stream, Uploader};
 use crate::kernels::RankedBits;
 
 /// The number of the first auxiliary variable.
@@ -138,7 +138,7 @@ impl Bitmaps {
         uploader.copy(self.wide.skip(aux), wide.bits().words())?;
         uploader.copy(self.ranks.skip(first), &Vec::from_iter((0..inputs as u32).step_by(64)))?;
         uploader.send(
-            Lane::Compute,
+            Stream::Compute,
             self.ranks.skip(aux).first(bits.words().len()).bytes(),
             &|offset, out| {
                 let ranks = &wide.ranks()[offset / size_of::<u32>()..];

@@ -10,7 +10,7 @@ use precast_groth16::{
 
 use crate::Result;
 use crate::gpu::Gpu;
-use crate::memory::{Key, Memory};
+use crate::memory::Memory;
 use crate::partition::{Partition, Times};
 use crate::workspace::Sizes;
 
@@ -28,12 +28,12 @@ const MOST_DOMAIN: usize = 1 << 30;
 pub struct EcGpuBackend {
     pub(crate) memory: Memory,
     pub(crate) most_chunk: usize,
-    batches: BTreeMap<BatchId, Batch>,
+    batches: BTreeMap<BatchId, EcGpuBatch>,
     started: u64,
 }
 
 /// Partitions are proved one after another.
-struct Batch {
+struct EcGpuBatch {
     key: KeyId,
     assignments: Vec<Assignment>,
     running: Option<Partition>,
@@ -54,14 +54,14 @@ impl EcGpuBackend {
     /// another program takes them, [`make_room`](Backend::make_room) frees as many again.
     #[must_use]
     pub fn keeping_free(mut self, bytes: u64) -> Self {
-        self.memory.keep_free = bytes;
+        self.memory.keys.set_keep_free(bytes);
         self
     }
 
     /// Gives the batch's next partition the key's workspace, unless another batch holds that.
-    fn begin(&mut self, batch: &Batch) -> Result<Partition> {
-        let shared = |id| self.memory.key(id).is_ok_and(|key| key.shared);
-        let rival = |other: &Batch| other.key == batch.key || shared(other.key) && shared(batch.key);
+    fn begin(&mut self, batch: &EcGpuBatch) -> Result<Partition> {
+        let shared = |id| self.memory.keys.get(id).is_ok_and(|entry| entry.is_shared());
+        let rival = |other: &EcGpuBatch| other.key == batch.key || shared(other.key) && shared(batch.key);
         if self.batches.values().any(|other| other.running.is_some() && rival(other)) {
             return Err(ProverError::Misuse("another batch holds the working memory"));
         }
@@ -74,7 +74,7 @@ impl EcGpuBackend {
     }
 
     /// Works on one stage of one partition until that ends or the time is up.
-    fn advance(&mut self, batch: &mut Batch) -> Result<Stage> {
+    fn advance(&mut self, batch: &mut EcGpuBatch) -> Result<Stage> {
         let deadline = Instant::now() + STEP;
         let mut partition = batch.running.take().map_or_else(|| self.begin(batch), Ok)?;
         let stage = partition.stage().expect("a finished partition is dropped");
@@ -93,10 +93,12 @@ impl EcGpuBackend {
 
 impl Backend for EcGpuBackend {
     fn device(&self) -> Device {
-        let Memory { gpu, limit, peak, .. } = &self.memory;
+        let Memory { gpu, keys, peak, .. } = &self.memory;
         let mut device = Device::new("cuda", gpu.name.clone());
         device.ordinal = Some(gpu.ordinal);
-        (device.memory_limit, device.memory_used, device.memory_peak) = (*limit, self.memory.used(), *peak);
+        device.memory_limit = keys.limit();
+        device.memory_used = self.memory.used();
+        device.memory_peak = *peak;
         device
     }
 
@@ -112,7 +114,7 @@ impl Backend for EcGpuBackend {
     }
 
     fn resident_bytes(&self, key: KeyId) -> u64 {
-        self.memory.key(key).map_or(0, Key::held_bytes)
+        self.memory.resident_bytes(key)
     }
 
     fn unload(&mut self, key: KeyId) {
@@ -123,7 +125,7 @@ impl Backend for EcGpuBackend {
     fn start(&mut self, key: KeyId, assignments: Vec<Assignment>) -> Result<BatchId> {
         self.memory.key(key)?.proving.check(&assignments)?;
         self.started += 1;
-        let batch = Batch { key, assignments, running: None, sums: Vec::new(), times: Times::new() };
+        let batch = EcGpuBatch { key, assignments, running: None, sums: Vec::new(), times: Times::new() };
         self.batches.insert(BatchId(self.started), batch);
         Ok(BatchId(self.started))
     }

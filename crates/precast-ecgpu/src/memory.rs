@@ -1,15 +1,16 @@
-//! The loaded keys, and what each holds of the device's memory.
+//! The loaded keys, and what each holds of the device's memory, by the policy of `precast-residency`.
 //!
 //! The limit is shared out in this order: the driver; each reserved key's workspace and parameters; the
 //! largest workspace of a shared key; and as many chunks of the shared keys' parameters as then fit.
 //! Only those chunks give way to other programs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Instant;
 
 use blstrs::{G1Projective, G2Projective};
 use precast_groth16::{KeyClass, KeyId, ProverError, ProvingKey};
+use precast_residency::{Claim, DeviceMemory, Entry, Footprint, Ledger, floor};
 use precast_srs::{Query, read_points};
 use rayon::prelude::*;
 
@@ -41,19 +42,14 @@ impl Chunk {
     }
 }
 
-pub(crate) struct Key {
+pub(crate) struct LoadedKey {
     pub(crate) proving: ProvingKey,
     pub(crate) sizes: Sizes,
-    pub(crate) shared: bool,
     /// A reserved key's own.
     workspace: Option<Workspace>,
-    resident: BTreeMap<Chunk, Buffer>,
-    /// The chunks that were evicted for another program's sake, and return when there is room.
-    given_back: BTreeSet<Chunk>,
-    last_used: u64,
 }
 
-impl Key {
+impl LoadedKey {
     /// Every chunk, in the order of the file.
     pub(crate) fn chunks(&self) -> impl Iterator<Item = Chunk> {
         Query::ALL.into_iter().flat_map(|query| {
@@ -62,47 +58,58 @@ impl Key {
             (0..all).step_by(size).map(move |first| Chunk { query, first, points: size.min(all - first) })
         })
     }
+}
 
-    fn chunk_bytes(&self) -> u64 {
-        self.resident.keys().map(|chunk| chunk.bytes() as u64).sum()
+impl DeviceMemory for Gpu {
+    type Chunk = Chunk;
+    type Buffer = Buffer;
+
+    fn free_bytes(&self) -> Result<u64> {
+        Gpu::free_bytes(self)
     }
 
-    pub(crate) fn held_bytes(&self) -> u64 {
-        self.chunk_bytes() + self.workspace.as_ref().map_or(0, |workspace| workspace.sizes.bytes())
+    /// Every task waits for the device, so no chunk is in use between two tasks.
+    fn is_idle(_: &Buffer) -> bool {
+        true
+    }
+
+    fn free_buffer(&self, buffer: Buffer) {
+        self.free(buffer);
+    }
+}
+
+fn resident_chunk_bytes(entry: &Entry<Gpu, LoadedKey>) -> u64 {
+    entry.chunks().keys().map(|chunk| chunk.bytes() as u64).sum()
+}
+
+fn held_bytes(entry: &Entry<Gpu, LoadedKey>) -> u64 {
+    resident_chunk_bytes(entry)
+        + entry.state.workspace.as_ref().map_or(0, |workspace| workspace.sizes.bytes())
+}
+
+fn footprint(entry: &Entry<Gpu, LoadedKey>) -> Footprint {
+    Footprint {
+        class: entry.class(),
+        fixed: 0,
+        working: entry.state.sizes.bytes(),
+        parameters: entry.state.chunks().map(|chunk| chunk.bytes() as u64).sum(),
     }
 }
 
 pub(crate) struct Memory {
-    keys: BTreeMap<KeyId, Key>,
+    pub(crate) keys: Ledger<Gpu, LoadedKey>,
     /// Laid out for the shared key that proved last.
     shared: Option<Workspace>,
     /// Where a chunk waits on the host.
     staging: Vec<u8>,
-    clock: u64,
-    pub(crate) limit: u64,
-    /// The most that the limit may rise to when other programs leave.
-    cap: u64,
-    /// The memory to leave to other programs.
-    pub(crate) keep_free: u64,
     pub(crate) peak: u64,
     pub(crate) gpu: Gpu,
 }
 
-const NOT_LOADED: ProverError = ProverError::Misuse("the key is not loaded");
-
 impl Memory {
     pub(crate) fn new(gpu: Gpu, cap: Option<u64>) -> Result<Self> {
-        let mut memory = Self {
-            keys: BTreeMap::new(),
-            shared: None,
-            staging: Vec::new(),
-            clock: 0,
-            limit: 0,
-            cap: cap.unwrap_or(u64::MAX),
-            keep_free: 0,
-            peak: DRIVER_BYTES,
-            gpu,
-        };
+        let keys = Ledger::new(0, cap.unwrap_or(u64::MAX));
+        let mut memory = Self { keys, shared: None, staging: Vec::new(), peak: DRIVER_BYTES, gpu };
         memory.update_limit()?;
         Ok(memory)
     }
@@ -111,81 +118,59 @@ impl Memory {
     pub(crate) fn update_limit(&mut self) -> Result<()> {
         // The context, about a quarter of the driver's share, is already missing from the free memory.
         let available = self.gpu.free_bytes()? + self.used() - DRIVER_BYTES / 4 * 3;
-        self.limit = self.limit.max(available.min(self.cap));
+        self.keys.raise_limit(available);
         Ok(())
     }
 
-    pub(crate) fn key(&self, id: KeyId) -> Result<&Key> {
-        self.keys.get(&id).ok_or(NOT_LOADED)
+    pub(crate) fn key(&self, id: KeyId) -> Result<&LoadedKey> {
+        Ok(&self.keys.get(id)?.state)
     }
 
-    fn key_mut(&mut self, id: KeyId) -> Result<&mut Key> {
-        self.keys.get_mut(&id).ok_or(NOT_LOADED)
+    pub(crate) fn resident_bytes(&self, id: KeyId) -> u64 {
+        self.keys.get(id).map_or(0, held_bytes)
     }
 
     pub(crate) fn used(&self) -> u64 {
         let shared = self.shared.as_ref().map_or(0, |workspace| workspace.sizes.bytes());
-        DRIVER_BYTES + shared + self.keys.values().map(Key::held_bytes).sum::<u64>()
+        DRIVER_BYTES + shared + self.keys.all().map(held_bytes).sum::<u64>()
     }
 
     /// The memory without which some loaded key could not prove.
     fn floor(&self) -> u64 {
-        let (shared, reserved): (Vec<_>, Vec<_>) = self.keys.values().partition(|key| key.shared);
-        let whole =
-            |key: &Key| key.sizes.bytes() + key.chunks().map(|chunk| chunk.bytes() as u64).sum::<u64>();
-        let workspace = shared.iter().map(|key| key.sizes.bytes()).max().unwrap_or(0);
-        DRIVER_BYTES + workspace + reserved.into_iter().map(whole).sum::<u64>()
+        DRIVER_BYTES + floor(self.keys.all().map(footprint))
     }
 
     /// Whether shared keys may hold `bytes` more of their parameters.
     fn has_room(&self, bytes: usize) -> bool {
-        let held: u64 = self.keys.values().filter(|key| key.shared).map(Key::chunk_bytes).sum();
-        self.floor() + held + bytes as u64 <= self.limit
-    }
-
-    /// Whether `keep_free` would still be free after allocating `bytes`.
-    fn leaves_enough_free(&self, bytes: u64) -> Result<bool> {
-        Ok(self.keep_free == 0 || self.gpu.free_bytes()? >= self.keep_free.saturating_add(bytes))
+        let held: u64 = self.keys.shared().map(resident_chunk_bytes).sum();
+        self.floor() + held + bytes as u64 <= self.keys.limit()
     }
 
     /// Whether a shared key may keep `chunk`, for the limit and for other programs.
     fn may_keep(&self, chunk: Chunk) -> Result<bool> {
         // The margin keeps a chunk that has just returned from being given back for a small allocation.
-        Ok(self.has_room(chunk.bytes()) && self.leaves_enough_free(2 * chunk.bytes() as u64)?)
+        Ok(self.has_room(chunk.bytes()) && self.keys.shortfall(&self.gpu, 2 * chunk.bytes() as u64)? == 0)
     }
 
-    /// Frees a chunk of the shared key that was used least recently, other than `spared`, and says which.
-    fn evict(&mut self, spared: Option<KeyId>) -> Option<(KeyId, Chunk)> {
-        let holders = self
-            .keys
-            .iter_mut()
-            .filter(|(id, key)| key.shared && Some(**id) != spared && !key.resident.is_empty());
-        let (&id, key) = holders.min_by_key(|(_, key)| key.last_used)?;
-        let (chunk, buffer) = key.resident.pop_last()?;
-        self.gpu.free(buffer);
-        Some((id, chunk))
+    /// Frees a chunk of any shared key. Returns whether there was one.
+    fn evict_any(&mut self) -> bool {
+        self.keys.evict_chunk(&self.gpu, None, Claim::Anything)
     }
 
     /// Evicts chunks until `bytes` more could be allocated with `keep_free` left over, or none are left.
     pub(crate) fn give_back(&mut self, bytes: u64) -> Result<()> {
-        while !self.leaves_enough_free(bytes)?
-            && let Some((id, chunk)) = self.evict(None)
-        {
-            self.key_mut(id)?.given_back.insert(chunk);
-        }
-        Ok(())
+        self.keys.give_back(&self.gpu, bytes)
     }
 
     /// Brings back chunks that were given back, while there is room for them and time until `deadline`.
     pub(crate) fn restore(&mut self, deadline: Instant) -> Result<()> {
-        while Instant::now() < deadline {
-            let waiting =
-                self.keys.iter().filter_map(|(&id, key)| Some((key.last_used, id, *key.given_back.first()?)));
-            let Some((_, id, chunk)) = waiting.max() else { break };
+        while Instant::now() < deadline
+            && let Some((id, chunk)) = self.keys.next_to_restore()
+        {
             match self.keep(id, chunk) {
                 Ok(true) => {}
-                // This is no fault of the device. The key's next batch meets it too, and has someone to tell.
-                Err(ProverError::Srs(_)) => self.key_mut(id)?.given_back.clear(),
+                // An unreadable file is no fault of the device. The key's next batch reports it to its jobs.
+                Err(ProverError::Srs(_)) => self.keys.get_mut(id)?.stop_restoring(),
                 result => return result.map(drop),
             }
         }
@@ -193,48 +178,37 @@ impl Memory {
     }
 
     pub(crate) fn load(&mut self, proving: &ProvingKey, class: KeyClass, sizes: Sizes) -> Result<KeyId> {
-        self.clock += 1;
-        let (id, shared) = (KeyId(self.clock), class == KeyClass::Shared);
-        let key = Key {
-            proving: proving.clone(),
-            sizes,
-            shared,
-            workspace: None,
-            resident: BTreeMap::new(),
-            given_back: BTreeSet::new(),
-            last_used: self.clock,
-        };
-        self.keys.insert(id, key);
+        let id = self.keys.insert(class, LoadedKey { proving: proving.clone(), sizes, workspace: None });
         let needed = self.floor();
-        if needed > self.limit {
+        if needed > self.keys.limit() {
             self.unload(id);
-            return Err(ProverError::DeviceTooSmall { needed, allowed: self.limit });
+            return Err(ProverError::DeviceTooSmall { needed, allowed: self.keys.limit() });
         }
-        while !self.has_room(0) && self.evict(None).is_some() {}
-        if !shared {
+        while !self.has_room(0) && self.evict_any() {}
+        if class != KeyClass::Shared {
             self.prepare(id).inspect_err(|_| self.unload(id))?;
         }
         Ok(id)
     }
 
     pub(crate) fn unload(&mut self, id: KeyId) {
-        self.gpu.free(self.keys.remove(&id));
-        let wanted = |sizes| self.keys.values().any(|key| key.shared && key.sizes == sizes);
+        self.gpu.free(self.keys.remove(id));
+        let wanted = |sizes| self.keys.shared().any(|entry| entry.state.sizes == sizes);
         self.gpu.free(self.shared.take_if(|workspace| !wanted(workspace.sizes)));
     }
 
-    /// The key's workspace, if it has one, and its copy of a chunk.
+    /// The place of the key's workspace, and its resident chunks.
     fn parts(&mut self, id: KeyId) -> Result<(&Gpu, &mut Option<Workspace>, &BTreeMap<Chunk, Buffer>)> {
-        let key = self.keys.get_mut(&id).ok_or(NOT_LOADED)?;
-        Ok((&self.gpu, if key.shared { &mut self.shared } else { &mut key.workspace }, &key.resident))
+        let entry = self.keys.get_mut(id)?;
+        let is_shared = entry.is_shared();
+        let (key, resident) = entry.state_and_chunks();
+        Ok((&self.gpu, if is_shared { &mut self.shared } else { &mut key.workspace }, resident))
     }
 
     /// Gives the key a workspace. No partition may be under way in the one that it replaces.
     pub(crate) fn prepare(&mut self, id: KeyId) -> Result<()> {
-        self.clock += 1;
-        let key = self.keys.get_mut(&id).ok_or(NOT_LOADED)?;
-        key.last_used = self.clock;
-        let sizes = key.sizes;
+        self.keys.touch(id)?;
+        let sizes = self.key(id)?.sizes;
         let (gpu, slot, _) = self.parts(id)?;
         if slot.as_ref().is_some_and(|workspace| workspace.sizes == sizes) {
             return Ok(());
@@ -244,7 +218,7 @@ impl Memory {
         let workspace = match Workspace::new(&self.gpu, sizes) {
             // Another program has taken part of the card, and parameters can stream.
             Err(ProverError::OutOfMemory(_)) => {
-                while self.evict(None).is_some() {}
+                while self.evict_any() {}
                 Workspace::new(&self.gpu, sizes)
             }
             other => other,
@@ -262,20 +236,24 @@ impl Memory {
 
     /// Makes the first missing chunk resident, if it fits in free memory. Only given blinding reads B1.
     pub(crate) fn warm(&mut self, id: KeyId) -> Result<bool> {
-        let key = self.key(id)?;
-        let missing =
-            key.chunks().find(|chunk| chunk.query != Query::B1 && !key.resident.contains_key(chunk));
+        let entry = self.keys.get(id)?;
+        let missing = entry
+            .state
+            .chunks()
+            .find(|chunk| chunk.query != Query::B1 && !entry.chunks().contains_key(chunk));
         missing.map_or(Ok(false), |chunk| self.keep(id, chunk))
     }
 
     /// Brings a chunk to the device: to stay, at the cost of other shared keys, or else to be streamed.
     pub(crate) fn fetch(&mut self, id: KeyId, chunk: Chunk) -> Result<()> {
-        let key = self.key(id)?;
-        let (proving, shared) = (key.proving.clone(), key.shared);
-        if key.resident.contains_key(&chunk) {
+        let entry = self.keys.get(id)?;
+        if entry.chunks().contains_key(&chunk) {
             return Ok(());
         }
-        while shared && !self.may_keep(chunk)? && self.evict(Some(id)).is_some() {}
+        let proving = entry.state.proving.clone();
+        if entry.is_shared() {
+            while !self.may_keep(chunk)? && self.keys.evict_chunk(&self.gpu, Some(id), Claim::Parameters) {}
+        }
         if self.keep(id, chunk)? {
             return Ok(());
         }
@@ -288,7 +266,7 @@ impl Memory {
 
     /// Makes a chunk resident, unless the limit or the card has no room for it.
     fn keep(&mut self, id: KeyId, chunk: Chunk) -> Result<bool> {
-        if !self.key(id)?.shared {
+        if !self.keys.get(id)?.is_shared() {
             self.give_back(chunk.bytes() as u64)?;
         } else if !self.may_keep(chunk)? {
             return Ok(false);
@@ -301,10 +279,9 @@ impl Memory {
             Err(ProverError::OutOfMemory(_)) => return Ok(false),
             other => other?,
         };
-        let key = self.keys.get_mut(&id).ok_or(NOT_LOADED)?;
-        read(&self.gpu, &key.proving, chunk, &mut self.staging, &mut buffer)?;
-        key.given_back.remove(&chunk);
-        key.resident.insert(chunk, buffer);
+        let entry = self.keys.get_mut(id)?;
+        read(&self.gpu, &entry.state.proving, chunk, &mut self.staging, &mut buffer)?;
+        entry.keep(chunk, buffer);
         self.peak = self.peak.max(self.used());
         Ok(true)
     }
@@ -312,7 +289,7 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        self.gpu.free((std::mem::take(&mut self.keys), self.shared.take()));
+        self.gpu.free((self.keys.remove_all(), self.shared.take()));
     }
 }
 

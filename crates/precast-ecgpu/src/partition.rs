@@ -14,7 +14,7 @@ use precast_witness::Value;
 use rayon::prelude::*;
 
 use crate::Result;
-use crate::memory::{Chunk, Key, Memory};
+use crate::memory::{Chunk, LoadedKey, Memory};
 use crate::msm::{self, Curve, Cut};
 use crate::ntt::{self, Operation, inverse};
 use crate::workspace::{SCALAR_BYTES, upload_scalars};
@@ -70,7 +70,7 @@ fn quotient(n: usize) -> VecDeque<Task> {
 
 impl Partition {
     /// Plans the work for an assignment that the key has checked.
-    pub(crate) fn new(id: KeyId, key: &Key, assignment: Assignment) -> Self {
+    pub(crate) fn new(id: KeyId, key: &LoadedKey, assignment: Assignment) -> Self {
         let mut tasks = quotient(key.sizes.domain);
         let wanted = key.chunks().filter(|chunk| chunk.query != Query::B1 || assignment.needs_b1());
         tasks.extend(wanted.map(Task::Sum));

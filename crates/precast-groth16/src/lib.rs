@@ -1,5 +1,6 @@
 //! Groth16 proving: the backend trait, the CPU backend and development setup.
 
+mod addition;
 mod assignment;
 mod backend;
 #[cfg(any(test, feature = "conformance"))]
@@ -14,6 +15,7 @@ mod setup;
 mod tests;
 mod verifier;
 
+pub use addition::Addition;
 pub use assignment::Assignment;
 pub use backend::{
     Backend, BatchId, Device, FixedBase, KeyClass, KeyId, MAX_BATCH, Outcome, Stage, Step, Sums,

@@ -27,12 +27,12 @@ pub fn open_with_kernels_and_addition(
 }
 
 /// A backend whose memory loses a bit on request.
-pub struct Flipper {
+pub struct BitFlipBackend {
     backend: CudaBackend,
     wanted: Arc<AtomicBool>,
 }
 
-impl Flipper {
+impl BitFlipBackend {
     /// While `wanted` is set, the next batch whose H query is resident finds a bit of its first point
     /// flipped. That clears `wanted`.
     pub fn new(backend: CudaBackend, wanted: Arc<AtomicBool>) -> Self {
@@ -49,7 +49,7 @@ impl Flipper {
     }
 }
 
-impl Backend for Flipper {
+impl Backend for BitFlipBackend {
     fn device(&self) -> Device {
         self.backend.device()
     }

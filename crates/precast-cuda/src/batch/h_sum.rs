@@ -10,15 +10,15 @@ use super::{Context, Phase};
 use crate::Result;
 use crate::gpu::{Arena, Feed, Span};
 use crate::kernels::Fr;
-use crate::key::{Chunk, Key};
+use crate::key::{Chunk, LoadedKey};
 use crate::msm::{Demand, Folded, Msm, Plan, Points};
 
-fn feed(arena: &mut Arena, key: &Key) -> Feed {
+fn feed(arena: &mut Arena, key: &LoadedKey) -> Feed {
     Feed::new(arena, key.chunk_points(Query::H) * Query::H.point_bytes())
 }
 
 /// A pass over several chunks gives each bucket more points every time that it is loaded.
-fn demand(key: &Key) -> Demand {
+fn demand(key: &LoadedKey) -> Demand {
     let (terms, chunk) = (key.points(Query::H), key.chunk_points(Query::H));
     let wanted = key.tuning.pass_points.min(terms.next_power_of_two()) / chunk;
     let chunks = if chunk.is_power_of_two() { wanted.clamp(1, Points::MOST_PIECES) } else { 1 };
@@ -37,18 +37,18 @@ pub(super) struct HSum {
 
 impl HSum {
     /// The least memory that it needs beside the scalars.
-    pub(super) fn least(key: &Key) -> usize {
+    pub(super) fn least(key: &LoadedKey) -> usize {
         Arena::measure(|arena| feed(arena, key)) + Plan::least::<G1>(demand(key), &key.gpu, &key.tuning)
     }
 
     /// The memory past which it gets no faster.
-    pub(super) fn most(key: &Key) -> usize {
+    pub(super) fn most(key: &LoadedKey) -> usize {
         let plan = Plan::choose::<G1>(demand(key), &key.gpu, &key.tuning, usize::MAX);
         Arena::measure(|arena| feed(arena, key)) + plan.size::<G1>(&key.gpu, &key.tuning)
     }
 
     /// Plans the MSM, and notes its windows in `out`.
-    pub(super) fn new(mut arena: Arena, key: &Key, scalars: Span<Fr>, out: &mut Folded<G1>) -> Self {
+    pub(super) fn new(mut arena: Arena, key: &LoadedKey, scalars: Span<Fr>, out: &mut Folded<G1>) -> Self {
         let feed = feed(&mut arena, key);
         let plan = Plan::choose::<G1>(demand(key), &key.gpu, &key.tuning, arena.remaining());
         out.windows = Some(plan.windows);

@@ -1,7 +1,8 @@
 //! A batch under way.
 //!
 //! It runs in sections: one for each partition's quotient and sum over H, then one for all witnesses'
-//! sums. Outlines have such a section each, which holds all of their wide values. A section holds the working memory and lays it out afresh; between two the batch holds none.
+//! sums. Outlines have such a section each, which holds all of their wide values. A section holds the working
+//! memory and lays it out afresh; between two sections the batch holds none.
 //!
 //! Where the witness sums' parameters must stream, their section gets memory of its own, and takes turns with the
 //! partitions' passes over H.
@@ -18,23 +19,23 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use h_sum::HSum;
-pub(crate) use needs::Needs;
+pub(crate) use needs::memory_needs;
 pub(crate) use parameters::Context;
 use precast_groth16::{Assignment, KeyId, Outcome, ProverError, Stage, Step};
+use precast_residency::Claim;
 use precast_srs::Query;
 use quotient::Quotient;
 use results::Results;
 use witness_sum::{WitnessSum, Witnesses};
 
 use crate::Result;
-use crate::gpu::{Arena, Buffer, Gpu, Lane, Mark};
-use crate::key::{Key, Tables};
+use crate::gpu::{Arena, Buffer, Event, Gpu, Stream};
+use crate::key::{LoadedKey, Tables};
 use crate::outline::DeviceOutline;
-use crate::residency::Claim;
 
 /// The steps that the host may be ahead of the device: enough that the device never waits for the host,
 /// and few enough that urgent work does not wait long behind them.
-const STEPS_AHEAD: usize = 2;
+const MOST_STEPS_IN_FLIGHT: usize = 2;
 
 /// The fewest partitions whose MSMs over H can hide much of the witness sums' streaming.
 const LEAST_TO_OVERLAP: usize = 4;
@@ -68,7 +69,7 @@ struct Section {
     _memory: Arc<Buffer>,
 }
 
-pub(crate) struct Batch {
+pub(crate) struct CudaBatch {
     pub(crate) key: KeyId,
     assignments: Vec<Assignment>,
     /// The sections that have not begun.
@@ -79,12 +80,12 @@ pub(crate) struct Batch {
     results: Results,
     _results_memory: Buffer,
     /// The stage, start and end of each step of a phase.
-    times: Vec<(Stage, Mark, Mark)>,
+    times: Vec<(Stage, Event, Event)>,
     /// The ends of the batch's latest steps.
-    ahead: VecDeque<Mark>,
+    in_flight: VecDeque<Event>,
 }
 
-impl Batch {
+impl CudaBatch {
     pub(crate) fn new(context: &mut Context, assignments: Vec<Assignment>) -> Result<Self> {
         context.key.proving.check(&assignments)?;
         let memory =
@@ -104,7 +105,7 @@ impl Batch {
             section: None,
             overlapped: None,
             times: Vec::new(),
-            ahead: VecDeque::new(),
+            in_flight: VecDeque::new(),
         })
     }
 
@@ -121,17 +122,17 @@ impl Batch {
         if stage == Stage::MsmH {
             self.step_overlapped(context)?;
         }
-        self.ahead.push_back(context.gpu.mark(Lane::Compute)?);
-        if self.ahead.len() > STEPS_AHEAD {
-            self.ahead.pop_front().as_ref().map_or(Ok(()), Mark::wait)?;
+        self.in_flight.push_back(context.gpu.record(Stream::Compute)?);
+        if self.in_flight.len() > MOST_STEPS_IN_FLIGHT {
+            self.in_flight.pop_front().as_ref().map_or(Ok(()), Event::wait)?;
         }
         Ok(Step::Running { stage, switchable: self.section.is_none() })
     }
 
     fn step_section(&mut self, context: &mut Context, section: &mut Section) -> Result<Stage> {
-        let start = context.gpu.mark(Lane::Compute)?;
+        let start = context.gpu.record(Stream::Compute)?;
         let stage = section.phases[0].step(context)?;
-        self.times.push((stage, start, context.gpu.mark(Lane::Compute)?));
+        self.times.push((stage, start, context.gpu.record(Stream::Compute)?));
         if let Some(phase) = section.phases.pop_front_if(|phase| phase.is_done())
             && let Work::Partition(partition) = section.work
             && phase.is_hopeless(context.gpu)?
@@ -175,7 +176,7 @@ impl Batch {
         if count < LEAST_TO_OVERLAP || self.pending.back() != Some(&Work::Witnesses(0..count)) {
             return Ok(());
         }
-        let least = Needs::least_for_witness_sums(&context.key, count);
+        let least = needs::least_for_witness_sums(&context.key, count);
         if let Some(memory) = context.residency.room_for_overlap(self.key, least)?
             && let Some(work) = self.pending.pop_back()
         {
@@ -184,7 +185,13 @@ impl Batch {
         Ok(())
     }
 
-    fn plan_section(&mut self, work: Work, memory: Arc<Buffer>, key: &Key, tables: &Arc<Tables>) -> Section {
+    fn plan_section(
+        &mut self,
+        work: Work,
+        memory: Arc<Buffer>,
+        key: &LoadedKey,
+        tables: &Arc<Tables>,
+    ) -> Section {
         let phases = match &work {
             Work::Partition(partition) => self.plan_partition(memory.arena(), key, tables, *partition),
             Work::Witnesses(partitions) => {
@@ -197,7 +204,7 @@ impl Batch {
     fn plan_partition(
         &mut self,
         mut arena: Arena,
-        key: &Key,
+        key: &LoadedKey,
         tables: &Arc<Tables>,
         partition: usize,
     ) -> Vec<Box<dyn Phase>> {
@@ -211,7 +218,7 @@ impl Batch {
     fn plan_witness_sums(
         &mut self,
         mut arena: Arena,
-        key: &Key,
+        key: &LoadedKey,
         tables: Arc<Tables>,
         partitions: Range<usize>,
     ) -> Vec<Box<dyn Phase>> {

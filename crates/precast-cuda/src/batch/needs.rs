@@ -10,64 +10,46 @@ use super::results::Results;
 use super::witness_sum::{Load, Memory, Witnesses};
 use crate::gpu::Arena;
 use crate::kernels::Fr;
-use crate::key::Key;
+use crate::key::LoadedKey;
+use crate::residency::MemoryNeeds;
 
 const WITNESS_QUERIES: [Query; 4] = [Query::L, Query::A, Query::B1, Query::B2];
 
-/// Sizes in bytes, for any witness.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Needs {
-    /// The working memory in which every batch runs.
-    pub(crate) least: usize,
-    /// The working memory past which one partition gets no faster.
-    pub(crate) most: usize,
-    /// What a full batch holds besides.
-    pub(crate) results: usize,
-    /// The memory in which a batch's witness sums may run beside its partitions, so that their parameters stream
-    /// while the device is busy. `None` if they need not stream, or if the card cannot spare it.
-    pub(crate) overlap: Option<usize>,
+/// The needs of `key` on a device of `limit` bytes.
+pub(crate) fn memory_needs(key: &LoadedKey, limit: u64) -> MemoryNeeds {
+    let shape = key.shape();
+    let h = Arena::measure(|arena| arena.take::<Fr>(shape.domain()));
+    // Whether the witness is wide is not known yet, so its window gets only a small share of the card.
+    let variables = shape.inputs() + shape.aux();
+    let few = variables.min(key.tuning.upload_values.div_ceil(2));
+    let many = (limit as usize / 16 / size_of::<Fr>()).clamp(few, variables);
+
+    let mut least = h + Quotient::size(key, few).max(HSum::least(key));
+    let mut most = h + Quotient::size(key, many).max(HSum::most(key));
+    // Beyond this, the witnesses' sums would lose more by streaming parameters than they gain.
+    let ample = most.max(limit as usize / 4);
+    for query in WITNESS_QUERIES {
+        let load = Load { query, partitions: 1, terms: key.points(query) };
+        let sum =
+            if query == Query::B2 { Memory::<G2>::most(key, load) } else { Memory::<G1>::most(key, load) };
+        most = most.max((Witnesses::size(key, 1) + sum).min(ample));
+    }
+    for partitions in 1..=MAX_BATCH {
+        least = least.max(least_for_witness_sums(key, partitions));
+    }
+    let parameters: usize = key.warm_chunks().map(|chunk| key.chunk_bytes(chunk)).sum();
+    let streams = most + parameters > limit as usize;
+    // Half of the card stays for the working memory of a PoSt that comes in between.
+    let spare = key.class == KeyClass::Shared && streams && 2 * least <= limit as usize;
+    let overlap = spare.then_some(limit as usize / 8);
+    MemoryNeeds { least, most: most.max(least), results: Results::size(MAX_BATCH), overlap }
 }
 
-impl Needs {
-    /// The needs of `key` on a device of `limit` bytes.
-    pub(crate) fn of(key: &Key, limit: u64) -> Self {
-        let shape = key.shape();
-        let h = Arena::measure(|arena| arena.take::<Fr>(shape.domain()));
-        // Whether the witness is wide is not known yet, so its window gets only a small share of the card.
-        let variables = shape.inputs() + shape.aux();
-        let few = variables.min(key.tuning.upload_values.div_ceil(2));
-        let many = (limit as usize / 16 / size_of::<Fr>()).clamp(few, variables);
-
-        let mut least = h + Quotient::size(key, few).max(HSum::least(key));
-        let mut most = h + Quotient::size(key, many).max(HSum::most(key));
-        // Beyond this, the witnesses' sums would lose more by streaming parameters than they gain.
-        let ample = most.max(limit as usize / 4);
-        for query in WITNESS_QUERIES {
-            let load = Load { query, partitions: 1, terms: key.points(query) };
-            let sum = if query == Query::B2 {
-                Memory::<G2>::most(key, load)
-            } else {
-                Memory::<G1>::most(key, load)
-            };
-            most = most.max((Witnesses::size(key, 1) + sum).min(ample));
-        }
-        for partitions in 1..=MAX_BATCH {
-            least = least.max(Self::least_for_witness_sums(key, partitions));
-        }
-        let parameters: usize = key.warm_chunks().map(|chunk| key.chunk_bytes(chunk)).sum();
-        let streams = most + parameters > limit as usize;
-        // Half of the card stays for the working memory of a PoSt that comes in between.
-        let spare = key.class == KeyClass::Shared && streams && 2 * least <= limit as usize;
-        let overlap = spare.then_some(limit as usize / 8);
-        Self { least, most: most.max(least), results: Results::size(MAX_BATCH), overlap }
-    }
-
-    /// The least memory in which the witness sums of so many partitions run, if every value is wide.
-    pub(super) fn least_for_witness_sums(key: &Key, partitions: usize) -> usize {
-        let least = |query| {
-            let load = Load { query, partitions, terms: key.points(query) };
-            if query == Query::B2 { Memory::<G2>::least(key, load) } else { Memory::<G1>::least(key, load) }
-        };
-        Witnesses::size(key, partitions) + WITNESS_QUERIES.map(least).into_iter().fold(0, usize::max)
-    }
+/// The least memory in which the witness sums of so many partitions run, if every value is wide.
+pub(super) fn least_for_witness_sums(key: &LoadedKey, partitions: usize) -> usize {
+    let least = |query| {
+        let load = Load { query, partitions, terms: key.points(query) };
+        if query == Query::B2 { Memory::<G2>::least(key, load) } else { Memory::<G1>::least(key, load) }
+    };
+    Witnesses::size(key, partitions) + WITNESS_QUERIES.map(least).into_iter().fold(0, usize::max)
 }

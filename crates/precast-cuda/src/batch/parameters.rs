@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use blstrs::{G1Affine, G1Projective, G2Affine, G2Projective};
 use precast_groth16::{KeyId, ProverError};
+use precast_residency::Claim;
 use precast_srs::{Point, Query, Srs, read_points_or_infinity};
 
 use super::pieces;
@@ -11,9 +12,9 @@ use super::witness_sum::Segment;
 use crate::Result;
 use crate::gpu::{Buffer, Feed, Gpu, Span, Uploader};
 use crate::kernels::Decode;
-use crate::key::{Chunk, Key};
+use crate::key::{Chunk, LoadedKey};
 use crate::points::Curve;
-use crate::residency::{Claim, Residency};
+use crate::residency::Residency;
 
 /// The points that the host decodes at a time, when it checks a chunk.
 const HOST_POINTS: usize = 1 << 18;
@@ -21,7 +22,7 @@ const HOST_POINTS: usize = 1 << 18;
 /// A loaded key, with the means to move its data.
 pub(crate) struct Context<'a> {
     pub(crate) id: KeyId,
-    pub(crate) key: Arc<Key>,
+    pub(crate) key: Arc<LoadedKey>,
     pub(crate) gpu: &'a Arc<Gpu>,
     pub(crate) uploader: &'a mut Uploader,
     pub(crate) residency: &'a mut Residency,
@@ -73,7 +74,7 @@ impl Context<'_> {
         let Some(buffer) = self.residency.room_for_chunk(self.id, chunk, claim)? else {
             return Ok(None);
         };
-        self.uploader.send_ahead(buffer.span(), &source(&self.key, chunk))?;
+        self.uploader.prefetch(buffer.span(), &source(&self.key, chunk))?;
         self.decode(chunk, buffer.span())?;
         let buffer = Arc::new(buffer);
         self.residency.keep_chunk(self.id, chunk, buffer.clone())?;
@@ -108,16 +109,9 @@ impl Context<'_> {
     }
 }
 
-impl Key {
-    /// The chunks of every query, in the order of their damage flags.
-    pub(crate) fn all_chunks(&self) -> impl Iterator<Item = Chunk> {
-        Query::ALL.into_iter().flat_map(|query| self.chunks(query))
-    }
-}
-
 /// Reads a chunk again and decodes it on the CPU, which like the kernel accepts the point at infinity. Tail sums
 /// share the flags of the chunks that they stand for, so they are read too.
-fn check_on_host<P: Point>(key: &Key, chunk: Chunk) -> Result<()> {
+fn check_on_host<P: Point>(key: &LoadedKey, chunk: Chunk) -> Result<()> {
     let tail_sums = key.tail().map(|tail| (&**tail.sums(), 0..tail.sums().points(chunk.query)));
     for (srs, points) in [(key.srs(), key.point_range(chunk))].into_iter().chain(tail_sums) {
         for piece in pieces(points, HOST_POINTS) {
@@ -127,7 +121,7 @@ fn check_on_host<P: Point>(key: &Key, chunk: Chunk) -> Result<()> {
     Ok(())
 }
 
-fn source(key: &Key, chunk: Chunk) -> impl Fn(usize, &mut [u8]) -> Result<()> + Sync + '_ {
+fn source(key: &LoadedKey, chunk: Chunk) -> impl Fn(usize, &mut [u8]) -> Result<()> + Sync + '_ {
     read_from(key.srs(), chunk.query, key.point_range(chunk).start)
 }
 

@@ -14,9 +14,9 @@ use precast_pce::{Matrix, Rows};
 
 use super::{Context, Phase, pieces};
 use crate::Result;
-use crate::gpu::{Arena, Gpu, Lane, Span};
+use crate::gpu::{Arena, Gpu, Span, Stream};
 use crate::kernels::{Fr, RowCodes};
-use crate::key::{Key, Tables};
+use crate::key::{LoadedKey, Tables};
 use crate::ntt::{Finish, Pass};
 use crate::outline::DeviceOutline;
 use crate::points::scalars;
@@ -60,13 +60,13 @@ pub(super) struct Quotient {
 
 impl Quotient {
     /// The second buffer, the witness's bitmaps and the rows' codes.
-    fn lay_out(arena: &mut Arena, key: &Key) -> (Span<Fr>, Bitmaps, Span<u8>) {
+    fn lay_out(arena: &mut Arena, key: &LoadedKey) -> (Span<Fr>, Bitmaps, Span<u8>) {
         let shape = key.shape();
         (arena.take(shape.domain()), Bitmaps::new(arena, shape, 1), arena.take(shape.domain()))
     }
 
     /// The memory beside `h` that holds `values` wide values at a time.
-    pub(super) fn size(key: &Key, values: usize) -> usize {
+    pub(super) fn size(key: &LoadedKey, values: usize) -> usize {
         Arena::measure(|arena| (Self::lay_out(arena, key), arena.take::<Fr>(values)))
             + DeviceOutline::most_bytes(key)
     }
@@ -74,7 +74,7 @@ impl Quotient {
     /// Plans to leave the scalars in `h`. Wide values that do not fit in `arena` go by in windows.
     pub(super) fn new(
         mut arena: Arena,
-        key: &Key,
+        key: &LoadedKey,
         tables: &Arc<Tables>,
         assignment: &Assignment,
         h: Span<Fr>,
@@ -107,7 +107,7 @@ impl Quotient {
     }
 
     /// What the scalars, and so their sum, must still be multiplied by.
-    pub(super) fn scale(key: &Key) -> Scalar {
+    pub(super) fn scale(key: &LoadedKey) -> Scalar {
         if key.proving.lagrange_key().is_some() {
             return Scalar::ONE;
         }
@@ -117,7 +117,7 @@ impl Quotient {
     }
 
     /// Leaves `b Da + a Db` in `h`. Evaluating the wide rows of A twice spares a third buffer.
-    fn plan_evaluations(&mut self, key: &Key, h: Span<Fr>, other: Span<Fr>) {
+    fn plan_evaluations(&mut self, key: &LoadedKey, h: Span<Fr>, other: Span<Fr>) {
         let [a, b] = self.plan_rows(key, RowTask::AAndB(h, other));
         let ntt = self.tables.ntt;
         self.plan_passes(ntt.differentiate(a, h, Finish::Multiply(b, other)));
@@ -126,7 +126,7 @@ impl Quotient {
     }
 
     /// Goes on from there to the quotient's coefficients.
-    fn plan_coefficients(&mut self, key: &Key, h: Span<Fr>, other: Span<Fr>) {
+    fn plan_coefficients(&mut self, key: &LoadedKey, h: Span<Fr>, other: Span<Fr>) {
         let ntt = self.tables.ntt;
         self.plan_passes(ntt.interpolate(RowCodes::ALL_WIDE, h, Finish::Store));
         let [c, _] = self.plan_rows(key, RowTask::One(Matrix::C, other));
@@ -138,7 +138,7 @@ impl Quotient {
     }
 
     /// Plans a task that fills buffers, and returns the codes of its matrices.
-    fn plan_rows(&mut self, key: &Key, task: RowTask) -> [RowCodes; 2] {
+    fn plan_rows(&mut self, key: &LoadedKey, task: RowTask) -> [RowCodes; 2] {
         if !self.has_ready_rows {
             self.ops.push_back(Op::Codes(task));
             self.plan_windows(key, task);
@@ -158,7 +158,7 @@ impl Quotient {
     }
 
     /// Plans `task` for each window of its source, and the uploads that it needs.
-    fn plan_windows(&mut self, key: &Key, task: RowTask) {
+    fn plan_windows(&mut self, key: &LoadedKey, task: RowTask) {
         let (source, count) = if self.has_ready_rows {
             (Source::ReadyRows(task.first_matrix()), key.shape().rows())
         } else {
@@ -216,7 +216,7 @@ impl Phase for Quotient {
                     Source::WideValues => WideValues(self.assignment.witness()).runs(range),
                     Source::ReadyRows(matrix) => [&self.ready_rows().of(matrix)[range], &[]],
                 };
-                context.uploader.send(Lane::Compute, to, &scalars(&runs))?;
+                context.uploader.send(Stream::Compute, to, &scalars(&runs))?;
             }
             Op::Rows(task, Source::WideValues, window) => rows().write_wide(gpu, witness, task, window)?,
             Op::Rows(task, Source::ReadyRows(_), window) => {

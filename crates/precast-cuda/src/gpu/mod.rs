@@ -21,13 +21,13 @@ use crate::kernels::Kernel;
 /// The fatbin of `cuda/kernels.cu`; empty without the feature `kernels`.
 pub(crate) const KERNELS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernels.fatbin"));
 
-/// A queue of work on the device. They overlap, and order themselves through marks.
+/// One of the CUDA streams of a device. They overlap, and order themselves through events.
 #[derive(Clone, Copy)]
-pub(crate) enum Lane {
+pub(crate) enum Stream {
     Compute,
     Copy,
-    /// Kernels that run where those of `Compute` leave room.
-    Spare,
+    /// Kernels of low priority, which run where those of `Compute` leave room.
+    Background,
 }
 
 /// An open device. Every call binds its context first, so none can land on another device, whichever
@@ -72,10 +72,10 @@ impl Gpu {
         for &name in names {
             gpu.functions.insert(name, driver.function(module, name)?);
         }
-        for lane in [Lane::Compute, Lane::Copy, Lane::Spare] {
-            let stream = driver.stream(matches!(lane, Lane::Compute))?;
-            gpu.streams.push(stream);
-            gpu.owned.push(Resource::Stream(stream));
+        for stream in [Stream::Compute, Stream::Copy, Stream::Background] {
+            let handle = driver.stream(matches!(stream, Stream::Compute))?;
+            gpu.streams.push(handle);
+            gpu.owned.push(Resource::Stream(handle));
         }
         Ok(Arc::new(gpu))
     }
@@ -105,13 +105,13 @@ impl Gpu {
 
     /// Queues `count` threads of `kernel`, or `count` blocks if it works by the block.
     pub(crate) fn launch<A: Pod>(&self, kernel: Kernel<A>, count: usize, arguments: A) -> Result<()> {
-        self.launch_on(Lane::Compute, kernel, count, arguments)
+        self.launch_on(Stream::Compute, kernel, count, arguments)
     }
 
     #[allow(unsafe_code)]
     pub(crate) fn launch_on<A: Pod>(
         &self,
-        lane: Lane,
+        stream: Stream,
         kernel: Kernel<A>,
         count: usize,
         arguments: A,
@@ -125,18 +125,18 @@ impl Gpu {
         let driver = self.bound()?;
         // SAFETY: `A` is this kernel's struct of arguments, as the tests of `kernels` check. Its addresses are `Ptr`s,
         // which only come from this crate's buffers on a device, and a buffer waits for the device before it is freed.
-        unsafe { driver.launch(self.stream(lane), function, blocks, bytemuck::bytes_of(&arguments), count) }
+        unsafe { driver.launch(self.handle(stream), function, blocks, bytemuck::bytes_of(&arguments), count) }
     }
 
     pub(crate) fn zero<T>(&self, span: Span<T>) -> Result<()> {
-        self.zero_on(Lane::Compute, span)
+        self.zero_on(Stream::Compute, span)
     }
 
-    pub(crate) fn zero_on<T>(&self, lane: Lane, span: Span<T>) -> Result<()> {
+    pub(crate) fn zero_on<T>(&self, stream: Stream, span: Span<T>) -> Result<()> {
         if span.len() == 0 {
             return Ok(());
         }
-        self.bound()?.zero(self.stream(lane), span.ptr().0, span.bytes().len())
+        self.bound()?.zero(self.handle(stream), span.ptr().0, span.bytes().len())
     }
 
     /// Reads `span` once all queued computation is done.
@@ -151,27 +151,27 @@ impl Gpu {
         if out.is_empty() {
             return Ok(());
         }
-        self.bound()?.copy_out(self.stream(Lane::Compute), span.ptr().0, out)
+        self.bound()?.copy_out(self.handle(Stream::Compute), span.ptr().0, out)
     }
 
-    /// Marks the end of what is on `lane` now.
-    pub(crate) fn mark(self: &Arc<Self>, lane: Lane) -> Result<Mark> {
-        Ok(Mark { event: self.bound()?.record(self.stream(lane))?, gpu: self.clone() })
+    /// Records an event at the end of what is on `stream` now.
+    pub(crate) fn record(self: &Arc<Self>, stream: Stream) -> Result<Event> {
+        Ok(Event { handle: self.bound()?.record(self.handle(stream))?, gpu: self.clone() })
     }
 
-    /// Holds back what `lane` gets next until `mark` is reached. The host does not wait.
-    pub(crate) fn follow(&self, lane: Lane, mark: &Mark) -> Result<()> {
-        self.bound()?.stream_wait(self.stream(lane), mark.event)
+    /// Holds back what `stream` gets next until `event` is reached. The host does not wait.
+    pub(crate) fn stream_wait(&self, stream: Stream, event: &Event) -> Result<()> {
+        self.bound()?.stream_wait(self.handle(stream), event.handle)
     }
 
-    /// Waits for every lane. Whoever uses the spare one makes `Compute` follow it.
+    /// Waits for every stream. Whoever uses `Background` makes `Compute` wait for it.
     pub(crate) fn drain(self: &Arc<Self>) -> Result<()> {
-        self.mark(Lane::Copy)?.wait()?;
-        self.mark(Lane::Compute)?.wait()
+        self.record(Stream::Copy)?.wait()?;
+        self.record(Stream::Compute)?.wait()
     }
 
-    fn stream(&self, lane: Lane) -> Handle {
-        self.streams[lane as usize]
+    fn handle(&self, stream: Stream) -> Handle {
+        self.streams[stream as usize]
     }
 
     fn bound(&self) -> Result<&dyn Driver> {
@@ -192,25 +192,25 @@ impl Drop for Gpu {
     }
 }
 
-/// A point in a lane's work.
-pub(crate) struct Mark {
+/// A CUDA event: a point in a stream's work.
+pub(crate) struct Event {
     gpu: Arc<Gpu>,
-    event: Handle,
+    handle: Handle,
 }
 
-impl Mark {
+impl Event {
     pub(crate) fn wait(&self) -> Result<()> {
-        self.gpu.bound()?.wait(self.event)
+        self.gpu.bound()?.wait(self.handle)
     }
 
-    /// The device's time from `earlier` to this mark. Both must have been reached.
+    /// The device's time from `earlier` to this event. Both must have been reached.
     pub(crate) fn since(&self, earlier: &Self) -> Result<Duration> {
-        self.gpu.bound()?.elapsed(earlier.event, self.event)
+        self.gpu.bound()?.elapsed(earlier.handle, self.handle)
     }
 }
 
-impl Drop for Mark {
+impl Drop for Event {
     fn drop(&mut self) {
-        self.gpu.release(Resource::Event(self.event));
+        self.gpu.release(Resource::Event(self.handle));
     }
 }

@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use precast_groth16::ProverError;
 use rayon::prelude::*;
 
-use super::{Arena, Gpu, Lane, Mark, Span};
+use super::{Arena, Event, Gpu, Span, Stream};
 use crate::Result;
 use crate::driver::Pinned;
 
@@ -25,7 +25,7 @@ pub(crate) struct Uploader {
     ring: Box<dyn Pinned>,
     slot_bytes: usize,
     /// For each slot, when the device will have read it.
-    read: [Option<Mark>; SLOTS],
+    read: [Option<Event>; SLOTS],
     /// The slot that has waited longest.
     next_slot: usize,
     /// Threads of our own, so that witnesses on the global pool never starve the device.
@@ -58,9 +58,9 @@ impl Uploader {
         self.slot_bytes * SLOTS
     }
 
-    /// Queues the filling of `to` on `lane`. The source is not needed once this returns.
+    /// Queues the filling of `to` on `stream`. The source is not needed once this returns.
     #[allow(unsafe_code)]
-    pub(crate) fn send(&mut self, lane: Lane, to: Span<u8>, source: Source) -> Result<()> {
+    pub(crate) fn send(&mut self, stream: Stream, to: Span<u8>, source: Source) -> Result<()> {
         let (gpu, slot_bytes, first_slot) = (&self.gpu, self.slot_bytes, self.next_slot);
         let parts = to.len().div_ceil(slot_bytes);
         self.next_slot = (first_slot + parts) % SLOTS;
@@ -69,14 +69,14 @@ impl Uploader {
         let send_part = |part: usize| {
             let mut slot = slots[(first_slot + part) % SLOTS].lock().unwrap_or_else(PoisonError::into_inner);
             let ((bytes, read), offset) = (&mut *slot, part * slot_bytes);
-            read.as_ref().map_or(Ok(()), Mark::wait)?;
+            read.as_ref().map_or(Ok(()), Event::wait)?;
             let bytes = &mut bytes[..slot_bytes.min(to.len() - offset)];
             source(offset, bytes)?;
             let driver = gpu.bound()?;
             // SAFETY: the bytes are a slot of the pinned ring. Whoever writes that slot next first waits for `read`,
             // which is set below, and dropping the ring waits for the device. `to` has room for them.
-            unsafe { driver.copy_in(gpu.stream(lane), bytes, to.skip(offset).ptr().0) }?;
-            **read = Some(gpu.mark(lane)?);
+            unsafe { driver.copy_in(gpu.handle(stream), bytes, to.skip(offset).ptr().0) }?;
+            **read = Some(gpu.record(stream)?);
             Ok(())
         };
         // Each thread queues its own copies, so none waits for a slower one. They take the parts in order.
@@ -96,23 +96,23 @@ impl Uploader {
     /// Queues a copy of `values` to the start of `to`, in order with the kernels.
     pub(crate) fn copy<T: Pod>(&mut self, to: Span<T>, values: &[T]) -> Result<()> {
         let bytes: &[u8] = bytemuck::cast_slice(values);
-        self.send(Lane::Compute, to.first(values.len()).bytes(), &|offset, out| {
+        self.send(Stream::Compute, to.first(values.len()).bytes(), &|offset, out| {
             out.copy_from_slice(&bytes[offset..][..out.len()]);
             Ok(())
         })
     }
 
     /// Fills memory that no queued kernel uses, beside the kernels. Later kernels wait for it.
-    pub(crate) fn send_ahead(&mut self, to: Span<u8>, source: Source) -> Result<()> {
-        let sent = self.send(Lane::Copy, to, source);
+    pub(crate) fn prefetch(&mut self, to: Span<u8>, source: Source) -> Result<()> {
+        let sent = self.send(Stream::Copy, to, source);
         // Even half an upload must land before later kernels take the memory for something else.
-        self.gpu.follow(Lane::Compute, &self.gpu.mark(Lane::Copy)?)?;
+        self.gpu.stream_wait(Stream::Compute, &self.gpu.record(Stream::Copy)?)?;
         sent
     }
 
     /// Reads `from` at the speed of pinned memory, once all queued computation is done.
     pub(crate) fn receive(&mut self, from: Span<u8>, out: &mut [u8]) -> Result<()> {
-        self.read.iter().flatten().try_for_each(Mark::wait)?;
+        self.read.iter().flatten().try_for_each(Event::wait)?;
         let size = self.pinned_bytes();
         for (i, out) in out.chunks_mut(size).enumerate() {
             let piece = &mut self.ring.bytes()[..out.len()];
@@ -134,7 +134,7 @@ impl Drop for Uploader {
 pub(crate) struct Feed {
     buffers: [Span<u8>; 2],
     /// When the kernels will have finished with `buffers[0]`.
-    vacated: Option<Mark>,
+    vacated: Option<Event>,
 }
 
 impl Feed {
@@ -144,12 +144,12 @@ impl Feed {
 
     /// Uploads `bytes` bytes for the kernels that are queued from now until the next push.
     pub(crate) fn push(&mut self, uploader: &mut Uploader, bytes: usize, source: Source) -> Result<Span<u8>> {
-        let now = uploader.gpu.mark(Lane::Compute)?;
-        uploader.gpu.follow(Lane::Copy, self.vacated.as_ref().unwrap_or(&now))?;
+        let now = uploader.gpu.record(Stream::Compute)?;
+        uploader.gpu.stream_wait(Stream::Copy, self.vacated.as_ref().unwrap_or(&now))?;
         self.vacated = Some(now);
         let span = self.buffers[0].first(bytes);
         self.buffers.swap(0, 1);
-        uploader.send_ahead(span, source)?;
+        uploader.prefetch(span, source)?;
         Ok(span)
     }
 }

@@ -9,7 +9,7 @@ use precast_groth16::ProverError;
 
 use super::{Method, Plan, Points, Windows};
 use crate::Result;
-use crate::gpu::{Arena, Buffer, Gpu, Lane, Span};
+use crate::gpu::{Arena, Buffer, Gpu, Span, Stream};
 use crate::kernels::{self, Fr, Scramble};
 use crate::points::Affine;
 use crate::tuning::Tuning;
@@ -79,9 +79,9 @@ fn scramble(gpu: &Gpu, words: Span<u32>, limbs: u32, top: u32) -> Result<()> {
 
 /// The device's time for what `work` queues.
 pub(crate) fn timed(gpu: &Arc<Gpu>, work: impl FnOnce() -> Result<()>) -> Result<Duration> {
-    let start = gpu.mark(Lane::Compute)?;
+    let start = gpu.record(Stream::Compute)?;
     work()?;
-    let end = gpu.mark(Lane::Compute)?;
+    let end = gpu.record(Stream::Compute)?;
     end.wait()?;
     end.since(&start)
 }

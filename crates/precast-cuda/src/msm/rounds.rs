@@ -7,7 +7,7 @@ use super::reduce::Tree;
 use super::sorter::{Rounds, Sorter};
 use super::{DenseSum, Method, Plan, Points};
 use crate::Result;
-use crate::gpu::{Arena, Gpu, Lane, Mark, Span};
+use crate::gpu::{Arena, Event, Gpu, Span, Stream};
 use crate::kernels::{AddRoundsXyzz, Fr};
 use crate::points::{Curve, Xyzz};
 
@@ -22,7 +22,7 @@ pub(super) struct RoundsSum<C: Curve> {
     /// Those that were sorted last, and those before them.
     rounds: [Rounds; 2],
     /// When the additions will have finished with `rounds[1]`.
-    vacated: Option<Mark>,
+    vacated: Option<Event>,
     buckets: Buckets<C>,
     /// Whether the digits were crowded, and whether a point was degenerate.
     faults: Span<u32>,
@@ -59,13 +59,13 @@ impl<C: Curve> DenseSum<C> for RoundsSum<C> {
     }
 
     fn sort(&mut self, gpu: &Arc<Gpu>, scalars: Span<Fr>) -> Result<()> {
-        let now = gpu.mark(Lane::Compute)?;
-        gpu.follow(Lane::Spare, self.vacated.as_ref().unwrap_or(&now))?;
+        let now = gpu.record(Stream::Compute)?;
+        gpu.stream_wait(Stream::Background, self.vacated.as_ref().unwrap_or(&now))?;
         self.vacated = Some(now);
         self.rounds.swap(0, 1);
-        let sorted = self.sorter.run(gpu, Lane::Spare, scalars, self.rounds[0], self.faults);
+        let sorted = self.sorter.run(gpu, Stream::Background, scalars, self.rounds[0], self.faults);
         // Even half a sort must end before later kernels take the memory for something else.
-        gpu.follow(Lane::Compute, &gpu.mark(Lane::Spare)?)?;
+        gpu.stream_wait(Stream::Compute, &gpu.record(Stream::Background)?)?;
         sorted
     }
 

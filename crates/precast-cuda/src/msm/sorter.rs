@@ -2,7 +2,7 @@
 
 use super::{Plan, Points};
 use crate::Result;
-use crate::gpu::{Arena, Gpu, Lane, Span};
+use crate::gpu::{Arena, Gpu, Span, Stream};
 use crate::kernels::{
     self, BIN_BUCKETS, CountBins, Fr, LOG_KEY_TILE, MOST_BINS, PlaceBins, PlanRounds, ROUNDS, RUN_BINS,
     SortedPoints, Tiles,
@@ -76,7 +76,7 @@ impl Sorter {
     pub(super) fn run(
         &self,
         gpu: &Gpu,
-        lane: Lane,
+        stream: Stream,
         scalars: Span<Fr>,
         out: Rounds,
         crowded: Span<u32>,
@@ -84,7 +84,7 @@ impl Sorter {
         let Plan { windows, sums, .. } = self.plan;
         let (count, log_bin) = (scalars.len().div_ceil(1 << LOG_KEY_TILE), log_bin(self.plan, scalars.len()));
         let keys = windows.keys(scalars, sums, self.keys, count << LOG_KEY_TILE);
-        gpu.launch_on(lane, kernels::DENSE_KEYS, scalars.len(), keys)?;
+        gpu.launch_on(stream, kernels::DENSE_KEYS, scalars.len(), keys)?;
         let tiles = Tiles {
             keys: self.keys.ptr(),
             segments: self.segments.ptr(),
@@ -95,17 +95,22 @@ impl Sorter {
             log_bin,
             padding: 0,
         };
-        gpu.launch_on(lane, kernels::SORT_TILES, windows.count() * count, tiles)?;
+        gpu.launch_on(stream, kernels::SORT_TILES, windows.count() * count, tiles)?;
 
         let [places, census, crowded, owners, entries] =
             [self.places, self.census, crowded, out.owners, out.entries].map(Span::ptr);
         let (peers, rounds, bins) = (self.peers.ptr(), out.plan.ptr(), self.plan.buckets() >> log_bin);
-        gpu.zero_on(lane, self.census)?;
+        gpu.zero_on(stream, self.census)?;
         let runs = windows.groups() * (tiles.narrow_bins as usize).div_ceil(RUN_BINS);
-        gpu.launch_on(lane, kernels::COUNT_BINS, runs, CountBins { tiles, places, peers, census, crowded })?;
-        gpu.launch_on(lane, kernels::PLAN_ROUNDS, ROUNDS, PlanRounds { census, rounds })?;
+        gpu.launch_on(
+            stream,
+            kernels::COUNT_BINS,
+            runs,
+            CountBins { tiles, places, peers, census, crowded },
+        )?;
+        gpu.launch_on(stream, kernels::PLAN_ROUNDS, ROUNDS, PlanRounds { census, rounds })?;
         let arguments = PlaceBins { tiles, places, peers, rounds, crowded, owners, entries };
-        gpu.launch_on(lane, kernels::PLACE_BINS, bins, arguments)
+        gpu.launch_on(stream, kernels::PLACE_BINS, bins, arguments)
     }
 }
 

@@ -14,7 +14,7 @@ pub(crate) use plan::{Form, RowPlan};
 use precast_pce::{Matrix, Pce, Term};
 
 use crate::Result;
-use crate::gpu::{Arena, Gpu, Lane, Ptr, Span, Uploader};
+use crate::gpu::{Arena, Gpu, Ptr, Span, Stream, Uploader};
 use crate::kernels::{
     self, CODES, Circuit, CodeRows, Fr, Instance, LongGroup, LongRows, ReadyRows, RowCodes, RowSink,
     ShortRows, WideShare, ZERO_CODE,
@@ -136,7 +136,7 @@ impl RowTables {
         uploader.copy(self.slots, &plan.pce.slots().iter().map(variable).collect::<Vec<_>>())?;
         uploader.copy(self.starts, &plan.starts)?;
         uploader.copy(self.terms, &plan.terms)?;
-        uploader.send(Lane::Compute, self.coefficients.bytes(), &scalars(&[&plan.coefficients]))?;
+        uploader.send(Stream::Compute, self.coefficients.bytes(), &scalars(&[&plan.coefficients]))?;
         if let Some(centre) = &plan.centre {
             uploader.gpu().zero(self.centre)?;
             uploader.copy(self.centre.skip(first_aux / 64), centre.words())?;

@@ -6,7 +6,7 @@ use precast_witness::Witness;
 
 use super::{DeviceWitness, RowPlan, RowTables, RowTask, small_values};
 use crate::Result;
-use crate::gpu::{Arena, Buffer, Lane, Uploader};
+use crate::gpu::{Arena, Buffer, Stream, Uploader};
 use crate::points::{scalar, scalars};
 use crate::variables::{Bitmaps, WideValues};
 
@@ -37,7 +37,7 @@ impl RowPlan {
         let values = WideValues(witness);
         for window in room.windows(values.len()) {
             let to = room.values.first(window.len()).bytes();
-            uploader.send(Lane::Compute, to, &scalars(&values.runs(window.clone())))?;
+            uploader.send(Stream::Compute, to, &scalars(&values.runs(window.clone())))?;
             tables.write_wide(&gpu, room, task, window)?;
         }
 

@@ -7,7 +7,7 @@ use precast_groth16::conformance::{Case, Family, Fixture, RandomCircuit, RowSour
 use precast_groth16::{Backend, KeyClass, KeyId, ProverError, ProvingKey, Step, run};
 
 use super::{Platform, SMALL, emulator};
-use crate::Flipper;
+use crate::BitFlipBackend;
 use crate::driver::emulator::Emulator;
 
 on_both!(a_bit_flipped_in_resident_points_lasts_until_a_reload);
@@ -25,7 +25,7 @@ fn is_right(backend: &mut dyn Backend, key: KeyId, case: &Case) -> bool {
 
 fn a_bit_flipped_in_resident_points_lasts_until_a_reload(platform: &Platform) {
     let ((key, case), wanted) = (subject(), Arc::new(AtomicBool::new(false)));
-    let mut backend = Flipper::new(platform.backend(None, SMALL), wanted.clone());
+    let mut backend = BitFlipBackend::new(platform.backend(None, SMALL), wanted.clone());
     let id = backend.load(&key, KeyClass::Shared).unwrap();
     assert!(is_right(&mut backend, id, &case));
     wanted.store(true, Ordering::SeqCst);

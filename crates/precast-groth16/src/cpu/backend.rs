@@ -19,7 +19,7 @@ const STEP: Duration = Duration::from_millis(70);
 #[derive(Default)]
 pub struct CpuBackend {
     keys: BTreeMap<KeyId, ProvingKey>,
-    batches: BTreeMap<BatchId, Batch>,
+    batches: BTreeMap<BatchId, CpuBatch>,
     last_id: u64,
 }
 
@@ -69,7 +69,7 @@ impl Backend for CpuBackend {
         self.key(key)?.check(&batch)?;
         let id = BatchId(self.next_id());
         let batch =
-            Batch { key, waiting: batch.into(), running: None, sums: Vec::new(), times: BTreeMap::new() };
+            CpuBatch { key, waiting: batch.into(), running: None, sums: Vec::new(), times: BTreeMap::new() };
         self.batches.insert(id, batch);
         Ok(id)
     }
@@ -91,7 +91,7 @@ impl Backend for CpuBackend {
 }
 
 /// Partitions are proved one after another: the quotient's sum dwarfs what they could share.
-struct Batch {
+struct CpuBatch {
     key: KeyId,
     waiting: VecDeque<Assignment>,
     running: Option<Partition>,
@@ -99,7 +99,7 @@ struct Batch {
     times: BTreeMap<Stage, Duration>,
 }
 
-impl Batch {
+impl CpuBatch {
     /// Works on one stage of one partition until that ends or the time is up.
     fn step(&mut self, key: &ProvingKey) -> Result<Stage, ProverError> {
         let started = Instant::now();

@@ -42,13 +42,13 @@ impl Digits {
 pub(crate) struct Msm<P: Affine> {
     width: usize,
     /// Ordered by window. Those at the end are summed up first.
-    lanes: Vec<Lane<P>>,
-    /// Horner's sum of the lanes that are gone.
+    ranges: Vec<BucketRange<P>>,
+    /// Horner's sum of the ranges that are gone.
     sum: P::Curve,
 }
 
 /// One thread's share: some of the buckets of one window.
-struct Lane<P: Affine> {
+struct BucketRange<P: Affine> {
     window: usize,
     /// The size of the digit that the first bucket is for.
     least: usize,
@@ -66,31 +66,33 @@ impl<P: Affine> Msm<P> {
 
     fn with_layout(width: usize, splits: usize) -> Self {
         let len = (1 << (width - 1)) / splits;
-        let lane = |i| Lane { window: i / splits, least: 1 + i % splits * len, buckets: Buckets::new(len) };
-        let lanes = (0..Digits::windows(width) * splits).into_par_iter().map(lane).collect();
-        Self { width, lanes, sum: P::Curve::identity() }
+        let range =
+            |i| BucketRange { window: i / splits, least: 1 + i % splits * len, buckets: Buckets::new(len) };
+        let ranges = (0..Digits::windows(width) * splits).into_par_iter().map(range).collect();
+        Self { width, ranges, sum: P::Curve::identity() }
     }
 
     /// Adds `scalars[i] * points[i]` for every `i`. The points are finite.
     pub(crate) fn add(&mut self, points: &[P], scalars: &[Digits]) {
-        self.lanes.par_iter_mut().with_max_len(1).for_each(|lane| lane.add(points, scalars, self.width));
+        self.ranges.par_iter_mut().with_max_len(1).for_each(|range| range.add(points, scalars, self.width));
     }
 
-    /// Sums up a lane for each thread, and gives the result once none is left. Nothing may be added after.
+    /// Sums up a range for each thread, and gives the result once none is left. Nothing may be added after.
     pub(crate) fn reduce(&mut self) -> Option<P::Curve> {
-        let lanes = self.lanes.split_off(self.lanes.len().saturating_sub(rayon::current_num_threads()));
-        let sums: Vec<_> = lanes.into_par_iter().map(|l| (l.window > 0 && l.least == 1, l.sum())).collect();
+        let ranges = self.ranges.split_off(self.ranges.len().saturating_sub(rayon::current_num_threads()));
+        let sums: Vec<_> =
+            ranges.into_par_iter().map(|range| (range.window > 0 && range.least == 1, range.sum())).collect();
         for (ends_window, sum) in sums.into_iter().rev() {
             self.sum += sum;
             if ends_window {
                 self.sum = (0..self.width).fold(self.sum, |sum, _| sum.double());
             }
         }
-        self.lanes.is_empty().then_some(self.sum)
+        self.ranges.is_empty().then_some(self.sum)
     }
 }
 
-impl<P: Affine> Lane<P> {
+impl<P: Affine> BucketRange<P> {
     fn add(&mut self, points: &[P], scalars: &[Digits], width: usize) {
         let len = self.buckets.len();
         let place = |scalar: &Digits| {

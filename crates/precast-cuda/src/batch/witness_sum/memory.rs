@@ -4,7 +4,7 @@ use precast_srs::Query;
 
 use crate::gpu::{Arena, Feed};
 use crate::kernels::Fr;
-use crate::key::Key;
+use crate::key::LoadedKey;
 use crate::msm::{BitBuckets, Demand, Msm, Pass, Plan, Terms};
 use crate::points::Curve;
 
@@ -28,7 +28,7 @@ pub(super) struct Buffers<C: Curve> {
 }
 
 impl<C: Curve> Buffers<C> {
-    fn new(arena: &mut Arena, key: &Key, load: Load) -> Self {
+    fn new(arena: &mut Arena, key: &LoadedKey, load: Load) -> Self {
         let points = key.chunk_points(load.query);
         // Twice what a chunk has on average.
         let expected =
@@ -53,20 +53,20 @@ pub(in crate::batch) struct Memory<C: Curve> {
 
 impl<C: Curve> Memory<C> {
     /// The least that it needs.
-    pub(in crate::batch) fn least(key: &Key, load: Load) -> usize {
+    pub(in crate::batch) fn least(key: &LoadedKey, load: Load) -> usize {
         let each = staging_sizes(key, load).last().expect("there is a size");
         Self::before_msm(key, load, each) + Plan::least::<C>(demand(key, load, each), &key.gpu, &key.tuning)
     }
 
     /// The memory past which it gets no faster.
-    pub(in crate::batch) fn most(key: &Key, load: Load) -> usize {
+    pub(in crate::batch) fn most(key: &LoadedKey, load: Load) -> usize {
         let each = staging_sizes(key, load).next().expect("there is a size");
         let plan = Plan::choose::<C>(demand(key, load, each), &key.gpu, &key.tuning, usize::MAX);
         Self::before_msm(key, load, each) + plan.size::<C>(&key.gpu, &key.tuning)
     }
 
     /// Stages as many terms as leaves the MSM two fifths of the room, or all that it can use.
-    pub(super) fn new(mut arena: Arena, key: &Key, load: Load) -> Self {
+    pub(super) fn new(mut arena: Arena, key: &LoadedKey, load: Load) -> Self {
         let room = arena.remaining();
         let leaves_enough = |&each: &usize| {
             let least = Plan::least::<C>(demand(key, load, each), &key.gpu, &key.tuning);
@@ -83,7 +83,7 @@ impl<C: Curve> Memory<C> {
         Self { buffers, terms, msm: Msm::new(arena, plan, &key.gpu, &key.tuning) }
     }
 
-    fn before_msm(key: &Key, load: Load, each: usize) -> usize {
+    fn before_msm(key: &LoadedKey, load: Load, each: usize) -> usize {
         Arena::measure(|arena| {
             (Buffers::<C>::new(arena, key, load), Terms::<C>::new(arena, load.partitions, each))
         })
@@ -91,13 +91,13 @@ impl<C: Curve> Memory<C> {
 }
 
 /// The terms of a pass. One in G2 has half as many, so that its step is not much longer.
-fn pass_terms(key: &Key, load: Load) -> usize {
+fn pass_terms(key: &LoadedKey, load: Load) -> usize {
     key.tuning.pass_points * Query::H.point_bytes() / load.query.point_bytes()
 }
 
 /// The terms of each partition that may be staged together, from the most down. Equal values are found only among
 /// those, so all of a witness with few wide values should be.
-fn staging_sizes(key: &Key, load: Load) -> impl Iterator<Item = usize> + use<> {
+fn staging_sizes(key: &LoadedKey, load: Load) -> impl Iterator<Item = usize> + use<> {
     let is_sparse = load.partitions * load.terms <= 2 * key.tuning.pass_points;
     let most = if is_sparse { load.terms } else { pass_terms(key, load) / load.partitions };
     let least = key.chunk_points(load.query) / 4 / load.partitions;
@@ -106,7 +106,7 @@ fn staging_sizes(key: &Key, load: Load) -> impl Iterator<Item = usize> + use<> {
     })
 }
 
-fn demand(key: &Key, load: Load, each: usize) -> Demand {
+fn demand(key: &LoadedKey, load: Load, each: usize) -> Demand {
     let staged = load.partitions * each;
     Demand {
         sums: load.partitions,

@@ -21,7 +21,7 @@ use super::{Context, Phase, parameters};
 use crate::Result;
 use crate::gpu::Arena;
 use crate::kernels::{self, BitKeys, Fr};
-use crate::key::Key;
+use crate::key::LoadedKey;
 use crate::msm::Points;
 use crate::points::{Curve, scalars};
 use crate::variables::{Layout, WideValues};
@@ -39,7 +39,7 @@ impl<C: Curve> WitnessSum<C> {
     /// Plans the sum, and notes its windows in `out`.
     pub(super) fn new(
         arena: Arena,
-        key: &Key,
+        key: &LoadedKey,
         query: Query,
         witnesses: Witnesses,
         out: &mut QueryResults<C>,
@@ -55,7 +55,7 @@ impl<C: Curve> WitnessSum<C> {
         sum
     }
 
-    fn schedule(&mut self, key: &Key) {
+    fn schedule(&mut self, key: &LoadedKey) {
         let (batch, memory) = (&self.witnesses.batch, &self.memory);
         let capacity = Capacity {
             values: if self.witnesses.values.is_some() { usize::MAX } else { memory.buffers.value_capacity },

@@ -7,7 +7,7 @@ use precast_groth16::Assignment;
 
 use super::Segment;
 use crate::batch::pieces;
-use crate::key::Key;
+use crate::key::LoadedKey;
 use crate::variables::Layout;
 
 pub(super) enum Op {
@@ -44,7 +44,7 @@ pub(super) fn ranks(batch: &[Assignment], variables: &Range<usize>) -> Vec<Range
 }
 
 pub(super) struct Scheduler<'a> {
-    key: &'a Key,
+    key: &'a LoadedKey,
     batch: &'a [Assignment],
     capacity: Capacity,
     ops: VecDeque<Op>,
@@ -54,7 +54,7 @@ pub(super) struct Scheduler<'a> {
 
 impl<'a> Scheduler<'a> {
     pub(super) fn plan(
-        key: &'a Key,
+        key: &'a LoadedKey,
         segments: &[Segment],
         batch: &'a [Assignment],
         capacity: Capacity,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use precast_srs::Query;
 
 use crate::batch::pieces;
-use crate::key::{Chunk, Key};
+use crate::key::{Chunk, LoadedKey};
 
 /// At most a chunk of consecutive stored points, which stand for consecutive points of a query.
 #[derive(Clone)]
@@ -20,7 +20,7 @@ pub(in crate::batch) struct Segment {
 
 impl Segment {
     /// All that the sums over `query` read, if the witnesses repeat from block `tail_start` on.
-    pub(super) fn all(key: &Key, query: Query, tail_start: Option<usize>) -> Vec<Self> {
+    pub(super) fn all(key: &LoadedKey, query: Query, tail_start: Option<usize>) -> Vec<Self> {
         let size = key.chunk_points(query);
         let segment = |points: Range<usize>, first_tail_sum| Self {
             chunk: Chunk { query, index: points.start / size },

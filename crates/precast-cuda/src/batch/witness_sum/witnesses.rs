@@ -8,7 +8,7 @@ use crate::Result;
 use crate::batch::{Context, Phase};
 use crate::gpu::{Arena, Span};
 use crate::kernels::Fr;
-use crate::key::{Key, Tables};
+use crate::key::{LoadedKey, Tables};
 use crate::outline::DeviceOutline;
 use crate::variables::{Bitmaps, Layout, first_aux};
 
@@ -25,7 +25,7 @@ pub(in crate::batch) struct Witnesses {
 
 impl Witnesses {
     /// The most memory that they take for `partitions` witnesses.
-    pub(in crate::batch) fn size(key: &Key, partitions: usize) -> usize {
+    pub(in crate::batch) fn size(key: &LoadedKey, partitions: usize) -> usize {
         let shape = key.shape();
         let bitmaps = Arena::measure(|arena| Bitmaps::new(arena, shape, partitions));
         let values = Arena::measure(|arena| arena.take::<Fr>(shape.inputs() + shape.aux()));
@@ -35,7 +35,7 @@ impl Witnesses {
     /// Lays them out, and returns the phase that brings them to the device.
     pub(in crate::batch) fn new(
         arena: &mut Arena,
-        key: &Key,
+        key: &LoadedKey,
         tables: Arc<Tables>,
         batch: &[Assignment],
     ) -> (Self, Box<dyn Phase>) {
@@ -54,7 +54,7 @@ impl Witnesses {
 }
 
 /// The first block with a row of tail sums from which on every witness repeats itself. B1 has no such sums.
-fn tail_start(key: &Key, batch: &[Assignment]) -> Option<usize> {
+fn tail_start(key: &LoadedKey, batch: &[Assignment]) -> Option<usize> {
     let tail = key.tail()?;
     let start = |assignment: &Assignment| match assignment.outline() {
         Some(outline) => tail.start_of_outline(outline),
@@ -64,7 +64,7 @@ fn tail_start(key: &Key, batch: &[Assignment]) -> Option<usize> {
 }
 
 /// The wide values up to the last that a query reads.
-fn values_read(key: &Key, assignment: &Assignment, tail_start: Option<usize>) -> usize {
+fn values_read(key: &LoadedKey, assignment: &Assignment, tail_start: Option<usize>) -> usize {
     let layout = Layout::of(assignment);
     match key.tail().zip(tail_start).filter(|_| !assignment.needs_b1()) {
         Some((tail, start)) => layout.rank(first_aux(key.shape().inputs()) + (start + 1) * tail.block_aux()),
