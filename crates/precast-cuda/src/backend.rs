@@ -163,7 +163,7 @@ impl Backend for CudaBackend {
     fn make_room(&mut self) -> Result<()> {
         self.residency.update_limit()?;
         self.residency.give_back()?;
-        // Batches keep the chunks that they read, where there is room.
+        // Only an idle backend restores chunks: a running batch keeps those that it reads, where there is room.
         if self.batches.is_empty() { self.restore_chunk() } else { Ok(()) }
     }
 }

@@ -75,7 +75,7 @@ impl Bench {
         let mut rate = |kernel, words: usize| -> Result<f64> {
             const PAIRS: usize = 2048;
             let threads = 4 * self.gpu.resident_threads(kernel);
-            // Busy bits, and below either modulus.
+            // The words look random, and their top four bits are clear so that the values are below both moduli.
             let values: Vec<u64> =
                 (1..=(threads * words) as u64).map(|i| i.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 4).collect();
             let memory = Buffer::new(&self.gpu, size_of_val(&values[..]))?;
@@ -95,7 +95,9 @@ impl Bench {
         method: Method,
         repeats: usize,
     ) -> Result<Msm> {
-        let (gpu, tuning, count) = (&self.gpu, self.tuning, scalars.len());
+        let gpu = &self.gpu;
+        let tuning = self.tuning;
+        let count = scalars.len();
         if count == 0 || points.len() != count {
             return Err(ProverError::Misuse("a sum needs points, and a scalar for each"));
         }

@@ -153,7 +153,8 @@ impl Worker {
     fn multiply(&mut self, spans: &Spans, scalars: &[SplitScalar], log_half: Option<u64>) -> Result<()> {
         self.uploader.copy(spans.scalars, scalars)?;
         let (skipped, log_run, log_stride) = log_half.map_or((0, 0, 0), |log| (1 << log, log, log + 1));
-        let (points, beta) = (spans.points.skip(skipped).ptr(), self.beta);
+        let points = spans.points.skip(skipped).ptr();
+        let beta = self.beta;
         let arguments = MultiplyPoints { beta, points, scalars: spans.scalars.ptr(), log_run, log_stride };
         self.uploader.gpu().launch(kernels::MULTIPLY_POINTS, scalars.len() << log_run, arguments)
     }
@@ -189,7 +190,7 @@ fn split(scalar: &Scalar) -> SplitScalar {
         (low, high) = (low.wrapping_sub(u * u), high + 1);
     }
     if high > u * u / 2 {
-        // This takes the group's order away.
+        // Subtract the group's order, which leaves the multiple of any point the same.
         (low, high) = (low.wrapping_sub(1), high.wrapping_sub(u * u - 1));
     }
     [low, high].map(|half| half.wrapping_add(u128::MAX / 15 * 8))

@@ -158,7 +158,8 @@ impl Curve for G2Projective {
 
 /// Queues the conversion of `points` to affine ones, at the start of `out`.
 pub(crate) fn normalize<C: Curve>(gpu: &Gpu, points: Span<Xyzz<C>>, out: Span<Affine<C>>) -> Result<()> {
-    let (count, threads) = (points.len() as u32, points.len().div_ceil(INVERSION_BATCH));
+    let count = points.len() as u32;
+    let threads = points.len().div_ceil(INVERSION_BATCH);
     let arguments = Normalize { points: points.ptr(), out: out.ptr(), count, threads: threads as u32 };
     gpu.launch(C::NORMALIZE, threads, arguments)
 }
@@ -174,7 +175,8 @@ pub(crate) fn scalar(l: Fr) -> Scalar {
 /// The source of an upload of `runs`, one after the other.
 pub(crate) fn scalars<'a>(runs: &'a [&'a [Scalar]]) -> impl Fn(usize, &mut [u8]) -> Result<()> + Sync + 'a {
     move |offset, out| {
-        let (mut skip, mut out) = (offset / size_of::<Fr>(), out.as_chunks_mut::<{ size_of::<Fr>() }>().0);
+        let mut skip = offset / size_of::<Fr>();
+        let mut out = out.as_chunks_mut::<{ size_of::<Fr>() }>().0;
         for run in runs {
             let rest = run.get(skip..).unwrap_or_default();
             skip = skip.saturating_sub(run.len());

@@ -55,7 +55,9 @@ impl CudaBackend {
         scalars: &[Scalar],
         plan: Plan,
     ) -> Result<Option<Vec<C>>> {
-        let (gpu, tuning, count) = (self.uploader.gpu().clone(), self.tuning, scalars.len());
+        let gpu = self.uploader.gpu().clone();
+        let tuning = self.tuning;
+        let count = scalars.len();
         let lay_out = |arena: &mut Arena| {
             (
                 plan.lay_out::<C>(arena, &gpu, &tuning),

@@ -148,7 +148,7 @@ impl Backend for EcGpuBackend {
     fn make_room(&mut self) -> Result<()> {
         self.memory.update_limit()?;
         self.memory.give_back(0)?;
-        // Batches keep the chunks that they read, where there is room.
+        // Only an idle backend restores chunks: a running batch keeps those that it reads, where there is room.
         if self.batches.is_empty() { self.memory.restore(Instant::now() + RESTORE_TIME) } else { Ok(()) }
     }
 }

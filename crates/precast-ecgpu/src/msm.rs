@@ -110,7 +110,8 @@ impl Cut {
 
 /// Uploads points in a parameter file's encoding and decodes them. Returns the first that is not on the curve.
 pub(crate) fn decode<C: Curve>(gpu: &Gpu, to: &mut Buffer, bytes: &[u8]) -> Result<Option<usize>> {
-    let (count, none) = (bytes.len() / C::Affine::BYTES, u32::MAX);
+    let count = bytes.len() / C::Affine::BYTES;
+    let none = u32::MAX;
     let mut fault = gpu.allocate(size_of::<u32>())?;
     gpu.upload(&mut fault, 0, &none.to_le_bytes())?;
     gpu.upload(to, 0, bytes)?;

@@ -66,7 +66,8 @@ impl Operation {
         let squares = |base: Scalar| successors(Some(base), |power| Some(power.square())).take(SQUARES);
         match self {
             Self::Pass { vector, root, done, degree } => {
-                let (radix, step) = (1 << degree, root.pow_vartime([(n >> degree) as u64]));
+                let radix = 1 << degree;
+                let step = root.pow_vartime([(n >> degree) as u64]);
                 let twiddles = successors(Some(Scalar::ONE), |power| Some(power * step)).take(radix / 2);
                 upload_scalars(gpu, &mut work.table, 0, &squares(root).chain(twiddles).collect::<Vec<_>>())?;
                 let buffers = [

@@ -97,7 +97,8 @@ impl Partition {
     /// Does the next task, and waits for the device.
     pub(crate) fn advance(&mut self, memory: &mut Memory, times: &mut Times) -> Result<()> {
         let (Some(stage), Some(task)) = (self.stage(), self.tasks.pop_front()) else { return Ok(()) };
-        let (started, mut wide) = (Instant::now(), Duration::ZERO);
+        let started = Instant::now();
+        let mut wide = Duration::ZERO;
         if let Task::Sum(chunk) = task {
             memory.fetch(self.id, chunk)?;
         }
@@ -146,7 +147,9 @@ impl Partition {
     /// The sum over a fetched chunk of L, A or B. `wide` gets the time that its wide values took.
     fn witness_sum<C: Curve>(&self, memory: &mut Memory, chunk: Chunk, wide: &mut Duration) -> Result<C> {
         let sort = |start: usize| {
-            let (mut ones, mut places, mut exponents) = (Vec::new(), Vec::new(), Vec::new());
+            let mut ones = Vec::new();
+            let mut places = Vec::new();
+            let mut exponents = Vec::new();
             let piece = start..chunk.range().end.min(start + THREAD_POINTS);
             for (point, value) in self.key.terms(self.assignment.witness(), chunk.query, piece) {
                 let place = (point - chunk.first) as u32;

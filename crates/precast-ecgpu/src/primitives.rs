@@ -41,7 +41,8 @@ impl Primitives for EcGpuBackend {
     }
 
     fn ntt(&mut self, transform: Transform, input: &[Scalar]) -> Result<Vec<Scalar>> {
-        let (gpu, n) = (&self.memory.gpu, input.len());
+        let gpu = &self.memory.gpu;
+        let n = input.len();
         let mut work = Workspace::new(gpu, Sizes::new(n, 1, gpu.multiprocessors))?;
         upload_scalars(gpu, &mut work.vectors[0], 0, input)?;
         let operations = match transform {

@@ -67,7 +67,8 @@ fn conforms() {
 #[ignore = "needs a GPU and the feature `kernels`"]
 fn parameters_stream_and_give_way_inside_the_limit() {
     let fixture = Fixture::new(RandomCircuit::new(Family::Mixed, 300, 1)).unwrap();
-    let (key, case) = (fixture.key(RowSource::Pce).unwrap(), fixture.case(1, RowSource::Pce).unwrap());
+    let key = fixture.key(RowSource::Pce).unwrap();
+    let case = fixture.case(1, RowSource::Pce).unwrap();
     let Err(ProverError::DeviceTooSmall { needed, .. }) = small(Some(1)).load(&key, KeyClass::Shared) else {
         panic!("one byte was enough");
     };
@@ -88,7 +89,8 @@ fn parameters_stream_and_give_way_inside_the_limit() {
 #[ignore = "needs a GPU and the feature `kernels`"]
 fn only_a_shared_keys_parameters_are_given_back_and_they_return() {
     let fixture = Fixture::new(RandomCircuit::new(Family::Mixed, 300, 1)).unwrap();
-    let (key, case) = (fixture.key(RowSource::Pce).unwrap(), fixture.case(1, RowSource::Pce).unwrap());
+    let key = fixture.key(RowSource::Pce).unwrap();
+    let case = fixture.case(1, RowSource::Pce).unwrap();
     let mut backend = small(None);
     let ids = [KeyClass::Shared, KeyClass::Reserved].map(|class| backend.load(&key, class).unwrap());
     for id in ids {

@@ -44,9 +44,12 @@ impl Sizes {
 
     /// The bytes of each buffer, in the order of a [`Workspace`]'s fields.
     fn buffers(self) -> [usize; 11] {
-        let (vector, points) = (self.domain * SCALAR_BYTES, self.chunk * G1_BYTES);
-        let (exponents, indices) = (self.chunk * SCALAR_BYTES, self.chunk * size_of::<u32>());
-        let (buckets, results) = (self.bucket_bytes(), self.threads * Query::B2.point_bytes() / 2 * 3);
+        let vector = self.domain * SCALAR_BYTES;
+        let points = self.chunk * G1_BYTES;
+        let exponents = self.chunk * SCALAR_BYTES;
+        let indices = self.chunk * size_of::<u32>();
+        let buckets = self.bucket_bytes();
+        let results = self.threads * Query::B2.point_bytes() / 2 * 3;
         [vector, vector, vector, TABLE_BYTES, points, points, indices, exponents, exponents, buckets, results]
     }
 

@@ -11,7 +11,7 @@ use precast_pipeline::Stamp;
 use precast_srs::{LagrangeFile, LagrangeLayout, Query, Srs, SrsError, VerifyingKey};
 
 /// Why a file that opened well is not to be used again.
-type Doubt = Arc<OnceLock<String>>;
+type DistrustReason = Arc<OnceLock<String>>;
 
 pub(crate) struct LagrangeKeys {
     folder: PathBuf,
@@ -23,8 +23,8 @@ pub(crate) struct LagrangeKeys {
 struct Opened {
     /// It changes when the file is replaced or repaired.
     stamp: Stamp,
-    key: Weak<Watched>,
-    doubt: Doubt,
+    key: Weak<MonitoredKey>,
+    distrust: DistrustReason,
 }
 
 impl LagrangeKeys {
@@ -73,7 +73,7 @@ impl LagrangeKeys {
     pub(crate) fn audit(&self, circuit: CircuitId) -> Result<(), SrsError> {
         let Some(key) = self.last(circuit).and_then(|opened| opened.key.upgrade()) else { return Ok(()) };
         key.watch(key.file.verify(&|_, _| ()))?;
-        key.doubt.get_or_init(|| {
+        key.distrust.get_or_init(|| {
             format!(
                 "proofs with {} were invalid; delete it, and run `precast params optimize {circuit}`",
                 key.name()
@@ -100,34 +100,37 @@ impl LagrangeKeys {
             Err(error) => return Err(format!("cannot read {path:?}: {error}")),
         };
         let last = self.last(circuit).filter(|last| last.stamp == stamp);
-        if let Some(doubt) = last.and_then(|last| last.doubt.get().cloned()) {
-            return Err(doubt);
+        if let Some(distrust) = last.and_then(|last| last.distrust.get().cloned()) {
+            return Err(distrust);
         }
         let remedy =
             |error: &dyn std::error::Error| format!("{error}; run `precast params optimize {circuit}`");
         let file = LagrangeFile::open(path, &circuit.identifier(), plain.srs().verifying_key());
-        let key = Arc::new(Watched { file: file.map_err(|error| remedy(&error))?, doubt: Doubt::default() });
-        let opened = Opened { stamp, key: Arc::downgrade(&key), doubt: key.doubt.clone() };
+        let key = Arc::new(MonitoredKey {
+            file: file.map_err(|error| remedy(&error))?,
+            distrust: DistrustReason::default(),
+        });
+        let opened = Opened { stamp, key: Arc::downgrade(&key), distrust: key.distrust.clone() };
         self.opened.lock().unwrap_or_else(PoisonError::into_inner).insert(circuit, opened);
         plain.clone().with_lagrange(key).map(Some).map_err(|error| remedy(&error))
     }
 }
 
 /// A key that remembers having failed.
-struct Watched {
+struct MonitoredKey {
     file: LagrangeFile,
-    doubt: Doubt,
+    distrust: DistrustReason,
 }
 
-impl Watched {
+impl MonitoredKey {
     fn watch(&self, result: Result<(), SrsError>) -> Result<(), SrsError> {
         result.inspect_err(|error| {
-            self.doubt.get_or_init(|| error.to_string());
+            self.distrust.get_or_init(|| error.to_string());
         })
     }
 }
 
-impl Srs for Watched {
+impl Srs for MonitoredKey {
     fn name(&self) -> &str {
         self.file.name()
     }

@@ -40,8 +40,9 @@ fn main() -> Result<()> {
     timed("first witness", || statement.witness(0))?;
     let fast = || (0..all).into_par_iter().map(|k| statement.witness(k)).collect::<Result<Vec<_>, _>>();
     let witnesses = timed(&format!("fast path, {all} partitions"), fast)?;
-    let (aux, wide, bytes) =
-        (witnesses[0].aux_len(), witnesses[0].wide().count(), witnesses[0].size_in_bytes());
+    let aux = witnesses[0].aux_len();
+    let wide = witnesses[0].wide().count();
+    let bytes = witnesses[0].size_in_bytes();
     println!("one witness: {aux} auxiliary variables, {wide} of them wide, {bytes} bytes");
 
     let count = partitions.map_or(all, |count| count.min(all));
@@ -58,7 +59,8 @@ fn main() -> Result<()> {
 }
 
 fn timed<T>(name: &str, work: impl FnOnce() -> T) -> T {
-    let (wall, cpu) = (Instant::now(), ProcessTime::now());
+    let wall = Instant::now();
+    let cpu = ProcessTime::now();
     let result = work();
     println!(
         "{name}: {:.4} s, {:.4} core-seconds",
@@ -82,7 +84,8 @@ fn value(witness: &Witness, variable: Index) -> Option<blstrs::Scalar> {
 
 /// Fails unless variable `at` of the fast witness equals variable `general_at` of the general one.
 fn compare_value(fast: &Witness, at: Index, general: &Witness, general_at: Index) -> Result<()> {
-    let (found, expected) = (value(fast, at), value(general, general_at));
+    let found = value(fast, at);
+    let expected = value(general, general_at);
     ensure!(found == expected, "{at:?} is {found:?} on the fast path and {expected:?} on the general path");
     Ok(())
 }
@@ -102,7 +105,8 @@ fn compare_sectors(fast: &Witness, request: &Request, size: SectorSize) -> Resul
     let sectors = request.vanilla_proofs.len();
     first_error(sectors, |sector| {
         let general = general_sector(&request.vanilla_proofs[sector])?;
-        let (inputs, aux) = (general.inputs().len() - 1, general.aux_len());
+        let inputs = general.inputs().len() - 1;
+        let aux = general.aux_len();
         if (fast.inputs().len() - 1, fast.aux_len()) != (sectors * inputs, sectors * aux) {
             bail!("{fast:?} is not {sectors} times {general:?}");
         }

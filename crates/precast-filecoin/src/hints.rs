@@ -49,7 +49,8 @@ mod tests {
         let witness = |contents| {
             Statement::new(&sample_with(circuit, 3, contents).unwrap()).unwrap().witness(0).unwrap()
         };
-        let (empty, full) = (witness(Contents::EmptySector), witness(Contents::Full));
+        let empty = witness(Contents::EmptySector);
+        let full = witness(Contents::Full);
         let centre = circuit.porep_centre(empty.aux_len());
         assert!(centre.ones().all(|variable| empty.bits().get(variable)));
         assert!(centre.ones().any(|variable| !full.bits().get(variable)));

@@ -164,7 +164,7 @@ impl ParamsDir {
         let path = self.vk_path(circuit);
         let provenance = self.provenance(circuit, &path, get_verifying_key_data(&circuit.identifier()));
         if let Err(ParamsError::Unofficial { .. }) = provenance {
-            // Damage is the more useful thing to be told.
+            // A damaged file is unofficial too. Report the damage if there is any, since that says what to do.
             VerifyingKey::open(&path)?;
         }
         provenance
@@ -183,7 +183,8 @@ impl ParamsDir {
     /// Opens the circuit's parameters, which must pass [`check`](Self::check) and start with its `.vk`.
     pub fn open(&self, circuit: CircuitId) -> Result<(ParamsFile, Verifier), ParamsError> {
         self.check(circuit)?;
-        let (path, vk_path) = (self.params_path(circuit), self.vk_path(circuit));
+        let path = self.params_path(circuit);
+        let vk_path = self.vk_path(circuit);
         let file = ParamsFile::open(&path)?;
         let key = file.verifying_key().clone();
         if key.to_bytes() != fs::read(&vk_path).map_err(at(&vk_path))? {

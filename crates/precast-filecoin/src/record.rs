@@ -76,7 +76,8 @@ impl CircuitId {
             }
             Kind::Snap => {
                 let params = PublicParams::from_sector_size(self.size().bytes());
-                let (challenges, apex) = (params.challenge_count as u64, params.apex_leaf_count as u64);
+                let challenges = params.challenge_count as u64;
+                let apex = params.apex_leaf_count as u64;
                 let below = height - (params.partition_bit_len + params.apex_leaf_bit_len) as u64;
                 let hashes = challenges * below + apex + params.partition_bit_len as u64;
                 (hashes * SHA_LEVEL, challenges * (2 * path + 4 * POSEIDON))

@@ -83,7 +83,8 @@ impl DevelopmentSrs {
                 reason: format!("the point computed for an input {fault}"),
             })?,
         };
-        let (h_first, l_factors) = (vanishing * inverse(delta), over(delta));
+        let h_first = vanishing * inverse(delta);
+        let l_factors = over(delta);
         Ok(Self { pce, shape, polynomials, lagrange, h_first, l_factors, verifying_key, fixed_base })
     }
 
@@ -198,7 +199,8 @@ impl RowWeights for Lagrange {
     fn weights(&self, first: usize, count: usize) -> Vec<Scalar> {
         let mut ratio = self.tau * self.inverse_root.pow_vartime([first as u64]);
         let mut product = Scalar::ONE;
-        let (mut weights, mut denominators) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        let mut weights = Vec::with_capacity(count);
+        let mut denominators = Vec::with_capacity(count);
         for _ in 0..count {
             let denominator = ratio - Scalar::ONE;
             weights.push(product);

@@ -61,7 +61,8 @@ fn assert_agrees_with_bellperson(
         assert_eq!(prove_with(circuit, &key, &Blinding { r, s }).unwrap()[..], theirs, "{circuit:?}");
     }
 
-    let (key, proof) = (groth16::prepare_verifying_key(&params.vk), groth16::Proof::read(&ours[..]).unwrap());
+    let key = groth16::prepare_verifying_key(&params.vk);
+    let proof = groth16::Proof::read(&ours[..]).unwrap();
     let mut inputs = precast_witness::generate(circuit).unwrap().inputs()[1..].to_vec();
     assert!(groth16::verify_proof(&key, &proof, &inputs).unwrap(), "{circuit:?}");
     if let Some(last) = inputs.last_mut() {
@@ -72,7 +73,8 @@ fn assert_agrees_with_bellperson(
 
 #[test]
 fn proofs_equal_bellpersons_on_its_parameters() {
-    let (file, mut rng) = (tempfile::NamedTempFile::new().unwrap(), ChaCha8Rng::seed_from_u64(1));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut rng = ChaCha8Rng::seed_from_u64(1);
     for circuit in circuits() {
         let params = groth16::generate_random_parameters::<Bls12, _, _>(circuit, &mut rng).unwrap();
         params.write(std::fs::File::create(&file).unwrap()).unwrap();
@@ -82,7 +84,8 @@ fn proofs_equal_bellpersons_on_its_parameters() {
 
 #[test]
 fn proofs_equal_bellpersons_on_our_parameters() {
-    let (dir, mut rng) = (tempfile::tempdir().unwrap(), ChaCha8Rng::seed_from_u64(2));
+    let dir = tempfile::tempdir().unwrap();
+    let mut rng = ChaCha8Rng::seed_from_u64(2);
     let file = dir.path().join("circuit.params");
     for circuit in circuits().chain([RandomCircuit::new(Family::RepeatedBlocks, 2200, 13)]) {
         let srs = development_srs(circuit, 1);
@@ -127,7 +130,8 @@ fn the_suite_names_a_wrong_sum() {
 #[test]
 fn the_cpu_backend_uses_a_lagrange_key() {
     let fixture = Fixture::new(RandomCircuit::new(Family::Bits, 20, 1)).unwrap();
-    let (case, mut backend) = (fixture.lagrange_case(1).unwrap(), CpuBackend::new());
+    let case = fixture.lagrange_case(1).unwrap();
+    let mut backend = CpuBackend::new();
     let key = backend.load(&fixture.lagrange_key().unwrap(), KeyClass::Shared).unwrap();
     let mut outcome = run(&mut backend, key, case.assignments()).unwrap();
     case.compare(&outcome).unwrap();
@@ -140,7 +144,8 @@ fn the_cpu_backend_uses_a_lagrange_key() {
 #[test]
 fn a_lagrange_key_must_belong_to_its_parameters() {
     let circuit = RandomCircuit::new(Family::Mixed, 20, 1);
-    let (srs, pce) = (Arc::new(development_srs(circuit, 1)), Arc::new(precast_pce::record(circuit).unwrap()));
+    let srs = Arc::new(development_srs(circuit, 1));
+    let pce = Arc::new(precast_pce::record(circuit).unwrap());
     let key = ProvingKey::new(pce.clone(), srs.clone()).unwrap();
     let bare = ProvingKey::without_pce(pce.shape().clone(), srs.clone()).unwrap();
     for (key, lagrange, reason) in [
@@ -170,7 +175,8 @@ fn recorded_rows_equal_synthesized_rows() {
 #[test]
 fn development_points_depend_on_the_seed_and_not_on_the_pieces() {
     let circuit = RandomCircuit::new(Family::RepeatedBlocks, 2200, 3);
-    let (srs, other) = (development_srs(circuit, 1), development_srs(circuit, 2));
+    let srs = development_srs(circuit, 1);
+    let other = development_srs(circuit, 2);
     assert_eq!(srs.verifying_key(), development_srs(circuit, 1).verifying_key());
     assert_ne!(srs.verifying_key(), other.verifying_key());
     for query in Query::ALL {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use filecoin_proofs_api::seal::{SealCommitPhase1Output, seal_commit_phase2};
-use precast_filecoin::{Kind, Request, Statement};
+use precast_filecoin::{Kind, Request, Statement, prover_id};
 use precast_pce::{Density, Shape};
 use precast_witness::Witness;
 use serde_json::{Value, json};
@@ -86,12 +86,4 @@ fn phase1_output(request: &Request) -> Result<SealCommitPhase1Output> {
     let file: Value = serde_json::from_slice(&request.vanilla_proof)?;
     let encoded = file["Phase1Out"].as_str().context("the request has no Phase1Out")?;
     Ok(serde_json::from_slice(&BASE64_STANDARD.decode(encoded)?)?)
-}
-
-/// The miner's number in LEB128.
-fn prover_id(miner_id: u64) -> [u8; 32] {
-    std::array::from_fn(|i| {
-        let rest = miner_id.checked_shr(7 * i as u32).unwrap_or(0);
-        (rest & 0x7f) as u8 | u8::from(rest > 0x7f) << 7
-    })
 }

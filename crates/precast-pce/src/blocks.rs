@@ -70,7 +70,8 @@ impl Library {
 
     /// Appends an instance of `block`, and its template if that is new.
     pub(crate) fn add(&mut self, mut block: Block) -> Result<(), PceError> {
-        let (first_row, first_slot) = (self.tables.rows(), self.tables.slots.len());
+        let first_row = self.tables.rows();
+        let first_slot = self.tables.slots.len();
         let sizes = [
             ("rows", first_row + block.lengths.len() / 3),
             ("variables", block.aux.end),

@@ -24,9 +24,10 @@ impl Pce {
     }
 
     fn entries(&self, instance: &Instance) -> impl Iterator<Item = (usize, Matrix, usize, &Scalar)> {
-        let (template, slots) = (self.template_of(instance), self.slots_of(instance));
-        let (first, first_row) =
-            (self.shape.inputs() + instance.first_aux as usize, instance.first_row as usize);
+        let template = self.template_of(instance);
+        let slots = self.slots_of(instance);
+        let first = self.shape.inputs() + instance.first_aux as usize;
+        let first_row = instance.first_row as usize;
         let sums = (0..template.rows as usize).flat_map(|row| Matrix::ALL.map(|matrix| (row, matrix)));
         sums.flat_map(move |(row, matrix)| {
             self.row_of(template, row, matrix).iter().map(move |term| {

@@ -102,7 +102,8 @@ fn check_templates(tables: &Tables, counts: Counts) -> io::Result<()> {
         let placed = template.first_row as usize == rows && template.rows > 0;
         rows += template.rows as usize;
         ensure(placed && 3 * rows < starts.len(), "its templates do not tile their rows")?;
-        let (aux, slots) = (template.aux as usize, template.slots as usize);
+        let aux = template.aux as usize;
+        let slots = template.slots as usize;
         ensure(aux <= counts.aux && slots <= terms.len(), "a template has too many columns")?;
         let own = &terms[starts[*template.starts().start()] as usize..starts[3 * rows] as usize];
         let in_range = own.iter().all(|term| {
@@ -119,7 +120,9 @@ fn check_templates(tables: &Tables, counts: Counts) -> io::Result<()> {
 }
 
 fn check_instances(tables: &Tables, counts: Counts) -> io::Result<()> {
-    let (mut rows, mut aux, mut slots) = (0, 0, 0);
+    let mut rows = 0;
+    let mut aux = 0;
+    let mut slots = 0;
     for instance in &tables.instances {
         let template = tables.templates.get(instance.template as usize);
         let template = template.ok_or_else(|| io::Error::other("an instance has no template"))?;

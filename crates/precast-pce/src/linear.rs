@@ -61,7 +61,8 @@ impl LinearVariables {
     /// the coefficient, in the order of the sources.
     pub fn terms(&self, sources: Range<usize>) -> impl Iterator<Item = (usize, usize, &Scalar)> {
         self.owners(&sources).iter().flat_map(move |owner| {
-            let (first, terms) = (owner.first_aux as usize, &self.terms[owner.template as usize]);
+            let first = owner.first_aux as usize;
+            let terms = &self.terms[owner.template as usize];
             let before = |end| terms.partition_point(|term| first + term.source < end);
             let wanted = terms[before(sources.start)..before(sources.end)].iter();
             wanted.map(move |term| (first + term.source, first + term.variable, &term.coefficient))

@@ -44,7 +44,7 @@ pub fn record_repeated<C: Circuit<Scalar>>(circuit: C, times: usize) -> Result<P
 
 /// A point in the stream.
 #[derive(Clone, Copy, Default)]
-struct Mark {
+struct Position {
     rows: usize,
     aux: usize,
 }
@@ -52,7 +52,7 @@ struct Mark {
 struct Recorder<'a> {
     library: Library,
     /// Where the last block ended.
-    cut: Mark,
+    cut: Position,
     /// The rows so far, in blocks or not.
     rows: usize,
     /// The terms since the cut. Their columns are still the circuit's own, written as slots are.
@@ -60,7 +60,7 @@ struct Recorder<'a> {
     /// The number of those terms in each matrix of each row.
     lengths: Vec<u32>,
     /// Where each open namespace began, outermost first.
-    namespaces: Vec<Mark>,
+    namespaces: Vec<Position>,
     error: Option<PceError>,
     progress: &'a (dyn Fn(u64) + Sync),
 }
@@ -69,7 +69,7 @@ impl<'a> Recorder<'a> {
     fn new(progress: &'a (dyn Fn(u64) + Sync)) -> Self {
         Self {
             library: Library::new(),
-            cut: Mark::default(),
+            cut: Position::default(),
             rows: 0,
             terms: Vec::new(),
             lengths: Vec::new(),
@@ -79,12 +79,12 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    fn here(&self, counts: Counts) -> Mark {
-        Mark { rows: self.rows, aux: counts.aux }
+    fn here(&self, counts: Counts) -> Position {
+        Position { rows: self.rows, aux: counts.aux }
     }
 
     /// Makes a block of the rows up to `end`, unless that lies before the last cut.
-    fn cut_at(&mut self, end: Mark) {
+    fn cut_at(&mut self, end: Position) {
         if end.rows < self.cut.rows || end.aux < self.cut.aux {
             return;
         }
@@ -127,7 +127,7 @@ impl Sink for Recorder<'_> {
         for lc in row {
             let before = self.terms.len();
             lc.iter().filter(|(_, value)| **value != Scalar::ZERO).for_each(|(variable, value)| {
-                // An index that does not fit is refused when the counts are.
+                // The cast may truncate, but then the circuit is refused later for having too many variables.
                 let column = match variable.0 {
                     Index::Input(i) => Pce::INPUT | i as u32,
                     Index::Aux(i) => i as u32,

@@ -33,13 +33,15 @@ impl Tables {
 
     /// Replaces the instances, which use `once` variables, by `times` copies with variables of their own.
     pub(crate) fn repeat(&mut self, once: Counts, times: usize) -> Result<Counts, PceError> {
-        let (rows, inputs) = (self.rows(), once.inputs - 1);
+        let rows = self.rows();
+        let inputs = once.inputs - 1;
         let sizes =
             [("rows", rows), ("inputs", inputs), ("variables", once.aux), ("slots", self.slots.len())];
         if let Some((what, _)) = sizes.into_iter().find(|(_, size)| size.saturating_mul(times) >= LIMIT) {
             return Err(PceError::TooLarge(what));
         }
-        let (instances, slots) = (std::mem::take(&mut self.instances), std::mem::take(&mut self.slots));
+        let instances = std::mem::take(&mut self.instances);
+        let slots = std::mem::take(&mut self.slots);
         for copy in (0..times).take_while(|_| rows > 0) {
             let [row, input, aux, slot] = sizes.map(|(_, size)| (copy * size) as u32);
             self.instances.extend(instances.iter().map(|instance| Instance {
@@ -144,14 +146,16 @@ impl Pce {
     /// The variables that any of `matrices` uses. Each template is read once, however often it occurs.
     fn density(&self, matrices: &[Matrix], counts: Counts) -> Density {
         let used: Vec<_> = self.templates.par_iter().map(|template| self.used(template, matrices)).collect();
-        let (mut inputs, mut aux) = (Bitmap::zeros(counts.inputs), Bitmap::default());
+        let mut inputs = Bitmap::zeros(counts.inputs);
+        let mut aux = Bitmap::default();
         for instance in &self.instances {
             pad(&mut aux, instance.first_aux as usize);
             aux.append(&used[instance.template as usize].own);
         }
         pad(&mut aux, counts.aux);
         for instance in &self.instances {
-            let (used, slots) = (&used[instance.template as usize], self.slots_of(instance));
+            let used = &used[instance.template as usize];
+            let slots = self.slots_of(instance);
             for variable in used.slots.ones().map(|slot| slots[slot]).chain(used.one.then_some(Self::INPUT)) {
                 let bitmap = if variable & Self::INPUT == 0 { &mut aux } else { &mut inputs };
                 bitmap.set((variable & !Self::INPUT) as usize);
@@ -161,7 +165,8 @@ impl Pce {
     }
 
     pub(crate) fn used(&self, template: &Template, matrices: &[Matrix]) -> Used {
-        let (slots, own) = (Bitmap::zeros(template.slots as usize), Bitmap::zeros(template.aux as usize));
+        let slots = Bitmap::zeros(template.slots as usize);
+        let own = Bitmap::zeros(template.aux as usize);
         let mut used = Used { one: false, slots, own };
         for row in 0..template.rows as usize {
             for term in matrices.iter().flat_map(|&matrix| self.row_of(template, row, matrix)) {

@@ -59,7 +59,8 @@ impl<W: MatrixWeights> Transposed<W> {
     /// # Panics
     /// If the circuit has fewer variables.
     pub fn aux(&self, factors: [Scalar; 3], first: usize, count: usize) -> Vec<Scalar> {
-        let (pce, end) = (&self.pce, first + count);
+        let pce = &self.pce;
+        let end = first + count;
         assert!(end <= pce.shape.aux(), "the circuit has fewer variables");
         let from =
             pce.instances.partition_point(|i| (i.first_aux + pce.template_of(i).aux) as usize <= first);
@@ -67,7 +68,8 @@ impl<W: MatrixWeights> Transposed<W> {
 
         // Each owner gets its own part of the result, so they need no lock.
         let mut sums = vec![Scalar::ZERO; count];
-        let (mut rest, mut parts) = (&mut sums[..], Vec::new());
+        let mut rest = &mut sums[..];
+        let mut parts = Vec::new();
         for owner in owners {
             let start = first.max(owner.first_aux as usize);
             let len = end.min((owner.first_aux + pce.template_of(owner).aux) as usize) - start;

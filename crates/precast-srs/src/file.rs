@@ -37,7 +37,8 @@ impl ParamsFile {
         let mut cursor = Cursor::of_file(&name, &file, len);
         let refuse_hole = |offset| refuse_hole(&name, &file, offset, len);
         let verifying_key = VerifyingKey::read(&mut cursor);
-        // A hole reads as a bad point or as a count of zero, and is the more useful thing to be told.
+        // A hole in the file reads as a bad point or as a count of zero. Look for it first, so that the error names
+        // the cause.
         refuse_hole(cursor.offset)?;
         let verifying_key = verifying_key?;
         let mut queries = [(0, 0); 5];

@@ -69,7 +69,8 @@ impl LagrangeFile {
         identifier: &str,
         progress: &(dyn Fn(u64, u64) + Sync),
     ) -> Result<(), SrsError> {
-        let (path, sizes) = (path.as_ref(), Sizes::of(key));
+        let path = path.as_ref();
+        let sizes = Sizes::of(key);
         let failed = |cause| SrsError::Write { name: name_of(path), cause };
         let partial = AtomicFile::locked(path).map_err(failed)?;
         let queries = Query::ALL.into_iter().filter(|&query| sizes.points(query) > 0);

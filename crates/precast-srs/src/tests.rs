@@ -154,7 +154,8 @@ fn small_pieces_and_racing_writers_give_the_same_file() {
         let seen = Mutex::new(Vec::new());
         write_in_pieces(&example(), &path, 192, &|done, total| seen.lock().unwrap().push((done, total)))
             .unwrap();
-        let (seen, len) = (seen.into_inner().unwrap(), expected.len() as u64);
+        let seen = seen.into_inner().unwrap();
+        let len = expected.len() as u64;
         assert!(seen.is_sorted() && seen.last() == Some(&(len, len)));
         assert_eq!(fs::read(&path).unwrap(), expected);
     };

@@ -91,7 +91,8 @@ pub(crate) struct Piece {
 impl Piece {
     /// The pieces of a query that starts at `offset`.
     pub(crate) fn cut(srs: &dyn Srs, query: Query, offset: u64, piece_bytes: usize) -> Vec<Self> {
-        let (points, size) = (srs.points(query), query.point_bytes());
+        let points = srs.points(query);
+        let size = query.point_bytes();
         let piece = |first| {
             let bytes = piece_bytes.min((points - first) * size) / size * size;
             Self { query, first, bytes, offset: offset + (first * size) as u64 }
@@ -104,7 +105,8 @@ impl Piece {
 fn write_layout(srs: &dyn Srs, file: &File, piece_bytes: usize) -> io::Result<(Vec<Piece>, u64)> {
     let head = srs.verifying_key().to_bytes();
     file.write_all_at(&head, 0)?;
-    let (mut pieces, mut offset) = (Vec::new(), head.len() as u64);
+    let mut pieces = Vec::new();
+    let mut offset = head.len() as u64;
     for query in Query::ALL {
         let points = srs.points(query);
         let count = u32::try_from(points).map_err(|_| io::Error::other("a query has 2^32 points or more"))?;

@@ -80,7 +80,8 @@ impl Program {
 
     /// Fills `out`, whether or not the requirements hold.
     pub(crate) fn run(&self, seeds: &[Scalar], selector: u64, out: &mut [Scalar]) {
-        let (mut registers, mut out) = ([Scalar::ZERO; Self::REGISTERS], out.iter_mut());
+        let mut registers = [Scalar::ZERO; Self::REGISTERS];
+        let mut out = out.iter_mut();
         for &instruction in &self.instructions {
             let read = |operand| match operand {
                 Operand::Register(i) => registers[i as usize],

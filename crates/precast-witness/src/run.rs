@@ -102,7 +102,8 @@ impl WitnessBuilder {
         let mut last = Run::new(&mut []);
         fill(others, &mut last)?;
         let last = last.finish();
-        let (runs, expected) = (count + repeats, last.wide_values.len());
+        let runs = count + repeats;
+        let expected = last.wide_values.len();
 
         let total = runs.checked_mul(expected).expect("the witness fits in memory");
         self.wide_values.reserve_exact(total);

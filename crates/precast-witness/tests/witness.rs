@@ -131,7 +131,8 @@ proptest! {
         at in any::<prop::sample::Index>(),
         all_wide in any::<bool>(),
     ) {
-        let (original, at) = (witness(&[7], &aux, false), at.index(aux.len()));
+        let original = witness(&[7], &aux, false);
+        let at = at.index(aux.len());
         prop_assert_eq!(&original, &witness(&[7], &aux, all_wide));
 
         let changed: Vec<_> = aux.iter().enumerate().map(|(i, value)| value ^ u64::from(i >= at)).collect();

@@ -19,7 +19,8 @@ fn feed(arena: &mut Arena, key: &LoadedKey) -> Feed {
 
 /// A pass over several chunks gives each bucket more points every time that it is loaded.
 fn demand(key: &LoadedKey) -> Demand {
-    let (terms, chunk) = (key.points(Query::H), key.chunk_points(Query::H));
+    let terms = key.points(Query::H);
+    let chunk = key.chunk_points(Query::H);
     let wanted = key.tuning.pass_points.min(terms.next_power_of_two()) / chunk;
     let chunks = if chunk.is_power_of_two() { wanted.clamp(1, Points::MOST_PIECES) } else { 1 };
     Demand { sums: 1, terms, fill: 1.0, least_pass: chunk, most_pass: chunks * chunk }
@@ -63,7 +64,8 @@ impl Phase for HSum {
     }
 
     fn step(&mut self, context: &mut Context) -> Result<Stage> {
-        let (key, gpu) = (context.key.clone(), context.gpu);
+        let key = context.key.clone();
+        let gpu = context.gpu;
         let Some(chunks) = &mut self.chunks else {
             self.chunks = Some(key.chunks(Query::H).collect());
             return self.msm.sum.clear(gpu).map(|()| Stage::MsmH);

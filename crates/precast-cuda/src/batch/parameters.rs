@@ -47,7 +47,8 @@ impl Context<'_> {
     /// Like [`points`](Self::points). Part of a chunk, or tail sums, are read for this use alone.
     pub(super) fn segment(&mut self, segment: &Segment, feed: &mut Feed) -> Result<Points> {
         let Segment { chunk, ref points, first_tail_sum } = *segment;
-        let (whole, point_bytes) = (self.key.point_range(chunk), chunk.query.point_bytes());
+        let whole = self.key.point_range(chunk);
+        let point_bytes = chunk.query.point_bytes();
         let (srs, first) = match first_tail_sum.zip(self.key.tail()) {
             Some((first, tail)) => (&**tail.sums(), first),
             None if *points == whole || self.residency.chunk(self.id, chunk).is_some() => {
@@ -93,7 +94,8 @@ impl Context<'_> {
             Query::B2 => check_on_host::<G2Affine>(&self.key, chunk)?,
             _ => check_on_host::<G1Affine>(&self.key, chunk)?,
         }
-        let (query, points) = (chunk.query, self.key.point_range(chunk));
+        let query = chunk.query;
+        let points = self.key.point_range(chunk);
         let message = format!(
             "the GPU finds one of the {query:?} points {points:?} off the curve, but the host finds none"
         );

@@ -111,7 +111,8 @@ impl Quotient {
         if key.proving.lagrange_key().is_some() {
             return Scalar::ONE;
         }
-        // The scalars lack 2^32, and have a factor n from the formula and another from the interpolation.
+        // The device's scalars are too small by a factor of 2^32, and too large by the domain's size twice: once
+        // from the formula, and once from the interpolation.
         let log_domain = u64::from(key.shape().domain().ilog2());
         Scalar::from(1 << 32) * Scalar::TWO_INV.pow_vartime([2 * log_domain])
     }
@@ -202,7 +203,8 @@ impl Phase for Quotient {
         let rows = || self.tables.rows.expect("the batch was checked against its key");
         let outline =
             || self.outline.as_ref().zip(self.assignment.outline()).expect("planned only for an outline");
-        let (gpu, witness) = (context.gpu, self.witness);
+        let gpu = context.gpu;
+        let witness = self.witness;
         match op {
             Op::Bitmaps => witness.bitmaps.upload(context.uploader, 0, Layout::of(&self.assignment))?,
             Op::Outline => outline().0.upload(context.uploader, outline().1)?,

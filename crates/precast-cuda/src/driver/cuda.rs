@@ -96,7 +96,9 @@ impl Driver for Cuda {
         let mut count = 0;
         call!(cuDeviceGetCount(&mut count))?;
         let describe = |ordinal| {
-            let (device, mut name, mut memory) = (device(ordinal)?, [0u8; 256], 0);
+            let device = device(ordinal)?;
+            let mut name = [0u8; 256];
+            let mut memory = 0;
             call!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
             call!(cuDeviceTotalMem_v2(&mut memory, device))?;
             let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
@@ -110,7 +112,8 @@ impl Driver for Cuda {
     }
 
     fn context(&self, ordinal: u32) -> Result<Handle> {
-        let (device, mut context) = (device(ordinal)?, null_mut());
+        let device = device(ordinal)?;
+        let mut context = null_mut();
         call!(cuDevicePrimaryCtxRetain(&mut context, device))?;
         Ok(Handle::new(context))
     }
@@ -130,7 +133,10 @@ impl Driver for Cuda {
     }
 
     fn function(&self, module: Handle, name: &CStr) -> Result<Function> {
-        let (mut function, mut device, mut block, mut blocks) = (null_mut(), 0, 0, 0);
+        let mut function = null_mut();
+        let mut device = 0;
+        let mut block = 0;
+        let mut blocks = 0;
         call!(cuModuleGetFunction(&mut function, module.raw(), name.as_ptr()))?;
         let bound = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
         call!(cuFuncGetAttribute(&mut block, bound, function))?;
@@ -149,7 +155,8 @@ impl Driver for Cuda {
     }
 
     fn free_memory(&self) -> Result<u64> {
-        let (mut free, mut total) = (0, 0);
+        let mut free = 0;
+        let mut total = 0;
         call!(cuMemGetInfo_v2(&mut free, &mut total))?;
         Ok(free as u64)
     }
@@ -228,7 +235,8 @@ impl Driver for Cuda {
     ) -> Result<()> {
         let mut parameters: [*mut c_void; 2] =
             [arguments.as_ptr().cast_mut().cast(), std::ptr::from_ref(&count).cast_mut().cast()];
-        let (kernel, block) = (function.handle.raw(), function.block);
+        let kernel = function.handle.raw();
+        let block = function.block;
         call!(cuLaunchKernel(
             kernel,
             blocks,

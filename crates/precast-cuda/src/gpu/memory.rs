@@ -101,7 +101,7 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        // If the device has failed, nothing runs on it any more.
+        // An error means that the device has failed, and then no queued work can touch the memory either.
         let _ = self.gpu.drain();
         self.gpu.release(Resource::Memory(self.span.address));
         self.gpu.used.fetch_sub(self.span.len as u64, Ordering::Relaxed);

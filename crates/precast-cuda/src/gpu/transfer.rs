@@ -61,7 +61,9 @@ impl Uploader {
     /// Queues the filling of `to` on `stream`. The source is not needed once this returns.
     #[allow(unsafe_code)]
     pub(crate) fn send(&mut self, stream: Stream, to: Span<u8>, source: Source) -> Result<()> {
-        let (gpu, slot_bytes, first_slot) = (&self.gpu, self.slot_bytes, self.next_slot);
+        let gpu = &self.gpu;
+        let slot_bytes = self.slot_bytes;
+        let first_slot = self.next_slot;
         let parts = to.len().div_ceil(slot_bytes);
         self.next_slot = (first_slot + parts) % SLOTS;
         let slots: Vec<_> =

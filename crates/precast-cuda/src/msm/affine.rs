@@ -66,7 +66,8 @@ pub(super) struct AffineBuckets<C: Curve> {
 
 impl<C: Curve> AffineBuckets<C> {
     pub(super) fn new(arena: &mut Arena, plan: Plan, gpu: &Gpu) -> Self {
-        let (count, lines) = (plan.buckets(), (2 * plan.buckets()) >> LOG_SIDE);
+        let count = plan.buckets();
+        let lines = (2 * plan.buckets()) >> LOG_SIDE;
         let slots = Slots::new(arena, count);
         if plan.windows.log_group() <= 2 * LOG_SIDE
             || lines < LEAST_SLOTS * gpu.resident_threads(C::ADD_ROUNDS_AFFINE)

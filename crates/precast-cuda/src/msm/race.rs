@@ -59,7 +59,8 @@ impl Race {
         scramble(gpu, scalars.cast(), 8, FR_TOP)?;
         scramble(gpu, points.cast(), 12, FP_TOP)?;
 
-        // The better of two turns each: the first may find the card asleep, or busy with another program.
+        // Each method counts the better of two runs, since the first may find the card's clocks low, or another
+        // program on it.
         let mut best = [Duration::MAX; 2];
         for _ in 0..2 {
             for (plan, best) in plans.iter().zip(&mut best) {

@@ -25,7 +25,8 @@ impl<C: Curve> Tree<C> {
         mut first_log_fan: Option<u32>,
         with_moments: bool,
     ) -> Self {
-        let (mut levels, mut left) = (Vec::new(), log_group);
+        let mut levels = Vec::new();
+        let mut left = log_group;
         while left > 0 {
             // Long runs waste the least work, but a level with few threads takes as long as one run.
             let by_threads = (groups << left).ilog2().saturating_sub(16).clamp(2, 5);
@@ -74,7 +75,8 @@ impl<C: Curve> Tree<C> {
             room if self.with_moments => (room.first(room.len() / 2), room.skip(room.len() / 2).ptr()),
             room => (room, Ptr::NULL),
         };
-        let (mut log_span, mut below) = (self.levels[0].0, nodes(self.levels[0].1));
+        let mut log_span = self.levels[0].0;
+        let mut below = nodes(self.levels[0].1);
         first_level(below.0, below.1)?;
         for &(log_fan, room) in &self.levels[1..] {
             let level = nodes(room);

@@ -60,8 +60,8 @@ impl Sorter {
     }
 
     pub(super) fn new(arena: &mut Arena, plan: Plan) -> Self {
-        let (tiles, bins) =
-            (plan.pass.div_ceil(1 << LOG_KEY_TILE), plan.buckets() >> log_bin(plan, plan.pass));
+        let tiles = plan.pass.div_ceil(1 << LOG_KEY_TILE);
+        let bins = plan.buckets() >> log_bin(plan, plan.pass);
         Self {
             plan,
             keys: arena.take((plan.windows.count() * tiles) << LOG_KEY_TILE),
@@ -82,7 +82,8 @@ impl Sorter {
         crowded: Span<u32>,
     ) -> Result<()> {
         let Plan { windows, sums, .. } = self.plan;
-        let (count, log_bin) = (scalars.len().div_ceil(1 << LOG_KEY_TILE), log_bin(self.plan, scalars.len()));
+        let count = scalars.len().div_ceil(1 << LOG_KEY_TILE);
+        let log_bin = log_bin(self.plan, scalars.len());
         let keys = windows.keys(scalars, sums, self.keys, count << LOG_KEY_TILE);
         gpu.launch_on(stream, kernels::DENSE_KEYS, scalars.len(), keys)?;
         let tiles = Tiles {
@@ -99,7 +100,9 @@ impl Sorter {
 
         let [places, census, crowded, owners, entries] =
             [self.places, self.census, crowded, out.owners, out.entries].map(Span::ptr);
-        let (peers, rounds, bins) = (self.peers.ptr(), out.plan.ptr(), self.plan.buckets() >> log_bin);
+        let peers = self.peers.ptr();
+        let rounds = out.plan.ptr();
+        let bins = self.plan.buckets() >> log_bin;
         gpu.zero_on(stream, self.census)?;
         let runs = windows.groups() * (tiles.narrow_bins as usize).div_ceil(RUN_BINS);
         gpu.launch_on(

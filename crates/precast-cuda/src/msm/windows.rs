@@ -84,7 +84,8 @@ impl Windows {
             }
             shift(above, self.width() + usize::from(is_wide)) + sum
         });
-        // The digits were those of the scalars' Montgomery forms. The form 1 stands for the radix's inverse.
+        // The digits came from the scalars' Montgomery forms, so the total is too large by the radix R. The scalar
+        // whose Montgomery form is 1 is 1/R.
         total * scalar([1, 0, 0, 0])
     }
 }

@@ -42,7 +42,7 @@ impl Residency {
             return Ok(());
         };
         match Buffer::new(&self.gpu, size.saturating_sub(shortfall + self.slack()).max(floor)) {
-            // The next batch asks again.
+            // Going without is harmless for now, since the next batch allocates its working memory anew.
             Err(ProverError::OutOfMemory(_)) => {}
             smaller => self.shared_workspace = Some(Arc::new(smaller?)),
         }

@@ -106,7 +106,8 @@ fn generators_multiply_as_in_blstrs(platform: &Platform) {
 fn decode<C: Curve>(platform: &Platform, encode: fn(C) -> Vec<u8>) {
     let mut uploader = platform.uploader();
     let mut run = |bytes: &[u8]| {
-        let (point, damaged) = (upload(&mut uploader, bytes), upload(&mut uploader, &[0u32]));
+        let point = upload(&mut uploader, bytes);
+        let damaged = upload(&mut uploader, &[0u32]);
         let gpu = uploader.gpu();
         gpu.launch(C::DECODE, 1, Decode { points: point.span().ptr(), damaged: damaged.span().ptr() })
             .unwrap();

@@ -12,7 +12,8 @@ use crate::tuning::Tuning;
 on_both!(timed_stages_are_right);
 
 fn timed_stages_are_right(platform: &Platform) {
-    let (mut bench, mut rng) = (Bench::on(platform.driver.clone(), 0).unwrap(), rng(8));
+    let mut bench = Bench::on(platform.driver.clone(), 0).unwrap();
+    let mut rng = rng(8);
     bench.tuning = Tuning { forced_method: Some(msm::Method::Affine), ..SMALL };
     let points: Vec<G1Affine> = (0..128).map(|_| G1::random(&mut rng).into()).collect();
     let scalars: Vec<_> = (0..128).map(|_| Scalar::random(&mut rng)).collect();

@@ -73,7 +73,8 @@ fn witness_sums_run_beside_the_partitions(platform: &Platform) {
 #[test]
 fn the_chunks_of_h_that_stream_are_those_that_end_a_pass() {
     let (key, case) = subject(Family::Bits, 120, 1);
-    let (emulator, tuning) = (emulator(1), Tuning { chunk_points: 16, pass_points: 64, ..SMALL });
+    let emulator = emulator(1);
+    let tuning = Tuning { chunk_points: 16, pass_points: 64, ..SMALL };
     let mut backend = Platform::emulated(&emulator).backend(None, tuning);
     let id = backend.load(&key, KeyClass::Shared).unwrap();
     assert!(backend.warm(id).unwrap());
@@ -144,7 +145,8 @@ fn a_switch_of_circuits_evicts_only_what_it_must() {
     emulator.with_record(0, |record| record.taken = (1 << 30) - record.in_use);
     backend.abort(batch);
     prove(&mut backend, small_id, &small_case);
-    let (gained, lost) = (backend.resident_bytes(small_id), full - backend.resident_bytes(large_id));
+    let gained = backend.resident_bytes(small_id);
+    let lost = full - backend.resident_bytes(large_id);
     assert!(gained > parameter_bytes(&small));
     assert!((gained..gained + 96 * SMALL.chunk_points as u64).contains(&lost), "{gained} for {lost}");
     prove(&mut backend, large_id, &large_case);

@@ -17,7 +17,8 @@ fn open(platform: &Platform) -> CudaPointArithmetic {
 }
 
 fn points_multiply_as_in_blstrs(platform: &Platform) {
-    let (mut rng, square) = (rng(1), Scalar::from(0xd201_0000_0001_0000).square());
+    let mut rng = rng(1);
+    let square = Scalar::from(0xd201_0000_0001_0000).square();
     let half = Scalar::from(2).invert().unwrap();
     let edges = [Scalar::ZERO, Scalar::from(8), Scalar::ONE.shl(127), half, square, square * half];
     let edges = edges.into_iter().chain([square.square() * half, (square.square() + square) * half]);
@@ -38,7 +39,8 @@ fn points_multiply_as_in_blstrs(platform: &Platform) {
 }
 
 fn transforms_agree_with_the_cpu(platform: &Platform) {
-    let (mut rng, arithmetic) = (rng(2), open(platform));
+    let mut rng = rng(2);
+    let arithmetic = open(platform);
     let mut points: Vec<G1Affine> = (0..32).map(|_| G1::random(&mut rng).into()).collect();
     // The first level meets equal points, opposite ones and infinity.
     (points[16], points[17], points[2], points[19]) =
@@ -46,7 +48,8 @@ fn transforms_agree_with_the_cpu(platform: &Platform) {
     let mut levels = vec![vec![Scalar::ONE]];
     levels.extend([16, 2].map(|blocks| (0..blocks).map(|_| Scalar::random(&mut rng)).collect()));
     for butterfly in [Butterfly::CooleyTukey, Butterfly::GentlemanSande] {
-        let (mut found, mut expected) = (points.clone(), points.clone());
+        let mut found = points.clone();
+        let mut expected = points.clone();
         arithmetic.transform(&mut found, butterfly, &levels).unwrap();
         CpuPointArithmetic::new().transform(&mut expected, butterfly, &levels).unwrap();
         assert!(found == expected, "{butterfly:?}");
@@ -56,8 +59,8 @@ fn transforms_agree_with_the_cpu(platform: &Platform) {
 
 fn a_derived_key_is_the_trapdoors(platform: &Platform) {
     let circuit = RandomCircuit::new(Family::Mixed, if platform.is_real { 2000 } else { 14 }, 1);
-    let (key, folder) =
-        (Fixture::new(circuit).unwrap().lagrange_key().unwrap(), tempfile::tempdir().unwrap());
+    let key = Fixture::new(circuit).unwrap().lagrange_key().unwrap();
+    let folder = tempfile::tempdir().unwrap();
     let derived = Derivation::open(&key, &folder).unwrap().finish(&open(platform), &|_, _| ()).unwrap();
     let [mut found, mut expected] =
         [&derived, key.lagrange().unwrap()].map(|key| MemorySrs::copy_of(&**key).unwrap());

@@ -129,7 +129,8 @@ fn rows_are_of_the_witness_less_the_centre(platform: &Platform) {
     for (index, centre) in [in_one_block, at_wide_values, empty].into_iter().enumerate() {
         let (_, centre) = compile(centre);
         let bits: Option<&Bitmap> = Some(centre.bits()).filter(|bits| bits.ones().next().is_some());
-        let (rows, centre_rows) = (pce.rows(&witness), pce.rows(&centre));
+        let rows = pce.rows(&witness);
+        let centre_rows = pce.rows(&centre);
         for matrix in [Matrix::A, Matrix::B] {
             let expected =
                 rows.of(matrix).iter().zip(centre_rows.of(matrix)).map(|(row, centre)| row - centre);

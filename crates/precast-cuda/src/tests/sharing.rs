@@ -102,7 +102,8 @@ fn a_busy_backend_gives_back_between_any_two_steps() {
 #[test]
 fn the_floor_and_a_reserved_key_are_never_given_back() {
     let mut card = Card::new(KEEP_FREE);
-    let (warm, used) = (card.resident(), card.backend.device().memory_used);
+    let warm = card.resident();
+    let used = card.backend.device().memory_used;
     card.neighbour_leaves_free(0);
     card.backend.make_room().unwrap();
     let squeezed = card.resident();

@@ -55,7 +55,8 @@ fn extreme_scalars() -> Vec<Scalar> {
 }
 
 fn edge_cases<C: Curve>(platform: &Platform) {
-    let (mut backend, mut rng) = (platform.backend(None, SMALL), rng(3));
+    let mut backend = platform.backend(None, SMALL);
+    let mut rng = rng(3);
     let (p, s) = (C::random(&mut rng), Scalar::random(&mut rng));
     let points: Vec<C> = (0..41).map(|_| C::random(&mut rng)).collect();
     let cases: [(&str, Vec<(C, Scalar)>); 8] = [
@@ -91,7 +92,8 @@ fn edge_cases_in_g2(platform: &Platform) {
 }
 
 fn wide_windows_cut_extreme_scalars_right(platform: &Platform) {
-    let (mut backend, mut rng) = (platform.backend(None, SMALL), rng(4));
+    let mut backend = platform.backend(None, SMALL);
+    let mut rng = rng(4);
     let scalars = extreme_scalars().into_iter().chain([(); 4].map(|()| Scalar::random(&mut rng)));
     let terms: Vec<_> = scalars.map(|scalar| (G1::random(&mut rng), scalar)).collect();
     let affordable = |windows: &Windows| platform.is_real || windows.buckets() < 1 << 13;
@@ -101,7 +103,8 @@ fn wide_windows_cut_extreme_scalars_right(platform: &Platform) {
 }
 
 fn rounds_sum_ordinary_terms(platform: &Platform) {
-    let (mut backend, mut rng) = (platform.backend(None, SMALL), rng(6));
+    let mut backend = platform.backend(None, SMALL);
+    let mut rng = rng(6);
     let in_g1: Vec<_> = extreme_scalars().into_iter().map(|scalar| (G1::random(&mut rng), scalar)).collect();
     let in_g2: Vec<_> = extreme_scalars().into_iter().map(|scalar| (G2::random(&mut rng), scalar)).collect();
     for len in [0, 1, in_g1.len()] {
@@ -113,9 +116,13 @@ fn rounds_sum_ordinary_terms(platform: &Platform) {
     check(&mut backend, "squares", (Method::Affine, squares), &in_g1);
     check(&mut backend, "squares", (Method::Affine, squares), &in_g2);
     // More than one tile, and windows of both widths. The points' logarithms spare a product for each.
-    let (first, step) = (Scalar::random(&mut rng), Scalar::random(&mut rng));
-    let (mut point, mut logarithm, stride) = (G1::generator() * first, first, G1::generator() * step);
-    let (mut terms, mut total) = (Vec::new(), Scalar::ZERO);
+    let first = Scalar::random(&mut rng);
+    let step = Scalar::random(&mut rng);
+    let mut point = G1::generator() * first;
+    let mut logarithm = first;
+    let stride = G1::generator() * step;
+    let mut terms = Vec::new();
+    let mut total = Scalar::ZERO;
     for i in 0..8192 + 1001 {
         let scalar = if i % 3 == 0 { Scalar::ZERO } else { Scalar::random(&mut rng) };
         terms.push((point, scalar));
@@ -130,7 +137,8 @@ fn rounds_sum_ordinary_terms(platform: &Platform) {
 }
 
 fn rounds_keep_interleaved_sums_apart(platform: &Platform) {
-    let (mut backend, mut rng) = (platform.backend(None, SMALL), rng(8));
+    let mut backend = platform.backend(None, SMALL);
+    let mut rng = rng(8);
     let terms: Vec<_> = (0..60).map(|_| (G1::random(&mut rng), Scalar::random(&mut rng))).collect();
     let of_sum = |sum: usize| plain_sum(&terms.iter().copied().skip(sum).step_by(3).collect::<Vec<_>>());
     for method in [Method::Affine, Method::Xyzz, Method::General] {
@@ -140,7 +148,8 @@ fn rounds_keep_interleaved_sums_apart(platform: &Platform) {
 }
 
 fn degenerate_terms<C: Curve>(platform: &Platform) {
-    let (mut backend, mut rng) = (platform.backend(None, SMALL), rng(7));
+    let mut backend = platform.backend(None, SMALL);
+    let mut rng = rng(7);
     let (p, s) = (C::random(&mut rng), Scalar::random(&mut rng));
     for (case, terms) in [
         ("a crowded bucket", vec![(p, s); 128]),
@@ -158,14 +167,17 @@ fn affine_additions_give_up_on_degenerate_terms(platform: &Platform) {
 }
 
 fn xyzz_rounds_give_up_only_on_crowded_buckets(platform: &Platform) {
-    let (mut backend, mut rng) = (platform.backend(None, SMALL), rng(9));
-    let (term, how) = ((G1::random(&mut rng), Scalar::random(&mut rng)), (Method::Xyzz, Windows::of(51)));
+    let mut backend = platform.backend(None, SMALL);
+    let mut rng = rng(9);
+    let term = (G1::random(&mut rng), Scalar::random(&mut rng));
+    let how = (Method::Xyzz, Windows::of(51));
     check(&mut backend, "the fullest bucket", how, &[term; 127]);
     assert_eq!(msm(&mut backend, how, 1, &[term; 128]), None);
 }
 
 fn the_race_runs_within_its_room(platform: &Platform) {
-    let (gpu, race) = (platform.gpu(0), Race { terms: 200, windows: Windows::of(51) });
+    let gpu = platform.gpu(0);
+    let race = Race { terms: 200, windows: Windows::of(51) };
     let before = gpu.used();
     assert!(race.run(&gpu, &Tuning::default(), u64::MAX).unwrap().is_some());
     let needed = gpu.peak();

@@ -124,7 +124,8 @@ fn small_rows_are_widened_and_multiplied(platform: &Platform) {
             };
             byte_at.iter().zip(wide).map(value).collect()
         };
-        let (a_wide, b_wide) = (random(size, 1), random(size, 2));
+        let a_wide = random(size, 1);
+        let b_wide = random(size, 2);
         let (a, b) = (widen(&a_wide, 0), widen(&b_wide, 4));
         let (da, db) = (domain.differentiate(&a), domain.differentiate(&b));
 

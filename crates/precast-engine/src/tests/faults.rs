@@ -109,7 +109,8 @@ fn damaged_parameters_are_named_blame_no_device_and_can_be_repaired() {
     for (has_digest, message) in [(true, "toy.params"), (false, "development parameters is probably damaged")]
     {
         let rig = Rig::new(1);
-        (*rig.toy.has_digest.lock().unwrap(), *rig.toy.damaged.lock().unwrap()) = (has_digest, true);
+        *rig.toy.has_digest.lock().unwrap() = has_digest;
+        *rig.toy.damaged.lock().unwrap() = true;
         for sector in 1..4 {
             assert_error!(rig.fail(&request(PoRep, sector, 1)), Parameters, message);
         }

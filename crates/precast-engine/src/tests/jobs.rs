@@ -19,7 +19,8 @@ fn equal_contents_share_a_job_and_equal_ids_do_not() {
         rig.submit(&Request { request_id: "other".into(), priority: Some(Priority::Low), ..held.clone() });
     let namesake = Request { request_id: held.request_id.clone(), ..request(PoRep, 2, 1) };
     let nameless = Request { request_id: String::new(), ..request(PoRep, 3, 1) };
-    let (second, third) = (rig.submit(&namesake), rig.submit(&nameless));
+    let second = rig.submit(&namesake);
+    let third = rig.submit(&nameless);
     assert_eq!(
         [first.id(), twin.id(), second.id(), third.id()],
         ["porep-9000", "porep-9000", "porep-9000-2", "job-3"]
@@ -38,7 +39,8 @@ fn equal_contents_share_a_job_and_equal_ids_do_not() {
 fn the_last_caller_to_leave_cancels_the_running_batch() {
     let rig = Rig::new(1);
     let (first, held, gate) = rig.hold_device();
-    let (second, watcher) = (rig.submit(&held), rig.engine.job(first.id()).unwrap());
+    let second = rig.submit(&held);
+    let watcher = rig.engine.job(first.id()).unwrap();
     drop((first, rig.engine.job(watcher.id())));
     assert!(watcher.wait_timeout(Duration::from_millis(5)).is_none());
     drop(second);
@@ -156,7 +158,8 @@ fn only_a_seed_makes_proofs_repeat_and_needs_the_sum_over_b1() {
 fn status_progress_and_timeline_follow_a_job() {
     let rig = Rig::new(1);
     let (job, held, gate) = rig.hold_device();
-    let (status, progress) = (rig.engine.status(), job.progress().unwrap());
+    let status = rig.engine.status();
+    let progress = job.progress().unwrap();
     assert_eq!(status.devices[0].work.as_ref().unwrap().job_id, "porep-9000");
     assert_eq!((status.kinds[0].pending, status.kinds[0].in_progress, status.circuits[0].users), (0, 1, 1));
     assert!(status.memory_used > 0 && status.circuits[0].srs_bytes > 0);

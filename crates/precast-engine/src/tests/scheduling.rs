@@ -76,8 +76,8 @@ fn interrupt(kind: Kind) -> Vec<Call> {
 fn winning_post_enters_at_any_step_and_window_post_between_partitions() {
     let partition = [Stage::Rows, Stage::Ntt, Stage::MsmH].map(Call::Step);
     let tail = |size| [Call::Step(Stage::MsmBits), Call::Step(Stage::MsmWide), Call::Done(size)];
-    let (post, sealing) =
-        ([partition, tail(1)].concat(), [partition, partition, partition, tail(3)].concat());
+    let post = [partition, tail(1)].concat();
+    let sealing = [partition, partition, partition, tail(3)].concat();
     assert_eq!(interrupt(WinningPost), [&sealing[..2], &post, &sealing[2..]].concat());
     assert_eq!(interrupt(WindowPost), [&sealing[..3], &post, &sealing[3..]].concat());
 }
@@ -140,7 +140,8 @@ fn loading_one_circuit_holds_up_no_other() {
 #[test]
 fn winning_post_is_warm_on_every_device_before_ready() {
     let toy = std::sync::Arc::new(super::Toy::default());
-    (*toy.slow_load.lock().unwrap(), *toy.missing.lock().unwrap()) = (Some(WinningPost), Some(Snap));
+    *toy.slow_load.lock().unwrap() = Some(WinningPost);
+    *toy.missing.lock().unwrap() = Some(Snap);
     let config = Config { preload_winning: true, preload: vec![circuit(Snap)], ..Config::default() };
     let rig = Rig::start(config, toy, vec![Default::default(), Default::default()]).unwrap();
     assert_eq!(rig.engine.health().readiness, Readiness::Starting);

@@ -190,7 +190,8 @@ impl Source<CircuitId> for Toy {
     }
 
     fn load(&self, circuit: CircuitId) -> Result<CircuitKey, Failure> {
-        let (slow, panics) = (*self.slow_load.lock().unwrap(), *self.load_panics.lock().unwrap());
+        let slow = *self.slow_load.lock().unwrap();
+        let panics = *self.load_panics.lock().unwrap();
         assert!(!panics, "scripted");
         if slow == Some(circuit.kind()) {
             self.gate.pass();

@@ -105,7 +105,8 @@ impl PoRep {
     fn check_partition(&self, params: &Params, k: usize, depth: Depth) -> Result<(), RequestError> {
         let challenges = &self.partitions[k];
         let nodes = self.public().challenges(&params.challenges, self.circuit.size().nodes(), Some(k));
-        let (found, needed) = (challenges.len(), nodes.len());
+        let found = challenges.len();
+        let needed = nodes.len();
         require!(found == needed, "it answers {found} challenges where {} has {needed}", self.circuit);
         let roots = (challenges[0].columns.c_x.opening.root, challenges[0].replica.root);
         require!(Node::comm_r(roots.0, roots.1) == self.comm_r, "it does not open to comm_r");
@@ -219,7 +220,8 @@ impl Claim for PoRep {
 
     fn check(&self, depth: Depth) -> Result<(), RequestError> {
         self.check_public()?;
-        let (found, needed) = (self.partitions.len(), usize::from(self.proof.partitions()));
+        let found = self.partitions.len();
+        let needed = usize::from(self.proof.partitions());
         require!(found == needed, "the C1 output has {found} partitions where {:?} has {needed}", self.proof);
         let params = public_params(self.proof);
         check_each(found, &|k| {

@@ -175,7 +175,8 @@ impl Claim for Snap {
     }
 
     fn check(&self, depth: Depth) -> Result<(), RequestError> {
-        let (found, needed) = (self.partitions.len(), self.params.partition_count);
+        let found = self.partitions.len();
+        let needed = self.params.partition_count;
         require!(
             found == needed,
             "there are {found} vanilla proofs, but {} has {needed} partitions",

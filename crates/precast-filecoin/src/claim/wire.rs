@@ -140,7 +140,8 @@ impl Opening {
             Hash::Poseidon => 3,
             Hash::Sha256 => 1,
         };
-        let (found, needed) = (self.levels.len(), bits.div_ceil(step) as usize);
+        let found = self.levels.len();
+        let needed = bits.div_ceil(step) as usize;
         require!(found == needed, "the Merkle path has {found} levels where a {size} sector has {needed}");
         let mut position = 0;
         for (level, shift) in self.levels.iter().zip((0..bits).step_by(step as usize)) {
@@ -207,7 +208,8 @@ pub(crate) fn decode_each<T: DeserializeOwned + Send>(
     let options = bincode::options().with_fixint_encoding().allow_trailing_bytes();
     let decode = |(i, bytes): (usize, &Cow<'_, [u8]>)| {
         options.deserialize(bytes).map_err(|error| {
-            let (title, length) = (circuit.kind().title(), bytes.len());
+            let title = circuit.kind().title();
+            let length = bytes.len();
             RequestError::new(match *error {
                 bincode::ErrorKind::Io(_) => {
                     format!("vanilla proof {i} is truncated at {length} bytes, or is not a {title} proof")

@@ -114,7 +114,8 @@ fn add_with_carry(a: u64, b: u64, carry: bool) -> (u64, bool) {
 /// Reduces a number below `2r`.
 #[inline(always)]
 fn below_modulus(limbs: [u64; 4]) -> [u64; 4] {
-    let (mut reduced, mut borrow) = ([0; 4], false);
+    let mut reduced = [0; 4];
+    let mut borrow = false;
     for i in 0..4 {
         (reduced[i], borrow) = limbs[i].borrowing_sub(MODULUS[i], borrow);
     }

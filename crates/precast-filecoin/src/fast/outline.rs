@@ -26,12 +26,14 @@ static COMMITMENT: LazyLock<Arc<Program>> = LazyLock::new(|| Arc::new(commitment
 /// The outline of a WindowPoSt. Its paths are not hashed, so one that misses its root is not noticed here.
 pub(crate) fn outline(post: &Post) -> Result<Outline> {
     let size = post.circuit_id().size();
-    let (path_program, mut builder) = (Arc::new(path_program(size)), OutlineBuilder::default());
+    let path_program = Arc::new(path_program(size));
+    let mut builder = OutlineBuilder::default();
     for sector in &post.sectors {
         within(sector, || {
             let openings = &sector.openings;
             require_count("challenges", openings.paths.len(), post.params.challenge_count)?;
-            let (comm_r, comm_r_last) = (sector.comm_r.scalar(), openings.comm_r_last.scalar());
+            let comm_r = sector.comm_r.scalar();
+            let comm_r_last = openings.comm_r_last.scalar();
             builder.start_block();
             builder.push_input(comm_r);
             builder.call(&COMMITMENT, [comm_r_last, openings.comm_c.scalar(), comm_r], 0);
@@ -122,7 +124,8 @@ fn hash<A: Arity<Scalar>>(
     constants: &PoseidonConstants<Scalar, A>,
     preimage: &[Operand],
 ) -> Operand {
-    let (keys, width) = (RoundKeys::of(constants), constants.width());
+    let keys = RoundKeys::of(constants);
+    let width = constants.width();
     let mut outputs = vec![program.constant(keys.tag_output(constants.domain_tag))];
     for (i, &element) in (1..).zip(preimage) {
         let key = program.constant(keys.first[i]);

@@ -17,7 +17,8 @@ use crate::error::require;
 
 /// The witness of partition `k`, however many challenges it has.
 pub(crate) fn witness(porep: &PoRep, k: usize) -> Result<Witness> {
-    let (size, challenges) = (porep.circuit_id().size(), &porep.partitions[k]);
+    let size = porep.circuit_id().size();
+    let challenges = &porep.partitions[k];
     require!(!challenges.is_empty(), "it answers no challenge");
     let (layers, column_hash) = if size.is_production() { (11, &*ARITY_11) } else { (2, &*ARITY_2) };
     let mut builder = WitnessBuilder::default();
@@ -87,7 +88,8 @@ impl Shared {
         let replica_id = sha256::decompose(run, replica_id);
         let comm_d = push_public(run, porep.comm_d.scalar());
         let comm_r = push_public(run, porep.comm_r.scalar());
-        let (comm_c, comm_r_last) = (first.columns.c_x.opening.root.scalar(), first.replica.root.scalar());
+        let comm_c = first.columns.c_x.opening.root.scalar();
+        let comm_r_last = first.replica.root.scalar();
         push_all(run, &[comm_r_last, comm_c]);
         open_commitment(run, "comm_r", comm_r, [comm_c, comm_r_last])?;
         Ok(Self { replica_id, comm_d, comm_c, comm_r_last, column_hash })

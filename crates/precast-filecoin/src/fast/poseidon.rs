@@ -104,7 +104,8 @@ impl Stretch {
 
 impl Poseidon {
     fn new<A: Arity<Scalar>>(constants: &PoseidonConstants<Scalar, A>) -> Self {
-        let (width, keys) = (constants.width(), RoundKeys::of(constants));
+        let width = constants.width();
+        let keys = RoundKeys::of(constants);
         let partial: Vec<PartialRound> = (keys.partial.iter().zip(&constants.sparse_matrixes))
             .map(|(&key, matrix)| (key, &matrix.w_hat[..], &matrix.v_rest[..]))
             .collect();

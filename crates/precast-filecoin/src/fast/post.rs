@@ -12,7 +12,8 @@ use crate::{Kind, SectorSize};
 
 /// The witness of the one partition. The sectors that pad a short WindowPoSt are copied, not computed.
 pub(crate) fn witness(post: &Post) -> Result<Witness> {
-    let (circuit, slots) = (post.circuit_id(), post.params.sector_count);
+    let circuit = post.circuit_id();
+    let slots = post.params.sector_count;
     let distinct = if circuit.kind() == Kind::WinningPost {
         require_count("challenges", post.sectors[0].openings.paths.len(), slots)?;
         slots
@@ -31,7 +32,8 @@ pub(crate) fn witness(post: &Post) -> Result<Witness> {
 }
 
 fn push_sector(run: &mut Run, sector: &Challenged, paths: &[Opening], size: SectorSize) -> Result<()> {
-    let (comm_c, comm_r_last) = (sector.openings.comm_c.scalar(), sector.openings.comm_r_last.scalar());
+    let comm_c = sector.openings.comm_c.scalar();
+    let comm_r_last = sector.openings.comm_r_last.scalar();
     push_all(run, &[comm_r_last, comm_c]);
     let comm_r = push_public(run, sector.comm_r.scalar());
     open_commitment(run, "comm_r", comm_r, [comm_c, comm_r_last])?;

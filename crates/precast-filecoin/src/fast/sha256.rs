@@ -67,7 +67,8 @@ fn compress(run: &mut Run, state: [Word; 8], block: &[Word; 16]) -> [Word; 8] {
     let schedule = schedule(run, block);
     let [mut a, mut b, mut c, mut d, mut e, mut f, mut g, mut h] = state;
     // The gadget allocates a round's two sums only where the next round first needs them.
-    let (mut next_a, mut next_e) = (Sum::from(a), Sum::from(e));
+    let mut next_a = Sum::from(a);
+    let mut next_e = Sum::from(e);
     for (round, (word, constant)) in schedule.into_iter().zip(ROUND_CONSTANTS).enumerate() {
         if round > 0 {
             e = next_e.allocate(run);
@@ -89,7 +90,8 @@ fn schedule(run: &mut Run, block: &[Word; 16]) -> [Word; 64] {
     let mut words = [Word::constant(0); 64];
     words[..16].copy_from_slice(block);
     for i in 16..64 {
-        let (far, near) = (words[i - 15], words[i - 2]);
+        let far = words[i - 15];
+        let near = words[i - 2];
         let far = xor3(run, far.rotr(7), far.rotr(18), far.shr(3));
         let near = xor3(run, near.rotr(17), near.rotr(19), near.shr(10));
         words[i] = (Sum::from(words[i - 16]) + far + words[i - 7] + near).allocate(run);

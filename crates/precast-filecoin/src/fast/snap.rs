@@ -17,7 +17,8 @@ use crate::error::require;
 
 /// The witness of partition `k`.
 pub(crate) fn witness(snap: &Snap, k: usize) -> Result<Witness> {
-    let (size, challenges) = (snap.circuit_id().size(), &snap.partitions[k].challenges);
+    let size = snap.circuit_id().size();
+    let challenges = &snap.partitions[k].challenges;
     let partition = Partition::read(snap, size, k)?;
     let mut builder = WitnessBuilder::default();
     let (phi, nodes) = builder.push_run(|run| partition.preamble(run, snap))?;
@@ -65,7 +66,8 @@ struct Partition<'a> {
 
 impl<'a> Partition<'a> {
     fn read(snap: &'a Snap, size: SectorSize, k: usize) -> Result<Self> {
-        let (params, h) = (&snap.params, snap.public(k).h);
+        let params = &snap.params;
+        let h = snap.public(k).h;
         let snap::Partition { comm_c, apex_leaves, challenges } = &snap.partitions[k];
         require_count("challenges", challenges.len(), params.challenge_count)?;
         require_count("apex leaves", apex_leaves.len(), params.apex_leaf_count)?;

@@ -45,7 +45,8 @@ impl Word {
     /// Allocates the XOR of the underlying variables where both sides have one.
     #[inline(always)]
     pub(super) fn xor(self, run: &mut Run, other: Self) -> Self {
-        let (value, flip) = (self.value ^ other.value, self.flip ^ other.flip);
+        let value = self.value ^ other.value;
+        let flip = self.flip ^ other.flip;
         push_selected(run, (value ^ flip).into(), (self.variable & other.variable).into());
         Self { value, variable: self.variable | other.variable, flip }
     }
@@ -79,7 +80,8 @@ impl Sum {
         let majority = |f: fn(Word) -> u32| f(a) & f(b) | f(a) & f(c) | f(b) & f(c);
         let value = majority(|word| word.value);
         // Two variables give one AND, negated if the constant is one. Three give the result, then `b & c`.
-        let (two, three) = (majority(|word| word.variable), a.variable & b.variable & c.variable);
+        let two = majority(|word| word.variable);
+        let three = a.variable & b.variable & c.variable;
         let result = value ^ (a.ones() | b.ones() | c.ones());
         let selected = if three == u32::MAX { u64::MAX } else { interleave(two, three) };
         push_selected(run, interleave(result, b.value & c.value), selected);

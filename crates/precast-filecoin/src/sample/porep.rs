@@ -34,7 +34,8 @@ pub(super) fn commit1_file(
 ) -> Result<Vec<u8>> {
     let setup = setup_params(&proof.as_v1_config())?;
     let leaves = setup.nodes as u64;
-    let (ticket, seed) = (truncate(rng.r#gen()), truncate(rng.r#gen()));
+    let ticket = truncate(rng.r#gen());
+    let seed = truncate(rng.r#gen());
     let tree_d = if is_empty {
         Tree::of_zeros(leaves)
     } else {
@@ -148,7 +149,8 @@ impl Sector {
             (node, (scalar(key) + scalar(&tree_d.node(0, node))).to_bytes_le())
         };
         let replica = labels.parents.keys().map(encode).collect();
-        let (tree_c, tree_r) = (Tree::through(shape, column_hashes, rng), Tree::through(shape, replica, rng));
+        let tree_c = Tree::through(shape, column_hashes, rng);
+        let tree_r = Tree::through(shape, replica, rng);
         Self { labels, tree_d, tree_c, tree_r }
     }
 

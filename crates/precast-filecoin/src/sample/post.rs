@@ -40,7 +40,8 @@ pub(super) fn vanilla_proofs(
 fn sector(sector_id: u64, shape: Shape, challenges: &[u64], rng: &mut ChaCha8Rng) -> PostSector {
     let leaves = challenges.iter().map(|&leaf| (leaf, random_node(rng))).collect();
     let tree = Tree::through(shape, leaves, rng);
-    let (comm_c, comm_r_last) = (random_node(rng), tree.root());
+    let comm_c = random_node(rng);
+    let comm_r_last = tree.root();
     let inclusion_proofs = challenges.iter().map(|&leaf| tree.open(leaf)).collect();
     PostSector {
         sector_id,

@@ -38,7 +38,8 @@ pub(super) fn update(size: SectorSize, rng: &mut ChaCha8Rng) -> Result<Update> {
 
     let tree_d = Tree::of_classes(Shape::data(leaves), classes, &data);
     let tree_old = Tree::of_classes(Shape::replica(leaves), classes, &old);
-    let (comm_d_new, comm_r_old) = (tree_d.root(), poseidon(&[comm_c, tree_old.root()]));
+    let comm_d_new = tree_d.root();
+    let comm_r_old = poseidon(&[comm_c, tree_old.root()]);
     let factors = phi(&domain(&comm_d_new), &domain(&comm_r_old));
     let new = encode(&old, &data, &factors, classes);
     let tree_new = Tree::of_classes(Shape::replica(leaves), classes, &new);

@@ -193,7 +193,8 @@ fn contents_that_a_circuit_cannot_have_are_refused() {
 
 #[test]
 fn a_tree_of_classes_is_a_real_tree_with_distinct_siblings() {
-    let (leaves, classes) = (1 << 9, Classes::new(8, 3));
+    let leaves = 1 << 9;
+    let classes = Classes::new(8, 3);
     let values = random_data(2 * classes.per_region(), &mut ChaCha8Rng::seed_from_u64(1));
     for (shape, arity) in [(Shape::data(leaves), 2), (Shape::replica(leaves), 8)] {
         let hash = if arity == 2 { tree::sha256 } else { tree::poseidon };
@@ -222,8 +223,10 @@ fn a_seed_names_one_request() {
 #[test]
 fn the_stock_checks_reject_a_sample_under_another_statement() {
     for circuit in SMALLEST.map(|name| name.parse::<CircuitId>().unwrap()) {
-        let (mut request, other) = (sample(circuit, 1).unwrap(), sample(circuit, 2).unwrap());
-        (request.randomness, request.comm_d_new) = (other.randomness, other.comm_d_new);
+        let mut request = sample(circuit, 1).unwrap();
+        let other = sample(circuit, 2).unwrap();
+        request.randomness = other.randomness;
+        request.comm_d_new = other.comm_d_new;
         if circuit.kind() == Kind::PoRep {
             request.sector_number = 7;
             let text = String::from_utf8(request.vanilla_proof).unwrap();

@@ -213,7 +213,8 @@ impl Tree {
 
     /// The inclusion proof of leaf `index`.
     pub(super) fn open(&self, index: u64) -> MerkleProof {
-        let (root, leaf) = (self.root(), self.node(0, index));
+        let root = self.root();
+        let leaf = self.node(0, index);
         let mut path = self.path(index);
         let mut top = || Path { path: path.split_off(path.len() - 1) };
         let data = match self.shape.upper_levels {
@@ -223,7 +224,8 @@ impl Tree {
                 ProofData::Sub { base_proof: Path { path }, sub_proof, root, leaf }
             }
             _ => {
-                let (top_proof, sub_proof) = (top(), top());
+                let top_proof = top();
+                let sub_proof = top();
                 ProofData::Top { base_proof: Path { path }, sub_proof, top_proof, root, leaf }
             }
         };

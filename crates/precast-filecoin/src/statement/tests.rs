@@ -161,7 +161,9 @@ fn c1_files_are_read_as_curio_and_cuzk_bench_send_them() {
 
 #[test]
 fn mislabelled_requests_name_the_field() {
-    let (porep, snap, window) = (porep(), snap(), window(10, 2, 0));
+    let porep = porep();
+    let snap = snap();
+    let window = window(10, 2, 0);
     assert_refused(&porep, |r| r.proof_kind = None, "proof_kind is not set");
     assert_refused(&porep, |r| r.registered_proof = 8, "registered_proof is 8, but the C1 output is of 5");
     assert_refused(&porep, |r| r.sector_size = 32 << 30, "sector_size is 34359738368");
@@ -264,7 +266,8 @@ fn a_repeated_sector_counts_once() {
 #[test]
 fn a_large_window_post_is_hashed_by_diagnose() {
     // The paths of a 2,349-sector sample take too long to make, so these have the right shape only.
-    let (randomness, params) = ([0; 32], post::public_params(13));
+    let randomness = [0; 32];
+    let params = post::public_params(13);
     let comm_r = wire::Node::comm_r(wire::Node([0; 32]), wire::Node([0; 32]));
     let sector = |id: u64| {
         let mut bytes = bincode::serialize(&(id, comm_r.0, 1u64, 10u64)).unwrap();
@@ -355,7 +358,8 @@ fn damaged_c1_outputs_name_the_place() {
 
 #[test]
 fn a_parsed_snap_fails_as_a_checked_one_does() {
-    let (snap, mut rng) = (sampled("snap-2k"), ChaCha8Rng::seed_from_u64(4));
+    let snap = sampled("snap-2k");
+    let mut rng = ChaCha8Rng::seed_from_u64(4);
     let damage = |_| {
         let mut damaged = snap.clone();
         let proof = &mut damaged.vanilla_proofs[0];
@@ -397,8 +401,8 @@ fn a_real_32_gib_vanilla_proof_satisfies_its_sector() {
         vanilla_proofs: vec![proof],
         ..Request::default()
     };
-    let (statement, claim) =
-        (Statement::new(&request).unwrap(), Post::decode(Kind::WindowPost, &request).unwrap());
+    let statement = Statement::new(&request).unwrap();
+    let claim = Post::decode(Kind::WindowPost, &request).unwrap();
     let inputs = statement.public_inputs(0);
     assert_eq!(inputs, PostValues::of(&claim).placed_inputs::<SectorShapeSub8>().unwrap());
 

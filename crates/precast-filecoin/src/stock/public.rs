@@ -161,7 +161,8 @@ impl PublicValues {
     }
 
     fn check_length(&self, answer: &[u8]) -> Result<(), RequestError> {
-        let (found, needed) = (answer.len(), self.partitions * PROOF_BYTES);
+        let found = answer.len();
+        let needed = self.partitions * PROOF_BYTES;
         require!(found == needed, "the proof has {found} bytes where this request's has {needed}");
         Ok(())
     }

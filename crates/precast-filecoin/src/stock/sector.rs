@@ -67,13 +67,16 @@ impl Sector {
     pub fn seal(registered_proof: u64, number: u64) -> Result<Self, StockError> {
         let seal = || -> Result<Self> {
             request(Kind::PoRep, registered_proof)?;
-            let (proof, folder) = (SEAL[registered_proof as usize], tempfile::tempdir()?);
+            let proof = SEAL[registered_proof as usize];
+            let folder = tempfile::tempdir()?;
             let [cache, staged, replica] =
                 ["cache", "staged", "replica"].map(|name| folder.path().join(name));
             fs::create_dir(&cache)?;
             File::create(&replica)?;
             let pieces = stage(staged.clone(), &[0; UNPADDED_BYTES as usize])?;
-            let (prover, id, ticket) = (prover_id(MINER_ID), number.into(), randomness(!number));
+            let prover = prover_id(MINER_ID);
+            let id = number.into();
+            let ticket = randomness(!number);
             let labels =
                 seal::seal_pre_commit_phase1(proof, &cache, &staged, &replica, prover, id, ticket, &pieces)?;
             let sealed = seal::seal_pre_commit_phase2(labels, &cache, &replica)?;
@@ -121,11 +124,15 @@ impl Sector {
             let mut data = [0; UNPADDED_BYTES as usize];
             ChaCha8Rng::seed_from_u64(seed).fill_bytes(&mut data);
             let pieces = stage(staged.clone(), &data)?;
-            let (proof, key, key_cache) = (UPDATE[0], self.path("replica"), self.path("cache"));
+            let proof = UPDATE[0];
+            let key = self.path("replica");
+            let key_cache = self.path("cache");
             let new = update::empty_sector_update_encode_into(
                 proof, &replica, &cache, &key, &key_cache, &staged, &pieces,
             )?;
-            let (r_old, r_new, d_new) = (self.sealed.comm_r, new.comm_r_new, new.comm_d_new);
+            let r_old = self.sealed.comm_r;
+            let r_new = new.comm_r_new;
+            let d_new = new.comm_d_new;
             let proofs = update::generate_partition_proofs(
                 proof, r_old, r_new, d_new, &key, &key_cache, &replica, &cache,
             )?;
@@ -196,7 +203,8 @@ fn challenge(
     seed: u64,
 ) -> Result<Request> {
     let request = request(kind, registered_proof)?;
-    let (proof, randomness) = (POST[registered_proof as usize], randomness(seed));
+    let proof = POST[registered_proof as usize];
+    let randomness = randomness(seed);
     // Challenges may depend on a sector's place, so the earlier partitions are filled with a stand-in.
     let mut ids = vec![SectorId::from(u64::MAX); usize::from(partition) * proof.sector_count()];
     ids.extend(sectors.iter().map(|sector| SectorId::from(sector.number)));

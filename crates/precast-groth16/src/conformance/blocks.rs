@@ -25,7 +25,8 @@ impl BlockCircuit {
 
     /// The same witness as an outline. With `broken`, a requirement of its last distinct block fails.
     pub(crate) fn outline(self, broken: bool) -> Outline {
-        let (program, mut builder) = (Arc::new(block_program()), OutlineBuilder::default());
+        let program = Arc::new(block_program());
+        let mut builder = OutlineBuilder::default();
         for index in 0..self.distinct {
             let (bits, value) = draw(index as u64);
             let copy = if broken && index == self.distinct - 1 { -value } else { value };
@@ -56,7 +57,8 @@ fn draw(seed: u64) -> ([bool; 2], Scalar) {
 fn block<CS: ConstraintSystem<Scalar>>(cs: &mut CS, seed: u64) -> Result<(), SynthesisError> {
     let (bits, value) = draw(seed);
     let one = (CS::one(), Scalar::ONE);
-    let (first_bit, second_bit) = (bit(cs, bits[0])?, bit(cs, bits[1])?);
+    let first_bit = bit(cs, bits[0])?;
+    let second_bit = bit(cs, bits[1])?;
     let input = (cs.alloc_input(|| "input", || Ok(value))?, value);
     // This row is linear, but reads a variable from outside the block.
     let x = product(cs, &[(1, input)], &[(1, one)], 1)?;

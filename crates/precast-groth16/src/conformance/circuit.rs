@@ -144,7 +144,8 @@ impl Builder {
     /// The same rows each time, over a few variables from before it.
     fn block<CS: ConstraintSystem<Scalar>>(&mut self, cs: &mut CS, seed: u64) -> Result<(), SynthesisError> {
         let outside = |all: &[Known]| [&all[..1], &all[1.max(all.len().saturating_sub(3))..]].concat();
-        (self.known, self.bits) = (outside(&self.known), outside(&self.bits));
+        self.known = outside(&self.known);
+        self.bits = outside(&self.bits);
         self.shape = ChaCha8Rng::seed_from_u64(!seed);
         self.fill(cs, self.rows + BLOCK_ROWS)
     }
@@ -173,7 +174,8 @@ impl Builder {
     }
 
     fn sum(&mut self, most_terms: usize) -> Sum {
-        let (mut lc, mut total) = (LinearCombination::zero(), Scalar::ZERO);
+        let mut lc = LinearCombination::zero();
+        let mut total = Scalar::ZERO;
         for _ in 0..self.shape.gen_range(1..=most_terms) {
             let (variable, value) = self.known[self.shape.gen_range(0..self.known.len())];
             let coefficient = self.coefficient();
@@ -240,7 +242,8 @@ impl Builder {
 
     /// A variable that A and B name and do not use, and a row with no terms.
     fn vacuous<CS: ConstraintSystem<Scalar>>(&mut self, cs: &mut CS) -> Result<(), SynthesisError> {
-        let (a, coefficient) = (self.sum(2), self.coefficient());
+        let a = self.sum(2);
+        let coefficient = self.coefficient();
         let hidden = alloc(cs, a.1)?.0;
         let cancelled = only(CS::one()) + (coefficient, hidden) - (coefficient, hidden);
         self.enforce(cs, [a.0 + (Scalar::ZERO, hidden), cancelled, only(hidden)]);

@@ -93,7 +93,8 @@ impl Fixture {
             let inputs = density.inputs().bits().ones().map(|i| witness.inputs()[i]);
             inputs.chain(density.aux().bits().ones().map(|i| witness.aux(i))).collect()
         };
-        let (shape, g1) = (self.key.shape(), G1Projective::generator());
+        let shape = self.key.shape();
+        let g1 = G1Projective::generator();
         let b = logarithm(Query::B1, used(shape.b()));
         Sums {
             h: g1 * self.trapdoor.quotient(rows),

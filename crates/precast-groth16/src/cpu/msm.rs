@@ -112,7 +112,8 @@ impl<P: Affine> BucketRange<P> {
 
     /// The sum of each bucket times its digit, by running sums.
     fn sum(self) -> P::Curve {
-        let (mut running, mut sum) = (P::Curve::identity(), P::Curve::identity());
+        let mut running = P::Curve::identity();
+        let mut sum = P::Curve::identity();
         for bucket in self.buckets.finish().iter().rev().skip_while(|bucket| bucket.xy().1.is_zero()) {
             running += bucket;
             sum += &running;

@@ -160,7 +160,8 @@ mod tests {
     use super::*;
 
     fn transform(values: &mut [Scalar], direction: Direction, piece: usize) {
-        let (size, ntt) = (values.len(), Ntt::new(values.len(), direction));
+        let size = values.len();
+        let ntt = Ntt::new(values.len(), direction);
         for level in ntt.levels() {
             (0..size)
                 .step_by(piece)

@@ -46,7 +46,8 @@ impl Work {
 
     /// A piece of a matrix's product with the witness, over the domain.
     fn rows(&self, matrix: Matrix, piece: Range<usize>) -> Vec<Scalar> {
-        let (witness, all) = (self.assignment.witness(), self.key.shape().rows());
+        let witness = self.assignment.witness();
+        let all = self.key.shape().rows();
         let rows = piece.start.min(all)..piece.end.min(all);
         let mut values: Vec<_> = rayon::iter::repeat_n(Scalar::ZERO, piece.len()).collect();
         let out = &mut values[..rows.len()];
@@ -131,7 +132,8 @@ impl Partition {
     /// `h * (g^n - 1) + C`. So C is needed as coefficients only.
     fn plan_quotient(&mut self) {
         let n = self.work.key.shape().domain();
-        let (bits, g) = (n.ilog2(), Scalar::MULTIPLICATIVE_GENERATOR);
+        let bits = n.ilog2();
+        let g = Scalar::MULTIPLICATIVE_GENERATOR;
         let inverse = |value: Scalar| value.invert().expect("g is outside the domain, and n is not zero");
         let over_n = inverse(Scalar::from(n as u64));
         for (matrix, vector) in [(Matrix::A, X), (Matrix::B, Y)] {

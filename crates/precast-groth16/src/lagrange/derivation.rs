@@ -89,7 +89,7 @@ impl Derivation {
             if pass.pieces(&self.sources) > 0 {
                 self.run(pass, arithmetic, progress)?;
             }
-            // Their room goes to the later passes, and to the key's own file.
+            // Vectors that no later pass reads are deleted, to free disk space for those passes and for the key.
             for &vector in pass.last_reads(&self.sources) {
                 self.sources.workspace.remove(vector)?;
             }

@@ -109,7 +109,8 @@ impl<'a> Worker<'a> {
             sources.plan.fixed_rows(matrix, 0, &mut derivative[..shape.rows()]);
             differentiate(&mut derivative);
         }
-        let (root, over_n) = (root_of_unity(n), inverse(Scalar::from(n as u64)));
+        let root = root_of_unity(n);
+        let over_n = inverse(Scalar::from(n as u64));
         Self { pass, sources, arithmetic, pieces: Pieces::new(n), root, over_n, derivative }
     }
 
@@ -171,7 +172,8 @@ impl<'a> Worker<'a> {
 
     /// `A0` or `B0` for a piece of columns.
     fn fixed_rows(&self, matrix: Matrix, places: &[usize]) -> Vec<Scalar> {
-        let (mut values, run) = (vec![Scalar::ZERO; places.len()], self.pieces.run());
+        let mut values = vec![Scalar::ZERO; places.len()];
+        let run = self.pieces.run();
         values.par_chunks_mut(run).zip(places.par_chunks(run)).for_each(|(values, places)| {
             if let Some(rows) = self.sources.plan.pce.shape().rows().checked_sub(places[0]) {
                 self.sources.plan.fixed_rows(matrix, places[0], &mut values[..rows.min(run)]);

@@ -163,7 +163,8 @@ impl Blocks {
             let (inputs, aux) = running.split_at_mut(self.first_points[query as usize][0].len);
             let points = self.points(query, first..self.count.min(first + BLOCKS_AT_ONCE));
             for (sums, points) in [inputs, aux].into_iter().zip(points) {
-                let (terms, period) = (read(points)?, sums.len());
+                let terms = read(points)?;
+                let period = sums.len();
                 sums.par_iter_mut().enumerate().for_each(|(position, sum)| {
                     terms[position..].iter().step_by(period).for_each(|term| *sum += term);
                 });

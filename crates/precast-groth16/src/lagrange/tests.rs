@@ -33,8 +33,8 @@ fn derive(key: &ProvingKey, folder: &Path, arithmetic: &dyn PointArithmetic) -> 
 }
 
 fn assert_equal(derived: &dyn Srs, key: &ProvingKey) -> Result<(), ProverError> {
-    let (mut found, mut expected) =
-        (MemorySrs::copy_of(derived)?, MemorySrs::copy_of(&**key.lagrange().unwrap())?);
+    let mut found = MemorySrs::copy_of(derived)?;
+    let mut expected = MemorySrs::copy_of(&**key.lagrange().unwrap())?;
     for query in [Query::H, Query::L] {
         assert!(found.bytes_mut(query) == expected.bytes_mut(query), "{query:?}");
     }
@@ -101,7 +101,8 @@ fn so_they_do_for_every_family() {
 
 #[test]
 fn a_failed_run_goes_on_from_its_last_piece() {
-    let (key, folder) = (key(Family::Mixed, 14), tempfile::tempdir().unwrap());
+    let key = key(Family::Mixed, 14);
+    let folder = tempfile::tempdir().unwrap();
     let mut marks = vec![0];
     while derive(&key, folder.path(), &Failing::after(20)).is_err() {
         marks.push(finished(&key, folder.path()));
@@ -113,8 +114,11 @@ fn a_failed_run_goes_on_from_its_last_piece() {
 
 #[test]
 fn work_that_is_damaged_foreign_or_locked_is_not_used() {
-    let (other, key, folder) = (key(Family::Mixed, 7), key(Family::Mixed, 8), tempfile::tempdir().unwrap());
-    let (work, cpu) = (folder.path(), CpuPointArithmetic::new());
+    let other = key(Family::Mixed, 7);
+    let key = key(Family::Mixed, 8);
+    let folder = tempfile::tempdir().unwrap();
+    let work = folder.path();
+    let cpu = CpuPointArithmetic::new();
     let interrupt = || assert!(derive(&key, work, &Failing::after(9)).is_err() && finished(&key, work) > 0);
     let damage =
         |name| File::options().write(true).open(work.join(name)).unwrap().write_all_at(b"damage", 1).unwrap();
@@ -155,7 +159,8 @@ fn a_full_disk_and_kill_9_lose_no_finished_piece() {
     if let Some(folder) = std::env::var_os(FOLDER) {
         return child(folder.as_ref());
     }
-    let (key, folder) = (key(Family::Mixed, 30), tempfile::tempdir().unwrap());
+    let key = key(Family::Mixed, 30);
+    let folder = tempfile::tempdir().unwrap();
     let start = |limit: &str| {
         let mut command = Command::new("sh");
         command

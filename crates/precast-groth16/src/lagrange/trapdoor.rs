@@ -51,10 +51,14 @@ pub(crate) struct TrapdoorKey {
 impl TrapdoorKey {
     pub(crate) fn new(srs: &DevelopmentSrs, hints: &LagrangeHints) -> Result<Self, ProverError> {
         let plan = Arc::new(Plan::new(&srs.pce, hints)?);
-        let (tau, size) = (srs.lagrange.tau, srs.pce.shape().domain());
-        let (n, t, root) = (Scalar::from(size as u64), tau.pow_vartime([size as u64]), root_of_unity(size));
+        let tau = srs.lagrange.tau;
+        let size = srs.pce.shape().domain();
+        let n = Scalar::from(size as u64);
+        let t = tau.pow_vartime([size as u64]);
+        let root = root_of_unity(size);
         let (z, [beta, alpha, over_delta]) = (t - Scalar::ONE, srs.l_factors);
-        let (basis, scale) = (z * inverse(n), z * over_delta * inverse(n.square()));
+        let basis = z * inverse(n);
+        let scale = z * over_delta * inverse(n.square());
         let basis_at = |rows: Range<usize>| srs.lagrange.weights(rows.start, rows.len());
         let centre_a = weigh_centre(&plan, Matrix::A, basis_at);
         let centre_b = weigh_centre(&plan, Matrix::B, basis_at);

@@ -192,7 +192,8 @@ impl Workspace {
         places: &[usize],
         points: &[G1Affine],
     ) -> Result<(), SrsError> {
-        let (path, order) = (self.path.join(vector.name()), in_order(places));
+        let path = self.path.join(vector.name());
+        let order = in_order(places);
         let write = || {
             let file = File::options().write(true).create(true).truncate(false).open(&path)?;
             order.par_chunks(RUN).try_for_each(|order| {

@@ -55,7 +55,7 @@ impl Neighbour {
 
 impl Drop for Neighbour {
     fn drop(&mut self) {
-        // Waiting closes its input first.
+        // `wait` closes the child's standard input, which is its signal to exit.
         let _ = self.child.wait();
     }
 }

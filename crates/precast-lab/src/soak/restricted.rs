@@ -42,7 +42,8 @@ fn prove(soak: &Soak, setup: &str, adjust: fn(&mut Command, &Path) -> Result<()>
     let folder = scratch.path();
     let request = soak.sample(circuit)?;
     let set_mode = |path: &Path, mode| fs::set_permissions(path, Permissions::from_mode(mode));
-    // Another process copies: a file that this one had open for writing could be busy in a child of it.
+    // `install` makes the copies. If this process wrote them, a child forked meanwhile could inherit the open
+    // file, and running the copy would fail with ETXTBSY.
     let mut copy = Command::new("install");
     copy.args([params.params_path(circuit), params.vk_path(circuit)]).arg(folder);
     ensure!(copy.status()?.success(), "cannot copy the parameters to {folder:?}");

@@ -70,7 +70,8 @@ fn squares<CS: ConstraintSystem<Scalar>>(
     (0..rows).try_fold(x, |x, _| {
         let three = Scalar::from(3);
         let y = AllocatedNum::alloc(&mut *cs, || Ok(x.get_value().unwrap().square() + three))?;
-        let (x, out) = (x.get_variable(), y.get_variable());
+        let x = x.get_variable();
+        let out = y.get_variable();
         cs.enforce(|| "", |lc| lc + x, |lc| lc + x, |lc| lc + out - (three, CS::one()));
         Ok(y)
     })
@@ -139,7 +140,8 @@ fn a_variable_from_nowhere_is_an_error() {
 #[test]
 fn the_first_broken_row_is_found() {
     let example = Example::Squares { rows: 10_000, namespaces: false };
-    let (pce, witness) = (record(example).unwrap(), synthesize(example).unwrap().1);
+    let pce = record(example).unwrap();
+    let witness = synthesize(example).unwrap().1;
     for row in [0, 4095, 4096, 9_999] {
         let mut wrong = WitnessBuilder::default();
         for i in 0..witness.aux_len() {
@@ -163,7 +165,8 @@ fn the_transposed_product_is_the_adjoint_of_the_rows() {
     for example in [Example::Hashes(2), Example::Sectors(3), Example::Gaps] {
         let (shape, witness, rows) = synthesize(example).unwrap();
         let transposed = Transposed::new(Arc::new(record(example).unwrap()), Cubes);
-        let (factors, weights) = ([1, 5, 7].map(Scalar::from), Cubes.weights(0, shape.rows()));
+        let factors = [1, 5, 7].map(Scalar::from);
+        let weights = Cubes.weights(0, shape.rows());
         let dot = |a: &[Scalar], b: &[Scalar]| a.iter().zip(b).map(|(a, b)| a * b).sum::<Scalar>();
         let expected = dot(&factors, &Matrix::ALL.map(|matrix| dot(rows.of(matrix), &weights)));
 

@@ -4,7 +4,7 @@ use std::sync::mpsc::channel;
 use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::live::{Activity, Live};
+use super::active_job::{ActiveJob, Activity};
 use super::{Core, Intake, QueuedTicket, State, Ticket, lock};
 use crate::error::guarded;
 use crate::scheduler::{Event, Spec};
@@ -92,7 +92,7 @@ impl<C: CircuitName> Core<C> {
         let _first_in_line = submission.wait_for_room.then(|| lock(&self.waiting_lines[lane as usize]));
         let mut state = self.lock_in_turn(lane);
         loop {
-            // A twin whose check is still running does not vouch for this request.
+            // An equal job is shared only once its check has passed, since this caller is owed the same verdict.
             if let Some(twin) = state.twin(submission).filter(|twin| !state.jobs[&twin.no].unchecked) {
                 return Ok(Some(self.share(&mut state, twin, submission.priority)));
             }
@@ -185,16 +185,16 @@ impl<C: CircuitName> Core<C> {
         if verdict.is_err() {
             self.apply(state, Event::Cancel(ticket.no));
         }
-        // A shutdown answers it without waiting for the verdict.
-        let Some(live) = state.jobs.get_mut(&ticket.no) else { return verdict };
-        live.unchecked = false;
-        live.record(Activity::Parse, [live.submitted, self.now()]);
-        let mut answer = live.held_answer.take();
+        // The job is gone if a shutdown has answered it without waiting for the verdict.
+        let Some(active) = state.jobs.get_mut(&ticket.no) else { return verdict };
+        active.unchecked = false;
+        active.record(Activity::Parse, [active.submitted, self.now()]);
+        let mut answer = active.held_answer.take();
         if let Err(failure) = &verdict {
             answer = Some(Err(failure.error.clone()));
-            live.failures.push(failure.clone());
-            live.is_public = false;
-            state.registry.forget(live.fingerprint.as_ref(), &ticket.id);
+            active.failures.push(failure.clone());
+            active.is_public = false;
+            state.registry.forget(active.fingerprint.as_ref(), &ticket.id);
         }
         if let Some(answer) = answer {
             self.conclude(state, ticket.no, answer);
@@ -210,7 +210,7 @@ impl<C: CircuitName> Core<C> {
         ticket: Arc<Ticket<C>>,
         priority: u32,
     ) -> QueuedTicket<C> {
-        state.jobs.entry(ticket.no).and_modify(|live| live.callers += 1);
+        state.jobs.entry(ticket.no).and_modify(|active| active.callers += 1);
         self.apply(state, Event::Promote(ticket.no, priority));
         state.queued(ticket)
     }
@@ -225,14 +225,14 @@ impl<C: CircuitName> Core<C> {
         let circuit = task.circuit();
         let submitted = submission.made.saturating_duration_since(self.started);
         let id = state.registry.unused_id(state.next_job, &submission.id, self.now());
-        let mut live =
-            Live::new(Ticket::new(state.next_job, id, circuit, submission.lane), Some(task), submitted);
-        live.is_public = true;
-        live.fingerprint = submission.fingerprint.clone();
-        live.unchecked = unchecked;
-        live.record(Activity::Parse, [submitted, self.now()]);
-        let spec = Spec { level: submission.priority, request_bytes: submission.bytes, ..self.spec(&live) };
-        self.enqueue(state, live, spec)
+        let mut active =
+            ActiveJob::new(Ticket::new(state.next_job, id, circuit, submission.lane), Some(task), submitted);
+        active.is_public = true;
+        active.fingerprint = submission.fingerprint.clone();
+        active.unchecked = unchecked;
+        active.record(Activity::Parse, [submitted, self.now()]);
+        let spec = Spec { level: submission.priority, request_bytes: submission.bytes, ..self.spec(&active) };
+        self.enqueue(state, active, spec)
             .inspect_err(|error| state.problems.note_job(circuit, &Err(error.clone())))
     }
 
@@ -248,19 +248,19 @@ impl<C: CircuitName> Core<C> {
             let mut state = lock(&self.state);
             state.scheduler.budget().reserve(lane, 0)?;
             let ticket = Ticket::new(state.next_job, format!("preload {circuit}"), circuit, lane);
-            let live = Live::new(ticket, task, self.now());
-            let spec = Spec { only_on, ..self.spec(&live) };
-            self.enqueue(&mut state, live, spec).inspect_err(|_| state.scheduler.budget().release(lane, 0))
+            let active = ActiveJob::new(ticket, task, self.now());
+            let spec = Spec { only_on, ..self.spec(&active) };
+            self.enqueue(&mut state, active, spec).inspect_err(|_| state.scheduler.budget().release(lane, 0))
         })?
     }
 
-    fn spec(&self, live: &Live<C>) -> Spec<C> {
-        let circuit = live.ticket.circuit;
+    fn spec(&self, active: &ActiveJob<C>) -> Spec<C> {
+        let circuit = active.ticket.circuit;
         Spec {
             circuit,
-            lane: live.ticket.lane,
+            lane: active.ticket.lane,
             level: DEFAULT_PRIORITY,
-            partitions: live.parts.len(),
+            partitions: active.parts.len(),
             request_bytes: 0,
             footprint: self.source.footprint(circuit),
             only_on: None,
@@ -270,17 +270,17 @@ impl<C: CircuitName> Core<C> {
     fn enqueue(
         self: &Arc<Self>,
         state: &mut State<C>,
-        live: Live<C>,
+        active: ActiveJob<C>,
         spec: Spec<C>,
     ) -> Result<Arc<Ticket<C>>, EngineError> {
         self.check_open(state, spec.lane)?;
-        let ticket = live.ticket.clone();
+        let ticket = active.ticket.clone();
         let actions = state.scheduler.submit(self.now(), ticket.no, spec)?;
         state.next_job += 1;
-        if live.is_public {
-            state.registry.insert(live.fingerprint.clone(), ticket.clone());
+        if active.is_public {
+            state.registry.insert(active.fingerprint.clone(), ticket.clone());
         }
-        state.jobs.insert(ticket.no, live);
+        state.jobs.insert(ticket.no, active);
         self.perform(state, actions);
         Ok(ticket)
     }
@@ -318,9 +318,9 @@ impl<C: CircuitName> Core<C> {
     pub(crate) fn withdraw(self: &Arc<Self>, ticket: &Ticket<C>) {
         let _ = self.supervise("withdrawing a job", || {
             let mut state = self.lock_in_turn(ticket.lane);
-            let Some(live) = state.jobs.get_mut(&ticket.no) else { return };
-            live.callers -= 1;
-            if live.callers == 0 {
+            let Some(active) = state.jobs.get_mut(&ticket.no) else { return };
+            active.callers -= 1;
+            if active.callers == 0 {
                 self.apply(&mut state, Event::Cancel(ticket.no));
             }
         });

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::notifier::Note;
+use super::notifier::Notification;
 use super::{Core, State};
 use crate::scheduler::JobNo;
 use crate::{Answer, CircuitName, EngineError};
@@ -11,10 +11,10 @@ impl<C: CircuitName> Core<C> {
     /// Takes the scheduler's answer. It is held back while the job's request is still being checked: no proof
     /// may leave before that, and the check's error is clearer than any other.
     pub(super) fn answer(&self, state: &mut State<C>, no: JobNo, result: Result<(), EngineError>) {
-        let live = state.jobs.get_mut(&no).expect("a job is answered once");
-        if live.unchecked {
-            live.ticket.end();
-            live.held_answer = Some(result);
+        let active = state.jobs.get_mut(&no).expect("a job is answered once");
+        if active.unchecked {
+            active.ticket.end();
+            active.held_answer = Some(result);
         } else {
             self.conclude(state, no, result);
         }
@@ -29,18 +29,18 @@ impl<C: CircuitName> Core<C> {
     }
 
     pub(super) fn conclude(&self, state: &mut State<C>, no: JobNo, result: Result<(), EngineError>) {
-        let Some(mut live) = state.jobs.remove(&no) else { return };
-        let ticket = live.ticket.clone();
+        let Some(mut active) = state.jobs.remove(&no) else { return };
+        let ticket = active.ticket.clone();
         let now = self.now();
         ticket.end();
-        if live.is_public {
+        if active.is_public {
             let counters = state.counters.entry(ticket.circuit).or_default();
             match &result {
                 Ok(()) => counters.completed += 1,
                 Err(EngineError::Cancelled) => counters.cancelled += 1,
                 Err(_) => counters.failed += 1,
             }
-            state.registry.finish(live.fingerprint.as_ref(), &ticket.id, now);
+            state.registry.finish(active.fingerprint.as_ref(), &ticket.id, now);
             state.problems.note_job(ticket.circuit, &result);
             if let Err(error) = &result {
                 state.problems.note_defect(error, now);
@@ -49,11 +49,13 @@ impl<C: CircuitName> Core<C> {
         let answer = Answer {
             job_id: ticket.id.clone(),
             circuit: ticket.circuit,
-            result: result.map(|()| std::mem::take(&mut live.output)).map_err(|error| live.with_cause(error)),
-            timings: live.timings(now),
+            result: result
+                .map(|()| std::mem::take(&mut active.output))
+                .map_err(|error| active.with_cause(error)),
+            timings: active.timings(now),
         };
         state.undelivered += 1;
-        self.note(Note::Answer { ticket, answer: Arc::new(answer), public: live.is_public });
-        self.discard(live);
+        self.notify(Notification::Answer { ticket, answer: Arc::new(answer), public: active.is_public });
+        self.discard(active);
     }
 }

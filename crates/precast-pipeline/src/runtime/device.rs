@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use precast_groth16::{Assignment, Backend, BatchId, KeyClass, KeyId, Outcome, ProverError, Stage, Step};
 
-use super::keys::Loaded;
+use super::active_job::Activity;
+use super::keys::HostKey;
 use super::link::View;
-use super::live::Activity;
 use super::monitor::TICK;
 use super::supervision::restart_needed;
 use super::{Core, State, lock};
@@ -19,7 +19,7 @@ use crate::self_test::SelfTest;
 use crate::{CircuitName, DeviceWork, EngineError, Lane};
 
 pub(super) enum Command<C> {
-    Run(Batch<C>),
+    Run(DeviceBatch<C>),
     Abort(BatchNo),
     Prepare(KeyLoad<C>),
     /// Drops a key. A batch that was using it starts over.
@@ -31,13 +31,13 @@ pub(super) enum Command<C> {
 
 /// A key to load between other work, and to warm if someone waits for that.
 pub(super) struct KeyLoad<C> {
-    pub(super) key: Arc<Loaded<C>>,
+    pub(super) key: Arc<HostKey<C>>,
     pub(super) warmed: Option<Sender<Result<(), EngineError>>>,
 }
 
-pub(super) struct Batch<C> {
+pub(super) struct DeviceBatch<C> {
     no: BatchNo,
-    key: Arc<Loaded<C>>,
+    key: Arc<HostKey<C>>,
     parts: Vec<PartId>,
     job_ids: Vec<String>,
     assignments: Vec<Assignment>,
@@ -51,7 +51,7 @@ pub(super) struct Batch<C> {
     busy: Duration,
 }
 
-impl<C: CircuitName> Batch<C> {
+impl<C: CircuitName> DeviceBatch<C> {
     pub(super) fn new(state: &State<C>, no: BatchNo, circuit: C, parts: Vec<PartId>) -> Self {
         let assignment = |part: &PartId| state.jobs[&part.job].parts[part.index].assignment.clone();
         Self {
@@ -115,7 +115,7 @@ struct Worker<'a, C> {
     index: usize,
     backend: &'a mut dyn Backend,
     keys: BTreeMap<C, KeyId>,
-    batches: BTreeMap<Lane, Batch<C>>,
+    batches: BTreeMap<Lane, DeviceBatch<C>>,
     key_loads: VecDeque<KeyLoad<C>>,
     /// The name, subject, start and end of the latest steps, which make one span while they are alike.
     open_span: Option<(&'static str, String, Duration, Duration)>,
@@ -169,7 +169,7 @@ impl<C: CircuitName> Worker<'_, C> {
             match command {
                 Command::Run(batch) => {
                     let lane = batch.key.lane;
-                    self.batches.insert(lane, Batch { last_step: self.core.now(), ..batch });
+                    self.batches.insert(lane, DeviceBatch { last_step: self.core.now(), ..batch });
                 }
                 Command::Abort(no) => {
                     let found = self.batches.extract_if(.., |_, batch| batch.no == no).next();
@@ -232,7 +232,7 @@ impl<C: CircuitName> Worker<'_, C> {
         self.publish(None);
     }
 
-    fn key(&mut self, loaded: &Loaded<C>) -> Result<KeyId, ProverError> {
+    fn key(&mut self, loaded: &HostKey<C>) -> Result<KeyId, ProverError> {
         let circuit = loaded.circuit;
         if let Some(&key) = self.keys.get(&circuit) {
             return Ok(key);
@@ -246,7 +246,8 @@ impl<C: CircuitName> Worker<'_, C> {
     /// Does one piece of the first key load.
     fn advance_key_load(&mut self) {
         let Some(key_load) = self.key_loads.pop_front() else { return };
-        let (circuit, start) = (key_load.key.circuit, self.core.now());
+        let circuit = key_load.key.circuit;
+        let start = self.core.now();
         let warming = key_load.warmed.is_some() && self.keys.contains_key(&circuit);
         let more = self.key(&key_load.key).and_then(|key| match warming {
             true => self.backend.warm(key),
@@ -275,9 +276,11 @@ impl<C: CircuitName> Worker<'_, C> {
         let step = self.advance(&mut batch);
         if let Ok(Step::Running { stage, switchable }) = step {
             batch.passed += usize::from(batch.stage == Some(Stage::MsmH) && stage != Stage::MsmH);
-            (batch.stage, batch.switchable) = (Some(stage), switchable);
+            batch.stage = Some(stage);
+            batch.switchable = switchable;
         }
-        let (stage, current) = (batch.stage.unwrap_or(Stage::Rows), batch.current());
+        let stage = batch.stage.unwrap_or(Stage::Rows);
+        let current = batch.current();
         batch.last_step = self.extend_span(stage.name(), &batch.job_ids[current], start);
         batch.busy += batch.last_step - start;
         lock(&self.core.devices[self.index].view).busy += batch.last_step - start;
@@ -306,7 +309,7 @@ impl<C: CircuitName> Worker<'_, C> {
         }
     }
 
-    fn advance(&mut self, batch: &mut Batch<C>) -> Result<Step, ProverError> {
+    fn advance(&mut self, batch: &mut DeviceBatch<C>) -> Result<Step, ProverError> {
         let id = match batch.id {
             Some(id) => id,
             None => {
@@ -319,7 +322,8 @@ impl<C: CircuitName> Worker<'_, C> {
 
     /// Says what an error means for a batch, and tells the scheduler what it means beyond that.
     fn classify(&self, circuit: C, error: ProverError) -> BatchError {
-        let (device, reason) = (self.index, error.to_string());
+        let device = self.index;
+        let reason = error.to_string();
         match error {
             ProverError::Srs(_) => BatchError::Hopeless(EngineError::Parameters(reason)),
             ProverError::Mismatch(_) | ProverError::Misuse(_) => {
@@ -339,10 +343,10 @@ impl<C: CircuitName> Worker<'_, C> {
     }
 
     /// Hands a batch's result to its jobs. The scheduler sends the next batch before this returns.
-    fn end(&mut self, mut batch: Batch<C>, result: Result<Outcome, BatchError>) {
+    fn end(&mut self, mut batch: DeviceBatch<C>, result: Result<Outcome, BatchError>) {
         self.close_span();
         self.publish(None);
-        // The jobs hold the witnesses too, so that a host thread frees them.
+        // The jobs keep their own references to the witnesses, so the slow freeing falls to a host thread.
         batch.assignments.clear();
         let count = batch.parts.len() as u32;
         let mut state = lock(&self.core.state);
@@ -351,13 +355,13 @@ impl<C: CircuitName> Worker<'_, C> {
             return;
         }
         for (place, part) in batch.parts.iter().enumerate() {
-            let Some(live) = state.jobs.get_mut(&part.job) else { continue };
-            live.record(Activity::Device, [batch.first_step.unwrap_or(batch.last_step), batch.last_step]);
-            live.parts[part.index].device_time += batch.busy / count;
+            let Some(active) = state.jobs.get_mut(&part.job) else { continue };
+            active.record(Activity::Device, [batch.first_step.unwrap_or(batch.last_step), batch.last_step]);
+            active.parts[part.index].device_time += batch.busy / count;
             let Ok(outcome) = &result else { continue };
-            live.parts[part.index].sums = Some(Box::new(outcome.sums[place]));
+            active.parts[part.index].sums = Some(Box::new(outcome.sums[place]));
             for &(stage, time) in &outcome.stages {
-                *live.device_stages.entry(stage).or_default() += time / count;
+                *active.device_stages.entry(stage).or_default() += time / count;
             }
         }
         self.core.apply(&mut state, Event::Ran(batch.no, result.map(drop)));

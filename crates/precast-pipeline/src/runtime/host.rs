@@ -10,8 +10,8 @@ use precast_pce::Matrix;
 use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
 
-use super::keys::Loaded;
-use super::live::Activity;
+use super::active_job::Activity;
+use super::keys::HostKey;
 use super::{Core, State, Ticket, lock};
 use crate::error::guarded;
 use crate::scheduler::{Event, JobNo, PartId, Verdict};
@@ -23,18 +23,18 @@ struct PartitionTask<C> {
     part: PartId,
     ticket: Arc<Ticket<C>>,
     task: Arc<dyn Task<C>>,
-    loaded: Arc<Loaded<C>>,
+    loaded: Arc<HostKey<C>>,
 }
 
 /// Why a stage of a partition gave no result.
-enum Setback {
+enum StageError {
     /// The job fails.
     Failed(Failure),
     /// The request is valid, and yet its witness has this fault.
     BadWitness(String),
 }
 
-impl From<EngineError> for Setback {
+impl From<EngineError> for StageError {
     fn from(error: EngineError) -> Self {
         Self::Failed(error.into())
     }
@@ -42,9 +42,9 @@ impl From<EngineError> for Setback {
 
 impl<C: CircuitName> Core<C> {
     fn partition_task(self: &Arc<Self>, state: &State<C>, part: PartId) -> PartitionTask<C> {
-        let live = &state.jobs[&part.job];
-        let loaded = state.keys[&live.ticket.circuit].clone();
-        PartitionTask { core: self.clone(), part, ticket: live.ticket.clone(), task: live.task(), loaded }
+        let active = &state.jobs[&part.job];
+        let loaded = state.keys[&active.ticket.circuit].clone();
+        PartitionTask { core: self.clone(), part, ticket: active.ticket.clone(), task: active.task(), loaded }
     }
 
     pub(super) fn spawn_witness(self: &Arc<Self>, state: &State<C>, part: PartId) {
@@ -54,7 +54,7 @@ impl<C: CircuitName> Core<C> {
 
     pub(super) fn spawn_check(self: &Arc<Self>, state: &mut State<C>, part: PartId, audit: bool) {
         let task = self.partition_task(state, part);
-        let data = state.jobs.get_mut(&part.job).map(|live| &mut live.parts[part.index]);
+        let data = state.jobs.get_mut(&part.job).map(|active| &mut active.parts[part.index]);
         let (assignment, sums) = (data.and_then(|data| data.assignment.take().zip(data.sums.take())))
             .expect("a partition is checked after its batch");
         self.spawn_in(self.pools.for_checks(task.ticket.lane), move || task.check(assignment, &sums, audit));
@@ -62,22 +62,23 @@ impl<C: CircuitName> Core<C> {
 
     /// If no thread can start, returns the event that says so.
     pub(super) fn spawn_finish(self: &Arc<Self>, state: &State<C>, no: JobNo) -> Result<(), Event<C>> {
-        let (core, live) = (self.clone(), &state.jobs[&no]);
-        let ticket = live.ticket.clone();
-        let Some(task) = live.task.clone() else {
+        let core = self.clone();
+        let active = &state.jobs[&no];
+        let ticket = active.ticket.clone();
+        let Some(task) = active.task.clone() else {
             let key = state.keys[&ticket.circuit].clone();
             let thread = self.spawn("warm", move |core| core.warm(no, &key));
             return thread.map(drop).map_err(|error| Event::Finished(no, Err(error)));
         };
-        let proofs: Vec<_> = live.parts.iter().filter_map(|part| part.proof).collect();
+        let proofs: Vec<_> = active.parts.iter().filter_map(|part| part.proof).collect();
         self.spawn_in(self.pools.for_checks(ticket.lane), move || {
             let finish = || guarded("joining proofs", || task.finish(&proofs));
             let (output, span) = core.timed("finish", &ticket.id, finish);
             let mut state = lock(&core.state);
             let result = output.map(|output| {
-                if let Some(live) = state.jobs.get_mut(&no) {
-                    live.record(Activity::Verify, span);
-                    live.output = output;
+                if let Some(active) = state.jobs.get_mut(&no) {
+                    active.record(Activity::Verify, span);
+                    active.output = output;
                 }
             });
             let result = result.map_err(|failure| state.keep_cause(no, failure));
@@ -90,7 +91,7 @@ impl<C: CircuitName> Core<C> {
 impl<C: CircuitName> State<C> {
     fn keep_cause(&mut self, no: JobNo, failure: Failure) -> EngineError {
         match self.jobs.get_mut(&no) {
-            Some(live) => live.keep_cause(failure),
+            Some(active) => active.keep_cause(failure),
             None => failure.error,
         }
     }
@@ -101,8 +102,8 @@ impl<C: CircuitName> PartitionTask<C> {
     fn stage<T>(
         &self,
         name: &'static str,
-        work: impl FnOnce() -> Result<T, Setback>,
-    ) -> (Result<T, Setback>, [Duration; 2]) {
+        work: impl FnOnce() -> Result<T, StageError>,
+    ) -> (Result<T, StageError>, [Duration; 2]) {
         if self.ticket.has_ended() {
             return (Err(EngineError::Cancelled.into()), [Duration::ZERO; 2]);
         }
@@ -113,8 +114,8 @@ impl<C: CircuitName> PartitionTask<C> {
         let (made, span) = self.stage("witness", || match self.make_witness() {
             Ok(assignment) => Ok(assignment),
             Err(fault) => {
-                self.task.diagnose().map_err(Setback::Failed)?;
-                Err(Setback::BadWitness(fault))
+                self.task.diagnose().map_err(StageError::Failed)?;
+                Err(StageError::BadWitness(fault))
             }
         });
         let mut state = lock(&self.core.state);
@@ -124,16 +125,16 @@ impl<C: CircuitName> PartitionTask<C> {
             Ok(assignment) => {
                 let bytes = size_of_assignment(&assignment);
                 unwanted = Some(assignment);
-                if let Some(live) = state.jobs.get_mut(&self.part.job) {
-                    live.record(Activity::Witness, span);
-                    let data = &mut live.parts[self.part.index];
+                if let Some(active) = state.jobs.get_mut(&self.part.job) {
+                    active.record(Activity::Witness, span);
+                    let data = &mut active.parts[self.part.index];
                     data.assignment = unwanted.take();
                     data.witness_time = span[1] - span[0];
                 }
                 Event::Witnessed(self.part, Ok(bytes))
             }
-            Err(setback) => {
-                self.event_of(&mut state, setback, |error| Event::Witnessed(self.part, Err(error)))
+            Err(stage_error) => {
+                self.event_of(&mut state, stage_error, |error| Event::Witnessed(self.part, Err(error)))
             }
         };
         self.core.apply(&mut state, event);
@@ -150,16 +151,16 @@ impl<C: CircuitName> PartitionTask<C> {
         Ok(if is_seeded { assignment } else { assignment.without_b1() })
     }
 
-    /// Records a setback, and returns the event that tells the scheduler of it.
+    /// Records a stage's error, and returns the event that tells the scheduler of it.
     fn event_of(
         &self,
         state: &mut State<C>,
-        setback: Setback,
+        stage_error: StageError,
         failed: impl FnOnce(EngineError) -> Event<C>,
     ) -> Event<C> {
-        match setback {
-            Setback::Failed(failure) => failed(state.keep_cause(self.part.job, failure)),
-            Setback::BadWitness(fault) => {
+        match stage_error {
+            StageError::Failed(failure) => failed(state.keep_cause(self.part.job, failure)),
+            StageError::BadWitness(fault) => {
                 let error = EngineError::Internal(format!(
                     "a valid {} request got a bad witness for partition {}: {fault}; precast or this host's \
                      memory is at fault",
@@ -182,8 +183,9 @@ impl<C: CircuitName> PartitionTask<C> {
             drop(assignment);
             return self.report(proof.as_ref().ok().copied(), proof.map(|_| Verdict::Valid), span);
         }
-        // A digest of the parameters blocks for a minute, which no pool's thread may.
-        let (core, part) = (self.core.clone(), self.part);
+        // Diagnosis gets a thread of its own: a digest of the parameters would block a pool's thread for a minute.
+        let core = self.core.clone();
+        let part = self.part;
         let thread = core.spawn("diagnose", move |_| {
             let (verdict, span) = self.stage("diagnose", || self.diagnose(assignment, audit));
             self.report(None, verdict, span);
@@ -193,15 +195,17 @@ impl<C: CircuitName> PartitionTask<C> {
         }
     }
 
-    fn report(&self, proof: Option<ProofBytes>, verdict: Result<Verdict, Setback>, span: [Duration; 2]) {
+    fn report(&self, proof: Option<ProofBytes>, verdict: Result<Verdict, StageError>, span: [Duration; 2]) {
         let mut state = lock(&self.core.state);
-        if let Some(live) = state.jobs.get_mut(&self.part.job) {
-            live.record(Activity::Verify, span);
-            live.parts[self.part.index].proof = proof;
+        if let Some(active) = state.jobs.get_mut(&self.part.job) {
+            active.record(Activity::Verify, span);
+            active.parts[self.part.index].proof = proof;
         }
         let event = match verdict {
             Ok(verdict) => Event::Checked(self.part, Ok(verdict)),
-            Err(setback) => self.event_of(&mut state, setback, |error| Event::Checked(self.part, Err(error))),
+            Err(stage_error) => {
+                self.event_of(&mut state, stage_error, |error| Event::Checked(self.part, Err(error)))
+            }
         };
         self.core.apply(&mut state, event);
     }
@@ -219,17 +223,17 @@ impl<C: CircuitName> PartitionTask<C> {
     }
 
     /// Finds what to blame for an invalid proof: the request, the witness, the parameters, or else the device.
-    fn diagnose(&self, assignment: Assignment, audit: bool) -> Result<Verdict, Setback> {
+    fn diagnose(&self, assignment: Assignment, audit: bool) -> Result<Verdict, StageError> {
         let pool = self.core.pools.for_witnesses(self.ticket.lane);
-        pool.install(|| self.task.diagnose()).map_err(Setback::Failed)?;
+        pool.install(|| self.task.diagnose()).map_err(StageError::Failed)?;
         if let Some(fault) = pool.install(move || self.witness_fault(&assignment)) {
-            return Err(Setback::BadWitness(fault));
+            return Err(StageError::BadWitness(fault));
         }
-        let Loaded { circuit, key, stamp, audit: result, .. } = &*self.loaded;
+        let HostKey { circuit, key, stamp, audit: result, .. } = &*self.loaded;
         // The digest of a file that has changed since says nothing about the loaded key.
         let audit = audit && self.core.source.stamp(*circuit) == *stamp;
         let sound = audit
-            && result.get_or_init(|| self.core.source.audit(*circuit)).clone().map_err(Setback::Failed)?;
+            && result.get_or_init(|| self.core.source.audit(*circuit)).clone().map_err(StageError::Failed)?;
         // No published digest vouches for a Lagrange key.
         let all = key.proving.effective_srs().name();
         let suspect = if sound { self.loaded.lagrange_key() } else { Some(all) };
@@ -237,7 +241,8 @@ impl<C: CircuitName> PartitionTask<C> {
     }
 
     fn witness_fault(&self, assignment: &Assignment) -> Option<String> {
-        let (index, witness) = (self.part.index, assignment.witness());
+        let index = self.part.index;
+        let witness = assignment.witness();
         let unsatisfied = || match assignment.rows() {
             Some(rows) => {
                 let [a, b, c] = [Matrix::A, Matrix::B, Matrix::C].map(|matrix| rows.of(matrix));

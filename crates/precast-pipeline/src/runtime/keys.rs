@@ -5,15 +5,15 @@ use std::sync::{Arc, OnceLock};
 use precast_groth16::Verifier;
 use precast_srs::Query;
 
+use super::active_job::Activity;
 use super::device::{Command, KeyLoad};
-use super::live::Activity;
 use super::{Core, State, lock, pools};
 use crate::error::guarded;
 use crate::scheduler::{Event, JobNo};
 use crate::{CircuitKey, CircuitName, EngineError, Failure, Lane, Preloaded, Stamp};
 
 /// A key on the host.
-pub(super) struct Loaded<C> {
+pub(super) struct HostKey<C> {
     pub(super) circuit: C,
     pub(super) lane: Lane,
     pub(super) key: CircuitKey,
@@ -24,7 +24,7 @@ pub(super) struct Loaded<C> {
     pub(super) audit: OnceLock<Result<bool, Failure>>,
 }
 
-impl<C: CircuitName> Loaded<C> {
+impl<C: CircuitName> HostKey<C> {
     pub(super) fn pce_bytes(&self) -> u64 {
         self.key.pce.map_or(0, |pce| pce.bytes)
     }
@@ -54,12 +54,19 @@ impl<C: CircuitName> Core<C> {
             let pool = pools::pool("load", self.config.thread_count())?;
             let key = guarded("loading a circuit", || pool.install(|| self.source.load(circuit)))?;
             let verifier = Verifier::new(key.proving.srs().verifying_key().clone());
-            Ok::<_, Failure>(Arc::new(Loaded { circuit, lane, key, verifier, stamp, audit: OnceLock::new() }))
+            Ok::<_, Failure>(Arc::new(HostKey {
+                circuit,
+                lane,
+                key,
+                verifier,
+                stamp,
+                audit: OnceLock::new(),
+            }))
         });
         let mut state = lock(&self.state);
-        for live in state.jobs.values_mut().filter(|live| live.ticket.circuit == circuit) {
-            live.record(Activity::KeyLoad, span);
-            live.failures.extend(loaded.as_ref().err().cloned());
+        for active in state.jobs.values_mut().filter(|active| active.ticket.circuit == circuit) {
+            active.record(Activity::KeyLoad, span);
+            active.failures.extend(loaded.as_ref().err().cloned());
         }
         let bytes = loaded.map_err(EngineError::from).map(|loaded| {
             let setup = loaded.key.proving.srs().verifying_key().delta_g1;
@@ -81,7 +88,7 @@ impl<C: CircuitName> Core<C> {
     }
 
     /// Ends a preload's job once the devices in service have warmed its key.
-    pub(super) fn warm(self: &Arc<Self>, job: JobNo, key: &Arc<Loaded<C>>) {
+    pub(super) fn warm(self: &Arc<Self>, job: JobNo, key: &Arc<HostKey<C>>) {
         let start = self.now();
         let devices = self.devices_in_service(&lock(&self.state));
         // Every device must be done with the key before it may be evicted, so an error cuts nothing short.
@@ -89,7 +96,7 @@ impl<C: CircuitName> Core<C> {
             Command::Prepare(KeyLoad { key: key.clone(), warmed: Some(reply) })
         });
         let mut state = lock(&self.state);
-        state.jobs.entry(job).and_modify(|live| live.record(Activity::Device, [start, self.now()]));
+        state.jobs.entry(job).and_modify(|active| active.record(Activity::Device, [start, self.now()]));
         self.apply(&mut state, Event::Finished(job, results.into_iter().collect()));
     }
 

@@ -1,16 +1,16 @@
 //! The threads that carry out the scheduler's actions.
 //!
 //! There is no dispatcher. Whichever thread has an event takes the one lock, runs the scheduler and hands
-//! out the resulting work, so a device that ends a batch has its next one before it lets go. Nothing under
+//! out the resulting work, so a device's thread has its next batch before it releases the lock. Nothing under
 //! that lock blocks, computes or calls a caller's code.
 
+mod active_job;
 mod admission;
 mod answers;
 mod device;
 mod host;
 mod keys;
 mod link;
-mod live;
 mod monitor;
 mod notifier;
 mod pools;
@@ -31,12 +31,12 @@ use std::time::{Duration, Instant};
 use blstrs::G1Affine;
 use precast_groth16::Backend;
 
+use self::active_job::ActiveJob;
 use self::device::Command;
-use self::keys::Loaded;
+use self::keys::HostKey;
 use self::link::Link;
-use self::live::Live;
 use self::monitor::{Heartbeat, Monitor, TICK};
-use self::notifier::Note;
+use self::notifier::Notification;
 use self::pools::Pools;
 use self::problems::Problems;
 use self::refusals::Refusals;
@@ -58,7 +58,7 @@ pub(crate) struct Core<C> {
     pinned: u64,
     pools: Pools,
     devices: Vec<Link<C>>,
-    notes: Sender<Note<C>>,
+    notifications: Sender<Notification<C>>,
     timeline: Mutex<Timeline>,
     refusals: Mutex<Refusals>,
     heartbeat: Heartbeat,
@@ -72,10 +72,10 @@ pub(crate) struct Core<C> {
 
 pub(crate) struct State<C> {
     scheduler: Scheduler<C>,
-    jobs: BTreeMap<JobNo, Live<C>>,
+    jobs: BTreeMap<JobNo, ActiveJob<C>>,
     next_job: JobNo,
     registry: Registry<C>,
-    keys: BTreeMap<C, Arc<Loaded<C>>>,
+    keys: BTreeMap<C, Arc<HostKey<C>>>,
     /// The delta of each circuit's latest key, which tells one setup from another.
     setups: BTreeMap<C, G1Affine>,
     counters: BTreeMap<C, JobCounts>,
@@ -112,10 +112,10 @@ pub(crate) struct Thread {
 /// The receiving ends of a core's channels, until its threads take them.
 pub(crate) struct Inboxes<C> {
     devices: Vec<Receiver<Command<C>>>,
-    notes: Receiver<Note<C>>,
+    notifications: Receiver<Notification<C>>,
 }
 
-/// Locks a mutex even if a holder panicked: answering jobs matters more then than ever.
+/// Locks a mutex even if a holder panicked, so that the jobs can still be answered with that failure.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -134,7 +134,7 @@ impl<C: CircuitName> Core<C> {
         })?;
         let pinned = backends.iter().map(|backend| backend.device().pinned_bytes).sum();
         let (devices, commands) = backends.iter().map(|backend| Link::new(backend.device())).unzip();
-        let (notes, notes_inbox) = channel();
+        let (notifications, notifications_inbox) = channel();
         let lane_names = Lane::ALL.map(|lane| source.lane_name(lane));
         let state = State {
             scheduler: Scheduler::new(&config, lane_names, budget.saturating_sub(pinned), backends.len()),
@@ -163,7 +163,7 @@ impl<C: CircuitName> Core<C> {
             started: Instant::now(),
             pinned,
             devices,
-            notes,
+            notifications,
             timeline: Mutex::default(),
             refusals: Mutex::default(),
             heartbeat: Heartbeat::default(),
@@ -172,7 +172,7 @@ impl<C: CircuitName> Core<C> {
             state: Mutex::new(state),
             changed: Condvar::new(),
         };
-        Ok((Arc::new(core), Inboxes { devices: commands, notes: notes_inbox }))
+        Ok((Arc::new(core), Inboxes { devices: commands, notifications: notifications_inbox }))
     }
 
     /// Starts the long-lived threads, and waits for the devices' known-answer tests.
@@ -182,7 +182,7 @@ impl<C: CircuitName> Core<C> {
         inboxes: Inboxes<C>,
         threads: &mut Vec<Thread>,
     ) -> Result<(), EngineError> {
-        let handle = self.spawn("notifier", move |core| core.notify(&inboxes.notes))?;
+        let handle = self.spawn("notifier", move |core| core.run_notifier(&inboxes.notifications))?;
         threads.push(Thread { handle, device: None });
         let test = Arc::new(self.pools.for_checks(Lane::Bulk).install(SelfTest::new)?);
         let mut monitor = Monitor::new(backends.len());
@@ -252,7 +252,8 @@ impl<C: CircuitName> Core<C> {
                 Action::Reload { device, circuit } => self.devices[device].send(Command::Unload(circuit)),
                 Action::Witness(part) => self.spawn_witness(state, part),
                 Action::Run { batch, device, circuit, parts } => {
-                    self.devices[device].send(Command::Run(device::Batch::new(state, batch, circuit, parts)));
+                    self.devices[device]
+                        .send(Command::Run(device::DeviceBatch::new(state, batch, circuit, parts)));
                 }
                 Action::Abort { batch, device } => self.devices[device].send(Command::Abort(batch)),
                 Action::Check { part, audit } => self.spawn_check(state, part, audit),
@@ -260,12 +261,12 @@ impl<C: CircuitName> Core<C> {
                 Action::Answer(job, result) => self.answer(state, job, result),
                 Action::Report { device, fault, reason } => {
                     state.faults[device] += u64::from(matches!(fault, Fault::Error | Fault::InvalidProof));
-                    self.note(Note::Fault { device, fault, reason });
+                    self.notify(Notification::Fault { device, fault, reason });
                 }
             }
         }
         if std::mem::replace(&mut state.alarm, state.scheduler.next_wake()) != state.alarm {
-            self.note(Note::Alarm);
+            self.notify(Notification::Alarm);
         }
         self.changed.notify_all();
         unstarted.into_iter().for_each(|failure| self.apply(state, failure));
@@ -276,9 +277,9 @@ impl<C: CircuitName> Core<C> {
         self.pools.for_checks(Lane::Bulk).spawn(move || drop(garbage));
     }
 
-    fn note(&self, note: Note<C>) {
+    fn notify(&self, notification: Notification<C>) {
         // The notifier outlives the last answer.
-        let _ = self.notes.send(note);
+        let _ = self.notifications.send(notification);
     }
 
     /// Waits until each device has taken in the commands that were sent to it so far.
@@ -331,7 +332,7 @@ impl<C: CircuitName> Core<C> {
             self.abandon_jobs(&mut state, &error);
         });
         self.devices.iter().for_each(|device| device.send(Command::Stop));
-        self.note(Note::Stop);
+        self.notify(Notification::Stop);
         // A callback may drop the last reference to the pipeline, on one of these very threads.
         let here = std::thread::current().id();
         for Thread { handle, device } in threads.into_iter().filter(|it| it.handle.thread().id() != here) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use super::notifier::Note;
+use super::notifier::Notification;
 use super::{Core, lock};
 use crate::CircuitName;
 use crate::scheduler::Event;
@@ -14,7 +14,7 @@ pub(super) const TICK: Duration = Duration::from_millis(250);
 /// The pipeline counts as dead once no heartbeat has come through for this long.
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// When a note from the monitor last got through the notifier and the scheduler's lock, as every answer must.
+/// When a notification from the monitor last got through the notifier and the scheduler's lock, as every answer must.
 #[derive(Default)]
 pub(super) struct Heartbeat {
     millis: AtomicU64,
@@ -52,7 +52,7 @@ impl Monitor {
     }
 
     pub(super) fn tick<C: CircuitName>(&mut self, core: &Arc<Core<C>>) {
-        core.note(Note::Heartbeat);
+        core.notify(Notification::Heartbeat);
         for (device, watchdog) in self.watchdogs.iter_mut().enumerate() {
             watchdog.look(core, device);
         }

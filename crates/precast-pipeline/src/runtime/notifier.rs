@@ -9,7 +9,8 @@ use crate::error::catch_panic;
 use crate::scheduler::Event;
 use crate::{Answer, CircuitName, EngineError, Failure, Fault, Observer};
 
-pub(super) enum Note<C> {
+/// What the notifier is told.
+pub(super) enum Notification<C> {
     /// A job has ended. The pipeline's own jobs are not `public`.
     Answer {
         ticket: Arc<Ticket<C>>,
@@ -29,15 +30,15 @@ pub(super) enum Note<C> {
 
 impl<C: CircuitName> Core<C> {
     /// It goes on after a panic, since the answers that follow from one must still be delivered.
-    pub(super) fn notify(self: &Arc<Self>, notes: &Receiver<Note<C>>) {
+    pub(super) fn run_notifier(self: &Arc<Self>, notifications: &Receiver<Notification<C>>) {
         loop {
             let timeout = lock(&self.state).alarm.map_or(Duration::MAX, |at| at.saturating_sub(self.now()));
-            let note = match notes.recv_timeout(timeout) {
-                Ok(Note::Stop) | Err(RecvTimeoutError::Disconnected) => return,
-                note => note.ok(),
+            let notification = match notifications.recv_timeout(timeout) {
+                Ok(Notification::Stop) | Err(RecvTimeoutError::Disconnected) => return,
+                notification => notification.ok(),
             };
-            let _ = self.supervise("the notifier", || self.take_in(note.as_ref()));
-            if let Some(Note::Answer { ticket, answer, .. }) = note {
+            let _ = self.supervise("the notifier", || self.take_in(notification.as_ref()));
+            if let Some(Notification::Answer { ticket, answer, .. }) = notification {
                 ticket.deliver(answer);
                 lock(&self.state).undelivered -= 1;
                 self.changed.notify_all();
@@ -45,18 +46,18 @@ impl<C: CircuitName> Core<C> {
         }
     }
 
-    /// Does all that a note calls for but deliver its answer. `None` is the alarm going off.
-    fn take_in(self: &Arc<Self>, note: Option<&Note<C>>) {
-        match note {
-            Some(Note::Answer { answer, public: true, .. }) => {
+    /// Does all that a notification calls for but deliver its answer. `None` is the alarm going off.
+    fn take_in(self: &Arc<Self>, notification: Option<&Notification<C>>) {
+        match notification {
+            Some(Notification::Answer { answer, public: true, .. }) => {
                 log(answer);
                 self.observe(|observer| observer.answered(answer));
             }
-            Some(Note::Fault { device, fault, reason }) => {
+            Some(Notification::Fault { device, fault, reason }) => {
                 tracing::warn!(device, fault = fault.name(), "device fault: {reason}");
                 self.observe(|observer| observer.fault(*device, *fault));
             }
-            Some(Note::Heartbeat) => self.heartbeat.beat(self.now()),
+            Some(Notification::Heartbeat) => self.heartbeat.beat(self.now()),
             Some(_) => {}
             None => self.send(Event::Tick),
         }

@@ -57,7 +57,7 @@ impl<C: CircuitName> Problems<C> {
     pub(super) fn note_job(&mut self, circuit: C, result: &Result<(), EngineError>) {
         let Err(error) = result else { return self.forget(circuit) };
         let weight = match error {
-            // The next job would meet these too.
+            // Every later job would fail in the same way, so one such failure is enough.
             EngineError::Parameters(_) | EngineError::TooLarge(_) => FAILURES_IN_A_ROW,
             EngineError::Device(_) | EngineError::Internal(_) => 1,
             _ => return,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::live::Live;
+use super::active_job::ActiveJob;
 use super::{Core, State, lock};
 use crate::PartitionState::{Checking, Done, Making, Pending, Ready, Running};
 use crate::scheduler::{JobNo, PartId};
@@ -34,9 +34,10 @@ impl<C: CircuitName> Core<C> {
 
     pub(crate) fn status(&self) -> Status<C> {
         let mut state = lock(&self.state);
-        let (now, passed) = (self.now(), self.passed());
-        let public = state.jobs.values().filter(|live| live.is_public);
-        let jobs: Vec<_> = public.map(|live| job_status(&state, live, &passed, now)).collect();
+        let now = self.now();
+        let passed = self.passed();
+        let public = state.jobs.values().filter(|active| active.is_public);
+        let jobs: Vec<_> = public.map(|active| job_status(&state, active, &passed, now)).collect();
         Status {
             uptime: now,
             health: self.health_of(&state),
@@ -65,7 +66,8 @@ impl<C: CircuitName> Core<C> {
     }
 
     fn circuit_status(&self, state: &State<C>, circuit: C) -> CircuitStatus<C> {
-        let (loaded, users) = (&state.keys[&circuit], state.scheduler.users(circuit));
+        let loaded = &state.keys[&circuit];
+        let users = state.scheduler.users(circuit);
         CircuitStatus {
             circuit,
             srs_bytes: loaded.srs_bytes(),
@@ -83,12 +85,13 @@ impl<C: CircuitName> Core<C> {
 
 fn job_status<C: CircuitName>(
     state: &State<C>,
-    live: &Live<C>,
+    active: &ActiveJob<C>,
     passed: &[PartId],
     now: Duration,
 ) -> JobStatus<C> {
-    let (job, circuit) = (live.ticket.no, live.ticket.circuit);
-    let partitions: Vec<_> = (state.scheduler.parts(job).zip(&live.parts))
+    let job = active.ticket.no;
+    let circuit = active.ticket.circuit;
+    let partitions: Vec<_> = (state.scheduler.parts(job).zip(&active.parts))
         .map(|(state, data)| PartitionStatus { state, witness: data.witness_time, device: data.device_time })
         .collect();
     let any = |wanted| partitions.iter().any(|part| part.state == wanted);
@@ -107,5 +110,12 @@ fn job_status<C: CircuitName>(
         Done => 1.0,
     });
     let fraction = done.sum::<f64>() / partitions.len().max(1) as f64;
-    JobStatus { id: live.ticket.id.clone(), circuit, age: now - live.submitted, phase, fraction, partitions }
+    JobStatus {
+        id: active.ticket.id.clone(),
+        circuit,
+        age: now - active.submitted,
+        phase,
+        fraction,
+        partitions,
+    }
 }

@@ -58,7 +58,7 @@ impl<C: CircuitName> Watcher<C> {
             let mut state = lock(&core.state);
             let files = (stamp, matches!(state.problems.stored_keys.get(&circuit), Some(Ok(_))));
             match previous {
-                // What is there at the start is left to the first preloads.
+                // The first look only records the files. The preloads at the start load what is already there.
                 None => watched.settled = Some(files),
                 Some(previous) if previous == stamp && !state.preloading => {
                     watched.follow_files(core, &mut state, circuit, files);
@@ -95,7 +95,7 @@ impl Watched {
             self.due = Some(core.now());
             self.tries = 0;
         } else if loaded.is_none() && !core.config.preload.contains(&circuit) {
-            // What its jobs met were other files.
+            // The files have changed, so the failures of earlier jobs say nothing about the circuit now.
             state.problems.forget(circuit);
         }
     }

@@ -2,7 +2,7 @@
 
 use precast_groth16::MAX_BATCH;
 
-use super::state::{Batch, Run};
+use super::state::{Run, ScheduledBatch};
 use super::{Action, JobNo, Lane, Part, PartId, Scheduler, Spec};
 use crate::CircuitName;
 
@@ -70,18 +70,20 @@ impl<C: CircuitName> Scheduler<C> {
     }
 
     fn run(&mut self, device: usize, parts: Vec<PartId>) {
-        let (batch, circuit) = (self.next_batch, self.jobs[&parts[0].job].spec.circuit);
+        let batch = self.next_batch;
+        let circuit = self.jobs[&parts[0].job].spec.circuit;
         self.next_batch += 1;
         let run = Run { device, copy: *self.key_mut(circuit).devices[device].copy.get_or_insert(batch) };
         for &part in &parts {
             let partition = self.part_mut(part);
-            (partition.state, partition.last_run) = (Part::Running, Some(run));
+            partition.state = Part::Running;
+            partition.last_run = Some(run);
         }
         let lane = self.keys[&circuit].lane;
         if lane != Lane::Realtime {
             self.workers[device].last_circuit = Some(circuit);
         }
-        self.batches.insert(batch, Batch { run, circuit, lane, parts: parts.clone() });
+        self.batches.insert(batch, ScheduledBatch { run, circuit, lane, parts: parts.clone() });
         self.actions.push(Action::Run { batch, device, circuit, parts });
     }
 
@@ -92,11 +94,11 @@ impl<C: CircuitName> Scheduler<C> {
 
     /// The devices that can run such a job at all.
     pub(super) fn capable(&self, spec: &Spec<C>) -> Vec<usize> {
-        let fits = &self.keys[&spec.circuit].devices;
+        let on_devices = &self.keys[&spec.circuit].devices;
         (0..self.workers.len())
             .filter(|&device| spec.only_on.is_none_or(|only| only == device))
             .filter(|&device| {
-                self.workers[device].out_of_service.is_none() && fits[device].too_small.is_none()
+                self.workers[device].out_of_service.is_none() && on_devices[device].too_small.is_none()
             })
             .collect()
     }
@@ -104,13 +106,14 @@ impl<C: CircuitName> Scheduler<C> {
     /// The devices that can take a batch of the job now, best first.
     fn free_devices(&mut self, no: JobNo) -> Vec<usize> {
         let job = &self.jobs[&no];
-        let (circuit, lane) = (job.spec.circuit, job.lane());
-        let fits = &self.keys[&circuit].devices;
+        let circuit = job.spec.circuit;
+        let lane = job.lane();
+        let on_devices = &self.keys[&circuit].devices;
         let mut devices = self.capable(&job.spec);
         if devices.iter().any(|&device| self.is_responsive(device)) {
             devices.retain(|&device| self.is_responsive(device));
         }
-        if devices.iter().any(|&device| !job.failed_on(device) && fits[device].short_since.is_none()) {
+        if devices.iter().any(|&device| !job.failed_on(device) && on_devices[device].short_since.is_none()) {
             devices.retain(|&device| !job.failed_on(device));
         }
         let lanes = |device| {
@@ -118,11 +121,12 @@ impl<C: CircuitName> Scheduler<C> {
             batches.map(|batch| batch.lane)
         };
         devices.retain(|&device| lanes(device).all(|taken| taken != lane));
-        let retry = devices.iter().map(|&device| fits[device].retry_at).filter(|&at| at > self.now).min();
-        devices.retain(|&device| fits[device].retry_at <= self.now);
+        let retry =
+            devices.iter().map(|&device| on_devices[device].retry_at).filter(|&at| at > self.now).min();
+        devices.retain(|&device| on_devices[device].retry_at <= self.now);
         devices.sort_by_key(|&device| {
             let cold = self.workers[device].last_circuit != Some(circuit);
-            (fits[device].short_since.is_some(), lanes(device).count(), cold)
+            (on_devices[device].short_since.is_some(), lanes(device).count(), cold)
         });
         if let Some(retry) = retry {
             self.wake_at(retry);

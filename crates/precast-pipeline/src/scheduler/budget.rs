@@ -1,4 +1,4 @@
-//! The host's memory, cut into fixed rooms.
+//! The host's memory, cut into fixed shares.
 //!
 //! Queued requests never compete with the work that would let them leave, so a full queue cannot deadlock,
 //! and realtime work never waits for memory that other lanes hold.
@@ -10,7 +10,7 @@ use crate::lane::LaneNames;
 use crate::{CircuitName, Config, EngineError};
 
 /// The most working memory that is set aside for the realtime lane.
-const REALTIME_ROOM: u64 = 512 << 20;
+const REALTIME_SHARE: u64 = 512 << 20;
 
 pub(crate) struct Budget {
     total: u64,
@@ -39,7 +39,7 @@ impl Budget {
         };
         let urgent = queue(Lane::Urgent, total / 8);
         let bulk = queue(Lane::Bulk, total / 4);
-        let realtime_work = REALTIME_ROOM.min(total / 8);
+        let realtime_work = REALTIME_SHARE.min(total / 8);
         let shared_work = total - urgent.max_bytes - bulk.max_bytes - realtime_work;
         Self { total, urgent, bulk, realtime_work, shared_work }
     }
@@ -87,7 +87,7 @@ impl Budget {
         }
     }
 
-    /// The room for the keys and witnesses of a lane. The urgent and bulk lanes share theirs.
+    /// The share for the keys and witnesses of a lane. The urgent and bulk lanes share theirs.
     pub(super) fn work(&self, lane: Lane) -> u64 {
         if lane == Lane::Realtime { self.realtime_work } else { self.shared_work }
     }

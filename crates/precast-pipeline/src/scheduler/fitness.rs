@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::state::{Batch, TooSmall};
+use super::state::{ScheduledBatch, TooSmall};
 use super::{Action, BatchError, Lane, Scheduler, Spec};
 use crate::{CircuitName, EngineError, Fault};
 
@@ -17,7 +17,7 @@ impl<C: CircuitName> Scheduler<C> {
     }
 
     /// Takes batches back without waiting for their devices, which may never give them up.
-    fn recall(&mut self, wanted: impl Fn(&Self, &Batch<C>) -> bool) {
+    fn recall(&mut self, wanted: impl Fn(&Self, &ScheduledBatch<C>) -> bool) {
         let recalled = self.batches.iter().filter(|(_, batch)| wanted(self, batch));
         let recalled: Vec<_> = recalled.map(|(&no, batch)| (no, batch.run.device)).collect();
         for (batch, device) in recalled {
@@ -50,8 +50,8 @@ impl<C: CircuitName> Scheduler<C> {
     /// Lets the devices judge a circuit again if only their old verdicts would refuse it.
     pub(super) fn expire_verdicts(&mut self, spec: &Spec<C>, now: Duration) {
         if self.capable(spec).is_empty() {
-            for fit in &mut self.key_mut(spec.circuit).devices {
-                fit.too_small.take_if(|verdict| now >= verdict.since + VERDICT_LIFETIME);
+            for on_device in &mut self.key_mut(spec.circuit).devices {
+                on_device.too_small.take_if(|verdict| now >= verdict.since + VERDICT_LIFETIME);
             }
         }
     }
@@ -82,13 +82,15 @@ impl<C: CircuitName> Scheduler<C> {
         if !self.capable(spec).is_empty() {
             return Ok(());
         }
-        let (circuit, fits) = (spec.circuit, &self.keys[&spec.circuit].devices);
-        let reasons = self.workers.iter().zip(fits).enumerate().filter_map(|(device, (worker, fit))| {
-            let too_small = fit.too_small.as_ref().map(|verdict| &verdict.reason);
-            Some(format!("device {device}: {}", too_small.or(worker.out_of_service.as_ref())?))
-        });
+        let circuit = spec.circuit;
+        let on_devices = &self.keys[&spec.circuit].devices;
+        let reasons =
+            self.workers.iter().zip(on_devices).enumerate().filter_map(|(device, (worker, on_device))| {
+                let too_small = on_device.too_small.as_ref().map(|verdict| &verdict.reason);
+                Some(format!("device {device}: {}", too_small.or(worker.out_of_service.as_ref())?))
+            });
         let message = format!("no device can prove {circuit}; {}", reasons.collect::<Vec<_>>().join("; "));
-        Err(if fits.iter().all(|fit| fit.too_small.is_some()) {
+        Err(if on_devices.iter().all(|on_device| on_device.too_small.is_some()) {
             EngineError::TooLarge(message)
         } else {
             EngineError::Device(message)

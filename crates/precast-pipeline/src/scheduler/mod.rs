@@ -18,8 +18,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 pub(crate) use budget::Budget;
-use state::{Batch, Job, Key, Worker};
 pub(crate) use state::{BatchNo, JobNo, PartId, Spec};
+use state::{JobState, KeyState, ScheduledBatch, Worker};
 pub(crate) use turns::{Contender, next_turn};
 
 use crate::lane::LaneNames;
@@ -118,10 +118,10 @@ pub(crate) enum Action<C> {
 pub(crate) struct Scheduler<C> {
     config: Config<C>,
     budget: Budget,
-    jobs: BTreeMap<JobNo, Job<C>>,
-    keys: BTreeMap<C, Key>,
+    jobs: BTreeMap<JobNo, JobState<C>>,
+    keys: BTreeMap<C, KeyState>,
     workers: Vec<Worker<C>>,
-    batches: BTreeMap<BatchNo, Batch<C>>,
+    batches: BTreeMap<BatchNo, ScheduledBatch<C>>,
     next_batch: BatchNo,
     /// The urgent witnesses that were made while bulk work waited with none.
     overtaken: usize,
@@ -161,12 +161,14 @@ impl<C: CircuitName> Scheduler<C> {
             return Err(reason.clone());
         }
         let devices = self.workers.len();
-        let key =
-            self.keys.entry(spec.circuit).or_insert_with(|| Key::new(spec.lane, spec.footprint, devices));
+        let key = self
+            .keys
+            .entry(spec.circuit)
+            .or_insert_with(|| KeyState::new(spec.lane, spec.footprint, devices));
         self.budget.check_work(spec.circuit, spec.lane, key.footprint.key + key.footprint.witness)?;
         self.expire_verdicts(&spec, now);
         self.check_devices(&spec)?;
-        self.jobs.insert(no, Job::new(spec, now));
+        self.jobs.insert(no, JobState::new(spec, now));
         Ok(self.handle(now, Event::Tick))
     }
 
@@ -207,7 +209,7 @@ impl<C: CircuitName> Scheduler<C> {
         if users > 0 {
             return Err(EngineError::Busy(format!("{circuit} is in use by {users} job(s)")));
         }
-        let Some(bytes) = self.keys.get(&circuit).and_then(Key::loaded_bytes) else { return Ok(None) };
+        let Some(bytes) = self.keys.get(&circuit).and_then(KeyState::loaded_bytes) else { return Ok(None) };
         self.drop_key(circuit);
         Ok(Some((bytes, self.handle(self.now, Event::Tick))))
     }
@@ -217,7 +219,7 @@ impl<C: CircuitName> Scheduler<C> {
         self.retire();
         self.supply();
         self.dispatch();
-        // What went to a device has left the lookahead, and no event may come before it is done.
+        // Dispatching made room in the lookahead. Refill it now, since the next event may be the batch's end.
         self.supply();
         self.evict_idle();
     }
@@ -238,7 +240,7 @@ impl<C: CircuitName> Scheduler<C> {
             part.state = Part::Pending;
         }
         self.actions.push(Action::Answer(no, result));
-        for (&batch, Batch { run, parts, .. }) in &self.batches {
+        for (&batch, ScheduledBatch { run, parts, .. }) in &self.batches {
             let jobs = || parts.iter().map(|part| part.job);
             if jobs().any(|job| job == no) && jobs().all(|job| self.jobs[&job].answered) {
                 self.actions.push(Action::Abort { batch, device: run.device });
@@ -264,7 +266,8 @@ impl<C: CircuitName> Scheduler<C> {
     /// A level of priority counts as having arrived [`Config::ageing`] sooner, so only a bounded stretch
     /// of later arrivals can pass a job.
     fn queue(&self, lane: Lane) -> Vec<JobNo> {
-        let head_start = |job: &Job<C>| self.config.ageing.saturating_mul(job.spec.level).as_nanos() as i128;
+        let head_start =
+            |job: &JobState<C>| self.config.ageing.saturating_mul(job.spec.level).as_nanos() as i128;
         let waiting = self.jobs.iter().filter(|(_, job)| job.lane() == lane && !job.answered);
         let mut ranked: Vec<_> =
             waiting.map(|(&no, job)| (job.arrived.as_nanos() as i128 - head_start(job), no)).collect();
@@ -272,11 +275,11 @@ impl<C: CircuitName> Scheduler<C> {
         ranked.into_iter().map(|(_, no)| no).collect()
     }
 
-    fn job_mut(&mut self, no: JobNo) -> &mut Job<C> {
+    fn job_mut(&mut self, no: JobNo) -> &mut JobState<C> {
         self.jobs.get_mut(&no).expect("a job stays until its work has come back")
     }
 
-    fn key_mut(&mut self, circuit: C) -> &mut Key {
+    fn key_mut(&mut self, circuit: C) -> &mut KeyState {
         self.keys.get_mut(&circuit).expect("a submitted circuit keeps its entry")
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::state::{Batch, Run};
+use super::state::{Run, ScheduledBatch};
 use super::{Action, BatchError, BatchNo, Part, PartId, Scheduler, Spec, Verdict};
 use crate::{CircuitName, EngineError, Fault};
 
@@ -12,12 +12,13 @@ const MAX_TRIES: usize = 3;
 const MAX_STRIKES: usize = 3;
 const STRIKE_MEMORY: Duration = Duration::from_secs(60 * 60);
 /// How long work waits for device memory that another program holds.
-const MEMORY_PATIENCE: Duration = Duration::from_secs(8);
+const MEMORY_WAIT_TIMEOUT: Duration = Duration::from_secs(8);
 const MEMORY_RETRY: Duration = Duration::from_millis(500);
 
 impl<C: CircuitName> Scheduler<C> {
     pub(super) fn ran(&mut self, no: BatchNo, result: Result<(), BatchError>) {
-        let Batch { run, circuit, mut parts, .. } = self.batches.remove(&no).expect("a batch ends once");
+        let ScheduledBatch { run, circuit, mut parts, .. } =
+            self.batches.remove(&no).expect("a batch ends once");
         let device = run.device;
         for &part in &parts {
             let wanted = !self.jobs[&part.job].answered;
@@ -26,12 +27,13 @@ impl<C: CircuitName> Scheduler<C> {
         parts.retain(|part| !self.jobs[&part.job].answered);
         match result {
             Ok(()) => {
-                let fit = &mut self.key_mut(circuit).devices[device];
-                (fit.short_since, fit.starved) = (None, None);
+                let on_device = &mut self.key_mut(circuit).devices[device];
+                on_device.short_since = None;
+                on_device.starved = None;
                 for part in parts {
                     let partition = self.part_mut(part);
                     partition.state = Part::Checking;
-                    // A digest of the parameters takes far longer than a second try.
+                    // The parameters are digested only after a second failure, since that takes far longer than a retry.
                     let audit = !partition.failed_runs.is_empty();
                     self.actions.push(Action::Check { part, audit });
                 }
@@ -58,20 +60,20 @@ impl<C: CircuitName> Scheduler<C> {
 
     fn out_of_memory(&mut self, device: usize, circuit: C, parts: &[PartId], reason: String) {
         let now = self.now;
-        let fit = &mut self.key_mut(circuit).devices[device];
-        fit.retry_at = now + MEMORY_RETRY;
-        let Some(since) = fit.short_since else {
-            fit.short_since = Some(now);
+        let on_device = &mut self.key_mut(circuit).devices[device];
+        on_device.retry_at = now + MEMORY_RETRY;
+        let Some(since) = on_device.short_since else {
+            on_device.short_since = Some(now);
             return self.actions.push(Action::Report { device, fault: Fault::OutOfMemory, reason });
         };
         let hopeless = |scheduler: &Self, spec: &Spec<C>| {
-            let fits = &scheduler.keys[&circuit].devices;
-            scheduler.capable(spec).into_iter().all(|device| fits[device].short_since.is_some())
+            let on_devices = &scheduler.keys[&circuit].devices;
+            scheduler.capable(spec).into_iter().all(|device| on_devices[device].short_since.is_some())
         };
-        if now - since >= MEMORY_PATIENCE
+        if now - since >= MEMORY_WAIT_TIMEOUT
             && parts.iter().any(|part| hopeless(self, &self.jobs[&part.job].spec))
         {
-            // The jobs behind have waited for the same memory.
+            // The circuit's other queued jobs fail too, since they have been waiting for the same memory.
             let error = EngineError::Device(format!("device {device}: {reason}"));
             self.key_mut(circuit).devices[device].starved = Some(reason);
             self.fail_where(|scheduler, spec| {
@@ -83,8 +85,9 @@ impl<C: CircuitName> Scheduler<C> {
     /// Each device and circuit whose last jobs failed for want of memory, with the reason.
     pub(crate) fn starved(&self) -> impl Iterator<Item = (usize, C, &str)> {
         self.keys.iter().flat_map(|(&circuit, key)| {
-            let fits = key.devices.iter().enumerate();
-            fits.filter_map(move |(device, fit)| Some((device, circuit, fit.starved.as_deref()?)))
+            let on_devices = key.devices.iter().enumerate();
+            on_devices
+                .filter_map(move |(device, on_device)| Some((device, circuit, on_device.starved.as_deref()?)))
         })
     }
 
@@ -101,7 +104,8 @@ impl<C: CircuitName> Scheduler<C> {
             }
             Ok(Verdict::Invalid { suspect_parameters }) => {
                 let run = self.part_mut(part).last_run.expect("a checked partition has run");
-                let (device, index) = (run.device, part.index);
+                let device = run.device;
+                let index = part.index;
                 self.actions.push(Action::Report {
                     device,
                     fault: Fault::InvalidProof,
@@ -151,7 +155,8 @@ impl<C: CircuitName> Scheduler<C> {
     }
 
     fn strike(&mut self, Run { device, copy }: Run, reason: &str) {
-        let (now, worker) = (self.now, &mut self.workers[device]);
+        let now = self.now;
+        let worker = &mut self.workers[device];
         worker.strikes.retain(|&(other, time)| other != copy && now - time < STRIKE_MEMORY);
         worker.strikes.push((copy, now));
         if worker.strikes.len() >= MAX_STRIKES {

@@ -56,7 +56,7 @@ impl Partition {
     }
 }
 
-pub(super) struct Job<C> {
+pub(super) struct JobState<C> {
     pub(super) spec: Spec<C>,
     pub(super) arrived: Duration,
     pub(super) parts: Vec<Partition>,
@@ -64,7 +64,7 @@ pub(super) struct Job<C> {
     pub(super) answered: bool,
 }
 
-impl<C> Job<C> {
+impl<C> JobState<C> {
     pub(super) fn new(spec: Spec<C>, arrived: Duration) -> Self {
         let parts = vec![Partition::default(); spec.partitions];
         Self { spec, arrived, parts, finishing: false, answered: false }
@@ -95,7 +95,8 @@ pub(super) enum Residence {
     Loaded,
 }
 
-pub(super) struct Key {
+/// Where a circuit's key is, on the host and on each device.
+pub(super) struct KeyState {
     pub(super) lane: Lane,
     pub(super) residence: Residence,
     /// What it holds on the host now.
@@ -105,10 +106,10 @@ pub(super) struct Key {
     pub(super) preloaded: bool,
     /// Whether its parameters failed or changed, so that it is dropped once nothing uses it.
     pub(super) stale: bool,
-    pub(super) devices: Vec<Fit>,
+    pub(super) devices: Vec<KeyOnDevice>,
 }
 
-impl Key {
+impl KeyState {
     pub(super) fn new(lane: Lane, footprint: Footprint, devices: usize) -> Self {
         Self {
             lane,
@@ -118,7 +119,7 @@ impl Key {
             last_used: Duration::ZERO,
             preloaded: false,
             stale: false,
-            devices: vec![Fit::default(); devices],
+            devices: vec![KeyOnDevice::default(); devices],
         }
     }
 
@@ -133,7 +134,7 @@ impl Key {
 
 /// How a circuit fares on one device.
 #[derive(Clone, Default)]
-pub(super) struct Fit {
+pub(super) struct KeyOnDevice {
     pub(super) too_small: Option<TooSmall>,
     /// Since when its allocations have failed.
     pub(super) short_since: Option<Duration>,
@@ -151,7 +152,8 @@ pub(super) struct TooSmall {
     pub(super) since: Duration,
 }
 
-pub(super) struct Batch<C> {
+/// A batch that a device has been given and has not returned.
+pub(super) struct ScheduledBatch<C> {
     pub(super) run: Run,
     pub(super) circuit: C,
     pub(super) lane: Lane,

@@ -2,7 +2,7 @@
 
 use precast_groth16::MAX_BATCH;
 
-use super::state::{Job, Partition, Residence};
+use super::state::{JobState, Partition, Residence};
 use super::{Action, Lane, Part, PartId, Scheduler};
 use crate::{CircuitName, EngineError};
 
@@ -17,18 +17,18 @@ struct Blocked;
 
 /// Witnesses that are not on a device.
 #[derive(Default)]
-struct Ahead {
+struct Lookahead {
     count: usize,
     bytes: u64,
 }
 
-impl Ahead {
+impl Lookahead {
     fn add(&mut self, bytes: u64) {
         self.count += 1;
         self.bytes += bytes;
     }
 
-    fn add_job<C>(&mut self, job: &Job<C>) {
+    fn add_job<C>(&mut self, job: &JobState<C>) {
         let off_device = job.parts.iter().filter(|part| part.holds_memory() && part.state != Part::Running);
         off_device.for_each(|part| self.add(part.bytes));
     }
@@ -62,7 +62,9 @@ impl<C: CircuitName> Scheduler<C> {
         let devices = self.workers.iter().filter(|worker| worker.out_of_service.is_none()).count();
         // A job that passes others gets witnesses although theirs are waiting, so the lookahead counts
         // only the jobs before it, and the whole lane may hold twice as much.
-        let (mut before, mut all, mut making) = (Ahead::default(), Ahead::default(), 0);
+        let mut before = Lookahead::default();
+        let mut all = Lookahead::default();
+        let mut making = 0;
         for job in self.jobs.values().filter(|job| job.lane() == lane) {
             all.add_job(job);
             making += job.count(&[Part::Making]);
@@ -95,7 +97,7 @@ impl<C: CircuitName> Scheduler<C> {
     fn start_witness(&mut self, part: PartId, bytes: u64) {
         let starved = {
             let mut bulk = self.jobs.values().filter(|job| job.lane() == Lane::Bulk).peekable();
-            bulk.peek().is_some() && !bulk.any(Job::in_flight)
+            bulk.peek().is_some() && !bulk.any(JobState::in_flight)
         };
         match self.jobs[&part.job].lane() {
             Lane::Bulk => self.overtaken = 0,
@@ -103,7 +105,8 @@ impl<C: CircuitName> Scheduler<C> {
             _ => {}
         }
         let partition = self.part_mut(part);
-        (partition.state, partition.bytes) = (Part::Making, bytes);
+        partition.state = Part::Making;
+        partition.bytes = bytes;
         self.actions.push(Action::Witness(part));
     }
 
@@ -133,7 +136,8 @@ impl<C: CircuitName> Scheduler<C> {
         match self.make_room(circuit, bytes, due) {
             Ok(()) => {
                 let key = self.key_mut(circuit);
-                (key.residence, key.bytes) = (Residence::Loading, bytes);
+                key.residence = Residence::Loading;
+                key.bytes = bytes;
                 self.actions.push(Action::Load(circuit));
                 Ok(false)
             }
@@ -149,7 +153,7 @@ impl<C: CircuitName> Scheduler<C> {
             return Ok(());
         };
         let mut candidates: Vec<_> = (self.keys.iter())
-            .filter(|&(&other, key)| other != circuit && same_room(key.lane, lane) && self.evictable(other))
+            .filter(|&(&other, key)| other != circuit && same_share(key.lane, lane) && self.evictable(other))
             .map(|(&other, key)| (self.users(other) > 0, key.last_used, other, key.bytes))
             .filter(|&(wanted, ..)| even_wanted || !wanted)
             .collect();
@@ -173,7 +177,10 @@ impl<C: CircuitName> Scheduler<C> {
 
     pub(super) fn drop_key(&mut self, circuit: C) {
         let key = self.key_mut(circuit);
-        (key.residence, key.bytes, key.preloaded, key.stale) = (Residence::Absent, 0, false, false);
+        key.residence = Residence::Absent;
+        key.bytes = 0;
+        key.preloaded = false;
+        key.stale = false;
         self.actions.push(Action::Evict(circuit));
     }
 
@@ -185,7 +192,7 @@ impl<C: CircuitName> Scheduler<C> {
             let after = self.config.idle_eviction;
             let key = self.key_mut(circuit);
             // The next job gets the whole time to wait for device memory.
-            key.devices.iter_mut().for_each(|fit| fit.short_since = None);
+            key.devices.iter_mut().for_each(|on_device| on_device.short_since = None);
             let kept = key.preloaded || key.lane == Lane::Realtime;
             let Some(after) = after.filter(|_| key.residence == Residence::Loaded && !kept) else { continue };
             match key.last_used.saturating_add(after) {
@@ -200,11 +207,14 @@ impl<C: CircuitName> Scheduler<C> {
         let key = self.key_mut(circuit);
         match result {
             Ok(bytes) => {
-                (key.residence, key.bytes, key.last_used) = (Residence::Loaded, bytes, now);
+                key.residence = Residence::Loaded;
+                key.bytes = bytes;
+                key.last_used = now;
                 self.recheck_size(circuit);
             }
             Err(error) => {
-                (key.residence, key.bytes) = (Residence::Absent, 0);
+                key.residence = Residence::Absent;
+                key.bytes = 0;
                 self.fail_where(|_, spec| (spec.circuit == circuit).then(|| error.clone()));
             }
         }
@@ -216,7 +226,8 @@ impl<C: CircuitName> Scheduler<C> {
             Ok(_) if self.jobs[&part.job].answered => {}
             Ok(bytes) => {
                 let partition = self.part_mut(part);
-                (partition.state, partition.bytes) = (Part::Ready, bytes);
+                partition.state = Part::Ready;
+                partition.bytes = bytes;
                 let circuit = self.jobs[&part.job].spec.circuit;
                 let estimate = &mut self.key_mut(circuit).footprint.witness;
                 *estimate = bytes.max(*estimate);
@@ -242,8 +253,8 @@ impl<C: CircuitName> Scheduler<C> {
     }
 
     fn work_used(&self, lane: Lane) -> u64 {
-        let keys = self.keys.values().filter(|key| same_room(key.lane, lane)).map(|key| key.bytes);
-        let jobs = self.jobs.values().filter(|job| same_room(job.lane(), lane));
+        let keys = self.keys.values().filter(|key| same_share(key.lane, lane)).map(|key| key.bytes);
+        let jobs = self.jobs.values().filter(|job| same_share(job.lane(), lane));
         let witnesses = jobs.flat_map(|job| &job.parts).filter(|part| part.holds_memory());
         keys.chain(witnesses.map(|part| part.bytes)).sum()
     }
@@ -255,6 +266,6 @@ impl<C: CircuitName> Scheduler<C> {
 }
 
 /// Whether the keys and witnesses of two lanes are charged to the same part of the budget.
-fn same_room(one: Lane, other: Lane) -> bool {
+fn same_share(one: Lane, other: Lane) -> bool {
     (one == Lane::Realtime) == (other == Lane::Realtime)
 }

@@ -108,7 +108,8 @@ fn refuses_stale_and_damaged(key: MemorySrs, other: MemorySrs) {
     assert!(refusal("circuit", &other).ends_with("is stale: it was made from other parameters"));
     assert_ne!(LagrangeFile::path(path.parent().unwrap(), "label", other.verifying_key()), path);
 
-    let (intact, file) = (fs::read(&path).unwrap(), File::options().write(true).open(&path).unwrap());
+    let intact = fs::read(&path).unwrap();
+    let file = File::options().write(true).open(&path).unwrap();
     for (offset, &byte) in (0..).zip(&intact[..Sizes::of(&key).head_bytes()]) {
         file.write_all_at(&[byte ^ 0x80], offset).unwrap();
         assert_eq!(refusal("circuit", &key).contains("another version"), (8..16).contains(&offset));

@@ -56,7 +56,8 @@ impl<C: Curve> WitnessSum<C> {
     }
 
     fn schedule(&mut self, key: &LoadedKey) {
-        let (batch, memory) = (&self.witnesses.batch, &self.memory);
+        let batch = &self.witnesses.batch;
+        let memory = &self.memory;
         let capacity = Capacity {
             values: if self.witnesses.values.is_some() { usize::MAX } else { memory.buffers.value_capacity },
             terms: memory.terms.scalars.len() / batch.len(),

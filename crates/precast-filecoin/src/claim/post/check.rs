@@ -79,7 +79,8 @@ impl Post {
             Kind::WinningPost => self.params.sector_count,
             _ => self.params.challenge_count,
         };
-        let (found, title) = (paths.len(), self.circuit.kind().title());
+        let found = paths.len();
+        let title = self.circuit.kind().title();
         require!(found == needed, "it answers {found} challenges where a {title} has {needed}");
         for (n, path) in paths.iter().enumerate() {
             let position = path.position(Hash::Poseidon, self.circuit.size())? as u64;

@@ -23,7 +23,8 @@ fn assert_equal(statement: &Statement, k: usize) {
 
 #[track_caller]
 fn assert_claim_equal(claim: &(impl StockCircuit + fast::FastWitness), k: usize) -> Witness {
-    let (size, fast) = (claim.circuit_id().size(), claim.witness(k).unwrap());
+    let size = claim.circuit_id().size();
+    let fast = claim.witness(k).unwrap();
     let general = with_tree!(size, T => generate(claim.circuit::<T>(k)));
     assert_eq!(fast.first_difference(&general.unwrap()), None, "{size}");
     fast

@@ -29,7 +29,8 @@ fn assert_same<T: PartialEq + std::fmt::Debug>(
     stock: impl FnOnce(&mut System) -> Option<T>,
     fast: impl FnOnce(&mut Run) -> T,
 ) {
-    let (mut system, mut builder) = (System::new(), WitnessBuilder::default());
+    let mut system = System::new();
+    let mut builder = WitnessBuilder::default();
     assert_eq!(Some(builder.push_run(fast)), stock(&mut system));
     let mut expected = WitnessBuilder::default();
     system.aux_slice().iter().for_each(|&value| _ = expected.push(value));
@@ -121,7 +122,8 @@ fn choice_majority_and_addition() {
 fn choice_and_majority_fold_to_constants_as_stock() {
     for case in 0..64u32 {
         let operand = |i: u32| {
-            let (value, variable) = (case >> (2 * i) & 1, case >> (2 * i + 1) & 1);
+            let value = case >> (2 * i) & 1;
+            let variable = case >> (2 * i + 1) & 1;
             let mut bits = vec![Boolean::constant(false); 32];
             bits[0] = if variable == 1 { bit(value == 1) } else { Boolean::constant(value == 1) };
             (Word::new(value, variable), UInt32::from_bits(&bits))
@@ -198,7 +200,8 @@ fn poseidon_of_every_arity_and_tag() {
 fn tree_levels_at_every_position() {
     let values: Vec<_> = (10..18).map(Scalar::from).collect();
     for (bits, position) in [1, 3].into_iter().flat_map(|bits| (0..1 << bits).map(move |at| (bits, at))) {
-        let (node, siblings) = (values[0], &values[1..1 << bits]);
+        let node = values[0];
+        let siblings = &values[1..1 << bits];
         assert_same(
             |cs| {
                 let position = index_bits(position, bits);

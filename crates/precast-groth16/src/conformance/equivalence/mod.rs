@@ -151,7 +151,9 @@ impl<'a> Suite<'a> {
         case: &str,
         mut check: impl FnMut(&mut Contender) -> Result<(), Miss>,
     ) {
-        let (mut cells, mut right, mut wrong) = (Vec::new(), vec!["the reference"], Vec::new());
+        let mut cells = Vec::new();
+        let mut right = vec!["the reference"];
+        let mut wrong = Vec::new();
         for (name, column) in &mut self.columns {
             let started = Instant::now();
             cells.push(match column.as_mut().map(&mut check) {

@@ -72,7 +72,8 @@ impl<P: PrimeCurveAffine<Scalar = Scalar>> Points<P> {
         count: usize,
         rng: &mut impl Rng,
     ) -> (Vec<P>, Vec<Scalar>, P::Curve) {
-        let (common, mut logarithm) = (Scalar::random(&mut *rng), Scalar::ZERO);
+        let common = Scalar::random(&mut *rng);
+        let mut logarithm = Scalar::ZERO;
         let term = |i: usize| {
             let (point, log) = match (terms, self.0[0]) {
                 (Terms::Opposite, (point, log)) if i % 2 == 1 => (-point, -log),

@@ -127,7 +127,8 @@ impl Suite<'_> {
     /// Proves a batch with a Lagrange key, which a GPU keeps and then streams.
     fn check_lagrange(&mut self, rows: usize) -> Result<(), Failure> {
         let fixture = Fixture::new(RandomCircuit::new(Family::Mixed, rows, 2))?;
-        let (key, case) = (fixture.lagrange_key()?, fixture.lagrange_case(2)?);
+        let key = fixture.lagrange_key()?;
+        let case = fixture.lagrange_case(2)?;
         for (how, streamed) in [("", false), (", streamed", true)] {
             self.check("lagrange", &format!("Mixed circuit of {rows} rows{how}"), |contender| {
                 Ok(case.compare(&contender.prove(&key, case.assignments(), streamed)?)?)
@@ -145,7 +146,8 @@ impl Suite<'_> {
         queries: &[Query],
     ) -> Result<(), Failure> {
         let fixture = Fixture::new(RandomCircuit::new(family, rows, 2))?;
-        let (key, case) = (fixture.key(RowSource::Pce)?, fixture.case(2, RowSource::Pce)?);
+        let key = fixture.key(RowSource::Pce)?;
+        let case = fixture.case(2, RowSource::Pce)?;
         self.check(stage, &format!("{family:?} circuit of {rows} rows"), |contender| {
             let outcome = contender.prove(&key, case.assignments(), stage == "streaming")?;
             Ok(case.compare_over(queries, &outcome)?)

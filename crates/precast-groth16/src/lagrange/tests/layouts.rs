@@ -83,7 +83,8 @@ fn the_cpu_backend_conforms_with_every_layout() {
 
 #[test]
 fn proofs_with_either_version_are_bellpersons() {
-    let (subject, folder) = (Subject::of_blocks(2), tempfile::tempdir().unwrap());
+    let subject = Subject::of_blocks(2);
+    let folder = tempfile::tempdir().unwrap();
     let verifying_key = subject.trapdoor.verifying_key();
     write_params(&subject.trapdoor, folder.path().join("params"), &|_, _| ()).unwrap();
     let params = fs::read(folder.path().join("params")).unwrap();
@@ -111,7 +112,8 @@ fn proofs_with_either_version_are_bellpersons() {
 
 #[test]
 fn the_public_parameters_give_the_trapdoors_file_however_often_they_stop() {
-    let (subject, folder) = (Subject::of_blocks(3), tempfile::tempdir().unwrap());
+    let subject = Subject::of_blocks(3);
+    let folder = tempfile::tempdir().unwrap();
     let hints = subject.every_hint(3);
     let open = || Derivation::open_with(&subject.plain, &hints, folder.path()).unwrap();
     let stops = (0..100).take_while(|_| open().finish(&Failing::after(60), &|_, _| ()).is_err()).count();
@@ -126,8 +128,8 @@ fn hints_serve_circuits_without_blocks() {
     let mut folds_only_l = false;
     for (family, seed) in [(Family::Mixed, 1), (Family::Degenerate, 1), (Family::Degenerate, 2)] {
         let circuit = RandomCircuit::new(family, 30, seed);
-        let (subject, folder) =
-            (Subject::new(precast_pce::record(circuit).unwrap()), tempfile::tempdir().unwrap());
+        let subject = Subject::new(precast_pce::record(circuit).unwrap());
+        let folder = tempfile::tempdir().unwrap();
         let hints = LagrangeHints { blocks: None, ..subject.every_hint(0) };
         subject.assert_derives(Derivation::open_with(&subject.plain, &hints, folder.path()).unwrap(), &hints);
         let [found, expected] = [&subject.with(subject.key(&hints)), &subject.plain]
@@ -142,7 +144,8 @@ fn hints_serve_circuits_without_blocks() {
 #[test]
 fn a_version_1_key_is_upgraded_without_a_transform() {
     let blocks = Tail::STRIDE + 3;
-    let (subject, folder) = (Subject::of_blocks(blocks), tempfile::tempdir().unwrap());
+    let subject = Subject::of_blocks(blocks);
+    let folder = tempfile::tempdir().unwrap();
     let hints = LagrangeHints { centre: None, ..subject.every_hint(blocks) };
     let earlier = subject.with(subject.trapdoor.lagrange_key());
     let derivation = Derivation::open_with(&earlier, &hints, folder.path()).unwrap();
@@ -172,7 +175,8 @@ fn unfinished_work_of_version_1_is_taken_over() {
 fn folded_variables_have_no_points() {
     let subject = Subject::of_blocks(2);
     let key = subject.with(subject.key(&subject.every_hint(2)));
-    let (shape, key) = (key.shape(), key.lagrange_key().unwrap());
+    let shape = key.shape();
+    let key = key.lagrange_key().unwrap();
     let without_point =
         |query| Vec::from_iter((0..11).filter(|&i| !key.variables(query).aux().bits().get(i)));
     assert_eq!(without_point(Query::L), [6, 7, 8]);

@@ -68,8 +68,8 @@ fn every_job_is_answered_once_amid_cancels_and_failures() {
             card.too_small_for = world.rng.gen_bool(0.3).then(|| *Kind::ALL.choose(&mut world.rng).unwrap());
         }
         for _ in 0..20 {
-            let (at, job) =
-                (Duration::from_millis(world.rng.gen_range(0..150_000)), world.rng.gen_range(0..30));
+            let at = Duration::from_millis(world.rng.gen_range(0..150_000));
+            let job = world.rng.gen_range(0..30);
             let event = if world.rng.gen_bool(0.7) { Event::Cancel(job) } else { Event::Promote(job, 3) };
             world.send(at, event);
         }

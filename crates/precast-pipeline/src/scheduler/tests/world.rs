@@ -182,7 +182,8 @@ impl World {
 
     fn arrive(&mut self, no: JobNo) {
         let spec = self.spec(no).clone();
-        let (lane, bytes) = (spec.lane, spec.request_bytes);
+        let lane = spec.lane;
+        let bytes = spec.request_bytes;
         let admitted = self.scheduler.budget().reserve(lane, bytes).and_then(|()| {
             self.scheduler
                 .submit(self.now, no, spec)
@@ -315,7 +316,9 @@ impl World {
         assert!(holders.count() <= 1, "two batches use the shared memory");
         let Some(lane) = next_turn(contenders) else { return card.stepping = false };
         let mut batch = card.batches.remove(&lane).unwrap();
-        (batch.steps, batch.last_step, card.busy) = (batch.steps + 1, self.now, card.busy + STEP);
+        batch.steps = batch.steps + 1;
+        batch.last_step = self.now;
+        card.busy = card.busy + STEP;
         let steps = if lane == Lane::Realtime { 1 } else { STEPS_A_PARTITION } * batch.parts.len();
         let circuit = batch.circuit;
         if card.too_small_for == Some(circuit) {

@@ -96,7 +96,7 @@ impl<'a> Output<Text<'a>> {
             partitions.push(stubs.iter().map(restore).collect::<Option<_>>()?);
         }
         let tag = bare.vanilla_proofs.tag.clone();
-        // A cut that is left over was no challenge, and has put the others out of step.
+        // If a cut is left over, one of them was not a challenge, and the rest were matched to the wrong stubs.
         cuts.next().is_none().then(|| bare.with_proofs(Text { whole: text, tag, partitions }))
     }
 

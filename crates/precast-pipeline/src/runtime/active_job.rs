@@ -10,7 +10,7 @@ use super::Ticket;
 use crate::fingerprint::Fingerprint;
 use crate::{CircuitName, EngineError, Failure, ProofBytes, Task, Timings};
 
-pub(super) struct Live<C> {
+pub(super) struct ActiveJob<C> {
     pub(super) ticket: Arc<Ticket<C>>,
     /// `None` for a preload.
     pub(super) task: Option<Arc<dyn Task<C>>>,
@@ -51,7 +51,7 @@ pub(super) enum Activity {
     Verify,
 }
 
-impl<C: CircuitName> Live<C> {
+impl<C: CircuitName> ActiveJob<C> {
     pub(super) fn new(ticket: Ticket<C>, task: Option<Arc<dyn Task<C>>>, submitted: Duration) -> Self {
         Self {
             ticket: Arc::new(ticket),
@@ -93,7 +93,8 @@ impl<C: CircuitName> Live<C> {
         self.activity.sort_unstable_by_key(|&(_, [start, _])| start);
         let covered = |wanted: Option<Activity>| {
             let spans = self.activity.iter().filter(|(activity, _)| wanted.is_none_or(|it| it == *activity));
-            let (mut sum, mut reached) = (Duration::ZERO, Duration::ZERO);
+            let mut sum = Duration::ZERO;
+            let mut reached = Duration::ZERO;
             for &(_, [start, end]) in spans {
                 sum += end.saturating_sub(start.max(reached));
                 reached = reached.max(end);
