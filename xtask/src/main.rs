@@ -11,6 +11,7 @@ mod kernels;
 mod plant;
 mod pool;
 mod release;
+mod semver;
 mod shell;
 
 use std::process::ExitCode;
@@ -50,6 +51,8 @@ enum Task {
     Bench(bench::Args),
     /// Build a tarball with every backend, for every supported card
     Dist,
+    /// Compare the public API with the last release; needs cargo-semver-checks
+    Semver,
     /// Set a new version and package every published crate; a dry run by default
     Release(release::Args),
     /// Time a circuit's fast witnesses, and compare every value with the stock gadgets'
@@ -76,6 +79,7 @@ fn run(task: Task) -> Result<()> {
         Task::Interop(args) => interop::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Dist => dist::run(),
+        Task::Semver => semver::run(),
         Task::Release(args) => release::run(&args),
         Task::Witnesses { args } => shell::run(
             shell::cargo("run --release -p precast-filecoin --example witness_check --").args(args),

@@ -54,3 +54,8 @@ pub(crate) fn output(command: &mut Command) -> Result<String> {
     ensure!(output.status.success(), "{program} ended with {}", output.status);
     Ok(String::from_utf8(output.stdout)?)
 }
+
+/// Runs git in the workspace, and returns its standard output.
+pub(crate) fn git(arguments: &[&str]) -> Result<String> {
+    output(Command::new("git").current_dir(root()).args(arguments))
+}

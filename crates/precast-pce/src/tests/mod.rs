@@ -1,6 +1,7 @@
 //! Recording, evaluation and the transposed product, against ordinary synthesis.
 
 mod cache;
+mod released;
 
 use std::sync::{Arc, Mutex};
 

@@ -13,6 +13,7 @@ mod lagrange;
 mod library;
 mod on_chain;
 mod operator;
+mod released;
 mod rig;
 #[cfg(feature = "server")]
 mod service;
