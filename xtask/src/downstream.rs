@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use crate::shell::{self, cargo, output};
+use crate::shell::{self, cargo, git, output};
 
 /// The sets of GPU features, the fastest backend first in each.
 const FEATURES: [&str; 4] = ["", "cuda", "cuda-supraseal", "cuda-supraseal,cuda"];
@@ -42,10 +42,6 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         args.keep.iter().try_for_each(|folder| keep(features, folder))?;
     }
     Ok(())
-}
-
-fn git(arguments: &[&str]) -> Result<String> {
-    output(Command::new("git").current_dir(shell::root()).args(arguments))
 }
 
 fn built(program: &str) -> PathBuf {
@@ -85,7 +81,6 @@ cuda-supraseal = ["precast/cuda-supraseal"]
 anyhow = "1"
 base64 = "0.22"
 precast = {{ {source}, default-features = false }}
-precast-filecoin = {{ {source} }}
 serde_json = "1"
 
 # The features that the command adds to crates below Filecoin's, which would otherwise be compiled again.

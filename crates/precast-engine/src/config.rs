@@ -13,7 +13,7 @@ use crate::answer::ObserverAdapter;
 type PipelineConfig = precast_pipeline::Config<CircuitId>;
 
 /// How an [`Engine`](crate::Engine) runs. Start from [`Config::default`] and set fields.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Config {
     /// Where recorded PCEs are kept. With `None`, each is recorded whenever its circuit is loaded.
@@ -64,7 +64,7 @@ pub struct Config {
 }
 
 /// The [pipeline's settings](precast_pipeline::Config) that only tests change.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Intervals {
     pub(crate) stall_timeout: Duration,
     pub(crate) watch_interval: Duration,

@@ -169,3 +169,9 @@ impl Engine {
         self.pipeline.shutdown();
     }
 }
+
+impl std::fmt::Debug for Engine {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Engine").field("pipeline", &self.pipeline).finish_non_exhaustive()
+    }
+}

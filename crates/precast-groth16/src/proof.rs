@@ -27,6 +27,13 @@ impl Blinding {
     }
 }
 
+/// Leaves out the scalars, since whoever learns them can undo the proof's zero knowledge.
+impl std::fmt::Debug for Blinding {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Blinding").finish_non_exhaustive()
+    }
+}
+
 /// A Groth16 proof.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Proof {

@@ -106,3 +106,9 @@ pub trait Observer<C>: Send + Sync {
     /// A device, by its place among the engine's backends, had a fault.
     fn fault(&self, _device: usize, _fault: Fault) {}
 }
+
+impl<C> std::fmt::Debug for dyn Observer<C> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Observer").finish_non_exhaustive()
+    }
+}

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::{KeyStore, Observer};
 
 /// How a [`Pipeline`](crate::Pipeline) runs. Start from [`Config::default`] and set fields.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Config<C> {
     /// The host budget in bytes. `None` takes nine tenths of [`host_memory`](crate::host_memory).

@@ -40,8 +40,8 @@ pub enum EngineError {
 pub struct Failure {
     /// Whose fault it is, and what to do.
     pub error: EngineError,
-    /// What a [`Source`](crate::Source) or a [`Task`](crate::Task) failed with, to downcast. It is no
-    /// [`Error::source`], since the message already holds its text.
+    /// What a [`Source`](crate::Source), a [`Task`](crate::Task) or a backend failed with, to downcast. It is not
+    /// the [`Error::source`], since the message already holds its text.
     pub cause: Option<Arc<dyn Error + Send + Sync>>,
 }
 

@@ -136,3 +136,10 @@ impl<C: CircuitName> Drop for Pipeline<C> {
         self.shutdown();
     }
 }
+
+impl<C: CircuitName> std::fmt::Debug for Pipeline<C> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        // `status` takes the scheduler's lock, which formatting must not wait for.
+        f.debug_struct("Pipeline").field("is_alive", &self.is_alive()).finish_non_exhaustive()
+    }
+}

@@ -75,6 +75,12 @@ pub trait KeyStore<C>: Send + Sync {
     fn remedy(&self, circuit: C) -> String;
 }
 
+impl<C> std::fmt::Debug for dyn KeyStore<C> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("KeyStore").finish_non_exhaustive()
+    }
+}
+
 /// The bytes of host memory to reserve for a circuit before its true sizes are known.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]

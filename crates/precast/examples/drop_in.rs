@@ -11,13 +11,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use precast::filecoin::{
     PartitionProofBytes, RegisteredPoStProof, RegisteredUpdateProof, post, seal, update,
 };
-use precast::{Kind, Request, SectorSize};
-use precast_filecoin::{sample, stock};
+use precast::{Kind, Request, SectorSize, prover_id, sample, stock};
 
-/// Hands the contents of a 2 KiB request from miner 1000 to the call of its kind.
+/// Hands the contents of a 2 KiB request to the call of its kind.
 pub(crate) fn call(request: &Request) -> Result<Vec<u8>> {
     let array = |bytes: &[u8]| <[u8; 32]>::try_from(bytes);
-    let miner = array(&[&[0xe8, 0x07][..], &[0; 30]].concat())?;
+    let miner = prover_id(request.miner_id);
     let Request { vanilla_proofs: proofs, randomness, .. } = request;
     Ok(match request.proof_kind.context("the request has no kind")? {
         Kind::PoRep => {

@@ -9,18 +9,16 @@
 use anyhow::{Result, ensure};
 // Before the switch: `use filecoin_proofs_api::{RegisteredPoStProof, post};`
 use precast::filecoin::{RegisteredPoStProof, post};
-use precast_filecoin::{sample, stock};
+use precast::{prover_id, sample, stock};
 
 fn main() -> Result<()> {
-    // A miner reads its vanilla proofs from sealed sectors. These are made up, for miner 1000.
+    // A miner reads its vanilla proofs from sealed sectors. These are made up.
     let challenged = sample("wpost-2k".parse()?, 1)?;
-    let mut prover_id = [0; 32];
-    prover_id[..2].copy_from_slice(&[0xe8, 0x07]);
 
     let proof = post::generate_single_window_post_with_vanilla(
         RegisteredPoStProof::StackedDrgWindow2KiBV1_2,
         challenged.randomness[..].try_into()?,
-        prover_id,
+        prover_id(challenged.miner_id),
         &challenged.vanilla_proofs,
         0,
     )?;

@@ -1,5 +1,6 @@
 //! The two things that are taken from a circuit: its constraints, once, and its values, for each proof.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -30,6 +31,17 @@ impl CompiledCircuit {
         identifier: &str,
     ) -> Result<Self, Error> {
         Ok(Self(Arc::new(Cache::new(folder.as_ref()).get_or_record(identifier, || record(circuit))?)))
+    }
+}
+
+impl fmt::Debug for CompiledCircuit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shape = self.0.shape();
+        f.debug_struct("CompiledCircuit")
+            .field("rows", &shape.rows())
+            .field("inputs", &shape.inputs())
+            .field("aux", &shape.aux())
+            .finish()
     }
 }
 

@@ -1,10 +1,10 @@
 //! A circuit's Groth16 parameters.
 
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use precast_filecoin::Verifier;
-use precast_groth16::{CpuFixedBase, DevelopmentSrs};
+use precast_groth16::{CpuFixedBase, DevelopmentSrs, Verifier};
 use precast_srs::{MemorySrs, ParamsFile, Srs};
 
 use crate::{CompiledCircuit, Error, Proof, Scalar};
@@ -19,6 +19,13 @@ pub struct Parameters {
 impl Parameters {
     /// Opens a file in bellman's and bellperson's format. Its points are read as proofs need them, and
     /// whatever follows them, such as a ceremony's transcript, is ignored.
+    ///
+    /// ```
+    /// use precast::{Error, Parameters, SrsError};
+    ///
+    /// let error = Parameters::open("no-such-file.params").unwrap_err();
+    /// assert!(matches!(error, Error::Parameters(SrsError::Read { .. })));
+    /// ```
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         Ok(Self::of(ParamsFile::open(path)?))
     }
@@ -37,5 +44,11 @@ impl Parameters {
 
     fn of(srs: impl Srs + 'static) -> Self {
         Self { verifier: Arc::new(Verifier::new(srs.verifying_key().clone())), srs: Arc::new(srs) }
+    }
+}
+
+impl fmt::Debug for Parameters {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Parameters").field("name", &self.srs.name()).finish_non_exhaustive()
     }
 }

@@ -1,5 +1,6 @@
 //! One circuit on one device.
 
+use std::fmt;
 use std::sync::Arc;
 
 use precast_groth16::{
@@ -14,6 +15,8 @@ use crate::{Blinding, CompiledCircuit, Error, Parameters, Proof, Witness};
 const MAX_FALLBACK_ROWS: usize = 1 << 24;
 
 /// Proves one circuit on one device, where its parameters stay between proofs as far as they fit.
+///
+/// The [crate's page](crate#your-own-circuit) has an example.
 pub struct Prover {
     backend: Box<dyn Backend>,
     key: KeyId,
@@ -92,5 +95,14 @@ impl Prover {
             Some(constraint) => Error::Unsatisfied { witness: place, constraint },
             None => Error::InvalidProof { witness: place },
         })
+    }
+}
+
+impl fmt::Debug for Prover {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Prover")
+            .field("device", &self.backend.device())
+            .field("parameters", &self.parameters)
+            .finish_non_exhaustive()
     }
 }

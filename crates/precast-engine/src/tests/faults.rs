@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use precast_filecoin::Kind::{PoRep, WindowPost, WinningPost};
+use precast_filecoin::RequestError;
 use precast_groth16::{ProverError, Stage};
+use precast_srs::SrsError;
 
 use super::device::{Call, Script};
 use super::toy::{request, tricky};
@@ -56,6 +58,21 @@ fn a_bad_witness_for_a_valid_request_is_made_once_more_and_shown_as_our_fault() 
         assert_eq!(rig.devices[0].batches().len(), batches);
     }
     assert_eq!(rig.faults(), []);
+}
+
+#[test]
+fn an_answer_keeps_the_type_of_what_went_wrong() {
+    let rig = Rig::new(1);
+    assert!(rig.prove(&request(PoRep, 1, 1)).cause().is_none());
+
+    let bad_request = rig.submit(&tricky("diagnosed", request(PoRep, 2, 1))).wait();
+    assert!(bad_request.cause().unwrap().is::<RequestError>());
+
+    let damage = || SrsError::Damaged { name: "a file".into(), reason: "a bad point".into() }.into();
+    rig.devices[0].fail_at(Call::Step(Stage::MsmH), 1, damage);
+    let bad_parameters = rig.submit(&request(PoRep, 3, 2)).wait();
+    let cause = bad_parameters.cause().unwrap().downcast_ref();
+    assert!(matches!(cause, Some(ProverError::Srs(SrsError::Damaged { .. }))), "{cause:?}");
 }
 
 #[test]

@@ -16,7 +16,7 @@ use super::supervision::restart_needed;
 use super::{Core, State, lock};
 use crate::scheduler::{BatchError, BatchNo, Contender, Event, PartId, next_turn};
 use crate::self_test::SelfTest;
-use crate::{CircuitName, DeviceWork, EngineError, Lane};
+use crate::{CircuitName, DeviceWork, EngineError, Failure, Lane};
 
 pub(super) enum Command<C> {
     Run(DeviceBatch<C>),
@@ -255,7 +255,7 @@ impl<C: CircuitName> Worker<'_, C> {
         });
         self.extend_span(if warming { "warm" } else { "load" }, &circuit.to_string(), start);
         self.publish(None);
-        let result = match more.map_err(|error| self.classify(circuit, error)) {
+        let result = match more.map_err(|error| self.classify(circuit, &error)) {
             Ok(true) => return self.key_loads.push_back(key_load),
             Ok(false) | Err(BatchError::Returned) => Ok(()),
             Err(BatchError::Hopeless(error)) => Err(error),
@@ -302,8 +302,11 @@ impl<C: CircuitName> Worker<'_, C> {
             Ok(Step::Done(_)) => {
                 self.end(batch, Err(BatchError::Device("it lost a partition's sums".into())))
             }
-            Err(error) => {
-                let error = self.classify(batch.key.circuit, error);
+            Err(cause) => {
+                let error = self.classify(batch.key.circuit, &cause);
+                if let BatchError::Hopeless(error) = &error {
+                    self.keep_cause(&batch, &Failure { error: error.clone(), cause: Some(Arc::new(cause)) });
+                }
                 self.end(batch, Err(error));
             }
         }
@@ -320,8 +323,16 @@ impl<C: CircuitName> Worker<'_, C> {
         self.backend.step(id)
     }
 
+    /// Gives the batch's jobs the backend's own error, for their answers.
+    fn keep_cause(&self, batch: &DeviceBatch<C>, failure: &Failure) {
+        let mut state = lock(&self.core.state);
+        for part in &batch.parts {
+            state.keep_cause(part.job, failure.clone());
+        }
+    }
+
     /// Says what an error means for a batch, and tells the scheduler what it means beyond that.
-    fn classify(&self, circuit: C, error: ProverError) -> BatchError {
+    fn classify(&self, circuit: C, error: &ProverError) -> BatchError {
         let device = self.index;
         let reason = error.to_string();
         match error {

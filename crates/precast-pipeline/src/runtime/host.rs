@@ -89,7 +89,7 @@ impl<C: CircuitName> Core<C> {
 }
 
 impl<C: CircuitName> State<C> {
-    fn keep_cause(&mut self, no: JobNo, failure: Failure) -> EngineError {
+    pub(super) fn keep_cause(&mut self, no: JobNo, failure: Failure) -> EngineError {
         match self.jobs.get_mut(&no) {
             Some(active) => active.keep_cause(failure),
             None => failure.error,

@@ -59,6 +59,16 @@ fn batches_of_any_length_keep_their_order() {
 }
 
 #[test]
+fn debug_output_describes_a_prover_and_keeps_secrets() {
+    let (prover, _) = prover_with_parameters_of(PLAIN);
+    assert!(format!("{prover:?}").starts_with("Prover { device: Device { backend: "), "{prover:?}");
+    let circuit = CompiledCircuit::new(PLAIN).unwrap();
+    assert_eq!(format!("{circuit:?}"), "CompiledCircuit { rows: 3, inputs: 2, aux: 1 }");
+    assert_eq!(format!("{:?}", Blinding::random()), "Blinding { .. }");
+    assert!(format!("{:?}", precast::Config::default()).contains("max_batch_size: 1"));
+}
+
+#[test]
 fn only_given_blinding_repeats_a_proof() {
     let (mut prover, _) = prover_with_parameters_of(PLAIN);
     let given = Blinding::random();
