@@ -3,6 +3,7 @@
 mod calls;
 mod crowds;
 mod fuzz;
+mod json_mapping;
 mod life;
 mod mixed;
 mod mutate;

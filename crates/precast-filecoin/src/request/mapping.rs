@@ -1,4 +1,7 @@
 //! The protobuf JSON mapping of `SubmitProofRequest`, from one table of its fields.
+//!
+//! A generated reader would name no field in its errors, and would refuse spellings that files may use, such as a
+//! sector size by name. The daemon's tests compare this table with prost-reflect's mapping of the `.proto`.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
