@@ -4,24 +4,30 @@ mod allocator;
 mod commands;
 mod environment;
 mod files;
+mod folders;
+mod help;
 #[cfg(any(feature = "equivalence", feature = "peers"))]
 mod lab;
 mod options;
 mod output;
 mod stock;
 
-use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use precast::backends;
 
-use crate::commands::{bench, demo, doctor, params, prove, sample, verify};
+use crate::commands::{bench, completions, demo, doctor, params, prove, sample, verify};
+use crate::help::Help;
 use crate::options::Options;
+
+const AFTER_HELP: &str = "`precast COMMAND --help` shows a command's options and an example.
+Exit status: 0 done, 1 failed or rejected, 2 usage.";
 
 /// A fast Groth16 prover for Filecoin.
 #[derive(Parser)]
-#[command(name = "precast", after_help = "Exit status: 0 done, 1 failed or rejected, 2 usage.")]
+#[command(name = "precast", mut_args = help::hide_common, after_help = AFTER_HELP)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -32,40 +38,57 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Seal a real 2 KiB sector, prove it with development parameters, and verify the proof
+    #[command(uses = help::PROVING, example = "precast demo --kind wpost")]
     Demo(demo::Args),
     /// Prove a request, verify the proof, and write it to a file
+    #[command(uses = help::PROVING, example = "precast prove request.json --out proof.bin")]
     Prove(prove::Args),
     /// Check a proof with the stock Filecoin verifier
+    #[command(uses = help::PARAMETERS, example = "precast verify request.json proof.bin")]
     Verify(verify::Args),
     /// Measure a circuit's latency, throughput and memory
+    #[command(uses = help::PROVING, example = "precast bench porep-32g --count 3")]
     Bench(bench::Args),
     /// Write a valid request of any size, without sealing a sector
+    #[command(uses = &["json"], example = "precast sample winning-32g --out request.json")]
     Sample(sample::Args),
     /// Run the daemon that Curio calls in place of cuzk
     #[cfg(feature = "server")]
+    #[command(uses = help::PROVING, example = "precast serve --check")]
+    #[command(mut_arg("config", |config| config.short('c')))]
     Serve(commands::serve::Args),
-    /// Show the devices, queue and memory of the daemon at --addr, or at 127.0.0.1:9820
+    /// Show the devices, queue and memory of the daemon
     #[cfg(feature = "server")]
+    #[command(uses = help::CLIENT, example = "precast status --check")]
     Status(commands::remote::StatusArgs),
-    /// Prove for the lotus-miner in MINER_API_INFO, on the daemon at --addr, or at 127.0.0.1:9820
+    /// Prove for the lotus-miner in MINER_API_INFO, on the daemon
     #[cfg(feature = "lotus")]
+    #[command(uses = &["config", "log_level"], example = "precast lotus-worker --listen 10.0.0.7:3456")]
     LotusWorker(commands::lotus_worker::Args),
-    /// Prove one stage's tasks for Damocles, on the daemon at --addr, or at 127.0.0.1:9820
+    /// Prove one stage's tasks for Damocles, on the daemon
     #[cfg(feature = "damocles")]
+    #[command(uses = &["config", "log_level"], example = "precast processor c2")]
     Processor(commands::processor::Args),
     /// Check that the backends agree, stage by stage and on whole proofs
     #[cfg(feature = "equivalence")]
+    #[command(uses = help::PROVING, example = "precast equivalence --quick")]
     Equivalence(commands::equivalence::Args),
     /// Prove for minutes in one process, through faults, and check that memory stays flat
     #[cfg(feature = "equivalence")]
+    #[command(uses = help::PROVING, example = "precast soak")]
     Soak(precast_lab::soak::Args),
     /// Check the devices, memory, parameters and cache, and say what to fix
+    #[command(uses = help::PROVING, example = "precast doctor")]
     Doctor,
     /// Print a script that completes commands and options in a shell
+    #[command(example = "precast completions bash > /etc/bash_completion.d/precast")]
     Completions {
         /// The shell
         shell: clap_complete::Shell,
     },
+    /// Write the manual pages into a folder
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
     /// Manage parameter files
     #[command(subcommand)]
     Params(params::Command),
@@ -85,6 +108,16 @@ fn run(Cli { command, options }: Cli) -> anyhow::Result<ExitCode> {
         Command::LotusWorker(_) => output::start_logging(options.log_level.as_deref().or(Some("info"))),
         _ => output::start_logging(options.log_level.as_deref()),
     }
+    #[cfg(feature = "server")]
+    let options = match command {
+        // It reads the file itself, and again on SIGHUP.
+        Command::Serve(_) => options,
+        // No setting changes what these do.
+        Command::Sample(_) | Command::Completions { .. } | Command::ManPages { .. } | Command::Stock(_) => {
+            options
+        }
+        _ => options.with_file()?,
+    };
     let done = match command {
         Command::Demo(args) => demo::run(&args, &options),
         Command::Prove(args) => prove::run(&args, &options),
@@ -96,20 +129,16 @@ fn run(Cli { command, options }: Cli) -> anyhow::Result<ExitCode> {
         #[cfg(feature = "server")]
         Command::Status(args) => commands::remote::status(&args, &options),
         #[cfg(feature = "lotus")]
-        Command::LotusWorker(args) => commands::lotus_worker::run(args),
+        Command::LotusWorker(args) => commands::lotus_worker::run(args, &options),
         #[cfg(feature = "damocles")]
-        Command::Processor(args) => commands::processor::run(&args),
+        Command::Processor(args) => commands::processor::run(&args, &options),
         #[cfg(feature = "equivalence")]
         Command::Equivalence(args) => commands::equivalence::run(&args, &options),
         #[cfg(feature = "equivalence")]
         Command::Soak(args) => precast_lab::soak::run(&args, &options),
         Command::Doctor => doctor::run(&options),
-        Command::Completions { shell } => {
-            // The generator panics if a write fails, so it writes to memory.
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "precast", &mut script);
-            Ok(std::io::stdout().write_all(&script)?)
-        }
+        Command::Completions { shell } => completions::print(Cli::command(), shell),
+        Command::ManPages { folder } => completions::write_man_pages(Cli::command(), &folder),
         Command::Params(command) => params::run(&command, &options),
         #[cfg(feature = "peers")]
         Command::Peers(command) => commands::peers::run(&command, &options),

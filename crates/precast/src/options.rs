@@ -1,5 +1,8 @@
 //! The options that all commands share, and the engine that they describe.
 
+#[cfg(feature = "server")]
+mod file;
+
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -8,20 +11,25 @@ use precast_filecoin::{ParamsDir, parse_size};
 
 use crate::backends::{self, Addition, Choice, OpenOptions};
 use crate::environment::path_from_env;
+use crate::folders;
 
 const LEVELS: [&str; 6] = ["off", "error", "warn", "info", "debug", "trace"];
 
-/// A configuration file fills in the fields that the command line left unset.
+/// The common options. The configuration file fills in what the command line left unset.
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Common options", about = None, long_about = None)]
 pub(crate) struct Options {
+    /// A TOML file with defaults for these options [default: $PRECAST_CONFIG, else /etc/precast/precast.toml]
+    #[cfg(feature = "server")]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
     /// The parameter folder [default: $FIL_PROOFS_PARAMETER_CACHE, else /var/tmp/filecoin-proof-parameters]
     #[arg(long, global = true, value_name = "DIR")]
     pub(crate) params: Option<PathBuf>,
     /// Accept parameters that are neither official nor from `precast params generate`
     #[arg(long, global = true)]
     pub(crate) allow_unofficial_params: bool,
-    /// Where compiled circuits are kept [default: $XDG_CACHE_HOME/precast, else ~/.cache/precast]
+    /// Where compiled circuits and Lagrange keys are kept [default: ~/.cache/precast]
     #[arg(long, global = true, value_name = "DIR")]
     pub(crate) cache_dir: Option<PathBuf>,
     /// The backend [default: the fastest that is built in and has a device]
@@ -33,7 +41,7 @@ pub(crate) struct Options {
     /// The most memory to use on each GPU, such as 24GiB
     #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
     pub(crate) device_memory: Option<u64>,
-    /// The memory to leave free on each GPU for other programs [default: 6GiB for `serve`, else 0]
+    /// The memory to leave free on each GPU for other programs [default: 6GiB for `serve` or with a file, else 0]
     #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
     pub(crate) keep_free: Option<u64>,
     /// How cuda-supraseal adds points: auto, xyzz or affine [default: auto]
@@ -45,18 +53,34 @@ pub(crate) struct Options {
     /// The least severe messages to log; RUST_LOG overrides it
     #[arg(long, global = true, value_name = "LEVEL", value_parser = LEVELS, ignore_case = true)]
     pub(crate) log_level: Option<String>,
+
+    /// What the configuration file says, or the daemon's defaults if there is none.
+    #[cfg(feature = "server")]
+    #[arg(skip)]
+    pub(crate) file: precast_server::Config,
+    /// One for each key of the file that has no effect.
+    #[cfg(feature = "server")]
+    #[arg(skip)]
+    pub(crate) file_warnings: Vec<String>,
+    /// The file's parameter folder. It stays apart from `params`, so that `demo` writes nothing there.
+    #[arg(skip)]
+    configured_params: Option<PathBuf>,
+    /// The engine's defaults, with those of the file's settings that apply to every command.
+    #[arg(skip)]
+    engine: Config,
 }
 
 impl Options {
     pub(crate) fn params_dir(&self) -> ParamsDir {
-        let path = self.params.clone().or_else(|| path_from_env("FIL_PROOFS_PARAMETER_CACHE"));
+        let named = self.params.clone().or(self.configured_params.clone());
+        let path = named.or_else(|| path_from_env("FIL_PROOFS_PARAMETER_CACHE"));
         ParamsDir::new(path.unwrap_or_else(|| ParamsDir::STOCK_DEFAULT.into()))
             .allow_unofficial(self.allow_unofficial_params)
     }
 
     /// `None` for a user without a home: circuits are then compiled in every run.
     pub(crate) fn cache_dir(&self) -> Option<PathBuf> {
-        self.cache_dir.clone().or_else(precast::default_cache_dir)
+        self.cache_dir.clone().or(self.engine.cache_dir.clone()).or_else(folders::cache_dir)
     }
 
     pub(crate) fn choose_backend(&self) -> Result<Choice> {
@@ -71,9 +95,9 @@ impl Options {
         options
     }
 
-    /// The engine's default settings, with these options applied.
+    /// The engine's settings, with these options applied.
     pub(crate) fn engine_config(&self) -> Config {
-        let mut config = Config::default();
+        let mut config = self.engine.clone();
         config.cache_dir = self.cache_dir();
         config
     }

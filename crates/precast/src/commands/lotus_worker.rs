@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use etcetera::base_strategy::{BaseStrategy, Xdg};
 use precast_lotus::{Config, Role, Worker};
 
 use super::remote::Daemon;
-use crate::environment::path_from_env;
+use crate::folders;
+use crate::options::Options;
 
 /// The variable that names the miner, and its former name. A token among the arguments would show in `ps`.
 const API_INFO: [&str; 2] = ["MINER_API_INFO", "STORAGE_API_INFO"];
@@ -24,7 +24,7 @@ pub(crate) struct Args {
     /// What to register for: any of sealing (C2 and the SnapDeals proof), window-post and winning-post
     #[arg(long, value_delimiter = ',', default_value = "sealing")]
     roles: Vec<Role>,
-    /// Where unanswered calls are kept [default: $XDG_STATE_HOME/precast/lotus, else under ~/.local/state]
+    /// Where unanswered calls are kept [default: $STATE_DIRECTORY/lotus, else ~/.local/state/precast/lotus]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
     /// How many sealing calls of each kind the miner may have under way here; 0 is no limit
@@ -42,20 +42,15 @@ pub(crate) struct Args {
     daemon: Daemon,
 }
 
-pub(crate) fn run(args: Args) -> Result<()> {
+pub(crate) fn run(args: Args, options: &Options) -> Result<()> {
     let api = API_INFO.into_iter().find_map(|name| std::env::var(name).ok().filter(|text| !text.is_empty()));
     let api = api.context("set MINER_API_INFO to what `lotus-miner auth api-info --perm admin` prints")?;
     let mut config = Config::default();
     config.listen = args.listen;
     config.advertise = args.advertise;
     config.roles = args.roles;
-    config.state_dir = args.state_dir.or_else(default_state_dir);
+    config.state_dir = args.state_dir.or_else(|| Some(folders::state_dir()?.join("lotus")));
     config.max_concurrent = args.max_concurrent;
     config.read_timeout = Duration::from_secs(args.read_timeout);
-    Ok(Worker::start(config, api.parse()?, args.daemon.patient_client()?)?.wait()?)
-}
-
-fn default_state_dir() -> Option<PathBuf> {
-    let state = path_from_env("XDG_STATE_HOME").or_else(|| Xdg::new().ok()?.state_dir())?;
-    Some(state.join("precast/lotus"))
+    Ok(Worker::start(config, api.parse()?, args.daemon.patient_client(options)?)?.wait()?)
 }

@@ -12,20 +12,24 @@ use precast_io::Size;
 use precast_pce::{Cache, Pce};
 use serde_json::json;
 
+use crate::help::{self, Help};
 use crate::options::Options;
 use crate::output::{self, Stages};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Show each circuit's official files, and what the folder has under their names
+    #[command(uses = &["config", "params", "json"], example = "precast params list")]
     List,
     /// Compare files with the official digests
+    #[command(uses = help::PARAMETERS, example = "precast params check porep-32g wpost-32g")]
     Check {
         /// Such as porep-32g [default: every file that is present]
         #[arg(value_name = "CIRCUIT")]
         circuits: Vec<CircuitId>,
     },
     /// Download official parameters, from $IPFS_GATEWAY if it is set
+    #[command(uses = &["config", "params", "json", "log_level"], example = "precast params fetch wpost-32g winning-32g")]
     Fetch {
         /// Such as porep-32g, snap-32g, wpost-32g or winning-32g
         #[arg(value_name = "CIRCUIT", required = true)]
@@ -35,12 +39,14 @@ pub(crate) enum Command {
         replace: bool,
     },
     /// Write insecure development parameters under the stock names
+    #[command(uses = help::DERIVING, example = "precast params generate wpost-2k winning-2k --params dev-params")]
     Generate {
         /// Such as porep-2k, snap-8m, wpost-32g or winning-64g
         #[arg(value_name = "CIRCUIT", required = true)]
         circuits: Vec<CircuitId>,
     },
     /// Derive the Lagrange key, with which a circuit proves faster, into the cache folder
+    #[command(uses = help::DERIVING, example = "precast params optimize porep-32g")]
     Optimize(optimize::Args),
 }
 

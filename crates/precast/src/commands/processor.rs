@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use precast_damocles::{Processor, ProofForm, Stage};
 
 use super::remote::Daemon;
+use crate::options::Options;
 
 /// As much as a pipe holds, so that a long task takes few reads.
 const READ_BUFFER_BYTES: usize = 64 << 10;
@@ -29,8 +30,8 @@ enum Form {
     Raw,
 }
 
-pub(crate) fn run(args: &Args) -> Result<()> {
-    let mut processor = Processor::new(args.stage, args.daemon.patient_client()?);
+pub(crate) fn run(args: &Args, options: &Options) -> Result<()> {
+    let mut processor = Processor::new(args.stage, args.daemon.patient_client(options)?);
     processor.ni_porep = match args.ni_porep {
         Form::Aggregate => ProofForm::Aggregate,
         Form::Raw => ProofForm::Raw,

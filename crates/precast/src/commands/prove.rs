@@ -51,7 +51,7 @@ pub(crate) struct Method {
 impl Method {
     pub(crate) fn engine_config(&self, options: &Options) -> Config {
         let mut config = options.engine_config();
-        config.use_pce = !self.no_pce;
+        config.use_pce &= !self.no_pce;
         config.blinding_seed = self.blinding_seed;
         config
     }

@@ -38,7 +38,7 @@ pub(crate) struct StatusArgs {
 }
 
 pub(crate) fn status(args: &StatusArgs, options: &Options) -> Result<()> {
-    let report = args.daemon.connect()?.status()?;
+    let report = args.daemon.connect(options)?.status()?;
     output::print(options.json, &report.to_json(), report.to_string().trim_end())?;
     let problems = report.problems();
     ensure!(!args.check || problems.is_empty(), "the daemon needs attention: {}", problems.join("; "));
@@ -46,8 +46,9 @@ pub(crate) fn status(args: &StatusArgs, options: &Options) -> Result<()> {
 }
 
 impl Daemon {
-    fn address(&self) -> Address {
-        self.addr.clone().unwrap_or_default()
+    /// `--addr`, or else the address in the configuration file.
+    pub(crate) fn address(&self, options: &Options) -> Address {
+        self.addr.clone().unwrap_or_else(|| options.daemon_address())
     }
 
     fn tls(&self) -> Tls {
@@ -58,14 +59,14 @@ impl Daemon {
         tls
     }
 
-    fn connect(&self) -> Result<Client> {
-        Ok(Client::connect(&self.address(), &self.tls())?)
+    pub(crate) fn connect(&self, options: &Options) -> Result<Client> {
+        Ok(Client::connect(&self.address(options), &self.tls())?)
     }
 
     /// A client for an adapter, which waits for the daemon.
     #[cfg(any(feature = "damocles", feature = "lotus"))]
-    pub(crate) fn patient_client(&self) -> Result<precast_server::PatientClient> {
-        Ok(precast_server::PatientClient::new(&self.address(), &self.tls())?)
+    pub(crate) fn patient_client(&self, options: &Options) -> Result<precast_server::PatientClient> {
+        Ok(precast_server::PatientClient::new(&self.address(options), &self.tls())?)
     }
 
     /// Has the daemon prove `request`, and writes the proof to `out`, which the user calls `name`.
@@ -76,10 +77,10 @@ impl Daemon {
         name: &Path,
         options: &Options,
     ) -> Result<()> {
-        let address = self.address();
+        let address = self.address(options);
         let mut stages = Stages::default();
         let spinner = output::spinner(format_args!("proving on {address}"));
-        let proved = stages.time("call", || anyhow::Ok(self.connect()?.prove(request)?))?;
+        let proved = stages.time("call", || anyhow::Ok(self.connect(options)?.prove(request)?))?;
         stages.push("call.prove", proved.total);
         stages.push("call.prove.device", proved.device);
         drop(spinner);

@@ -4,7 +4,6 @@ mod check;
 mod reload;
 mod settings;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
@@ -20,9 +19,6 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A TOML file of settings; cuzk's loads as it is
-    #[arg(long, short, value_name = "FILE")]
-    config: Option<PathBuf>,
     /// Where to serve gRPC: HOST:PORT or unix://PATH [default: 127.0.0.1:9820]
     #[arg(long, short, value_name = "ADDRESS")]
     listen: Option<Address>,

@@ -57,6 +57,7 @@ fn a_file_of_empty_proofs_is_refused_in_little_memory() {
     // The limit is on the heap. It leaves room for the file, and for less than 8 bytes for each proof in it.
     let mut limited = Command::new("sh");
     limited.args(["-c", r#"ulimit -d 307200 && exec "$0" prove empty.json --out proof"#]);
+    limited.env("PRECAST_CONFIG", "/dev/null");
     let output = limited.arg(env!("CARGO_BIN_EXE_precast")).current_dir(rig.path("")).output().unwrap();
     let said = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.code() == Some(1) && said.contains("not a list of at most"), "{said}");

@@ -119,6 +119,7 @@ fn proving_needs_no_root_no_locked_memory_and_no_folder_to_write_in() {
     let prove = "./precast prove wpost.json --out /dev/null --params params --cache-dir cache";
     let mut command = Command::new("sh");
     command.args(["-c", &format!("ulimit -l 64 && TMPDIR=cache {user} {prove}")]).current_dir(rig.path(""));
+    command.env("PRECAST_CONFIG", "/dev/null");
     let folders = ["", "params", "cache"].map(Path::new);
     files(&rig).iter().for_each(|file| set_mode(file, 0o444));
     folders.iter().for_each(|folder| set_mode(folder, 0o555));

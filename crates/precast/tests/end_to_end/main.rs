@@ -3,6 +3,8 @@
 mod bad_input;
 mod bench;
 #[cfg(feature = "server")]
+mod configuration;
+#[cfg(feature = "server")]
 mod daemon;
 #[path = "../../examples/drop_in.rs"]
 #[expect(dead_code, reason = "the example's `main`")]

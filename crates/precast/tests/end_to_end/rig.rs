@@ -58,8 +58,14 @@ impl Rig {
 
     /// The command with these words. Its parameter folder is `params`, unless they name another.
     pub(crate) fn command(&self, words: &str) -> Command {
+        self.bare_command(&format!("--cache-dir cache {words}"))
+    }
+
+    /// The same, without a cache folder of its own.
+    pub(crate) fn bare_command(&self, words: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_precast"));
-        command.args(["--cache-dir", "cache"]).args(words.split(' ')).current_dir(self.path(""));
+        command.args(words.split(' ')).current_dir(self.path(""));
+        command.env("PRECAST_CONFIG", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/end_to_end/rig.toml"));
         command.env("FIL_PROOFS_PARAMETER_CACHE", "params").env_remove("RUST_LOG");
         command
     }
