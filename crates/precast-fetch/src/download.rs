@@ -32,20 +32,7 @@ impl From<FetchError> for Failure {
 }
 
 /// Returns once the file's partial path holds the official contents. A failure keeps what may be resumed.
-pub(crate) fn download(
-    gateway: &Gateway,
-    file: &OfficialFile,
-    progress: &dyn Progress,
-) -> Result<(), FetchError> {
-    retry(gateway, file, progress).map_err(|failure| match failure {
-        Failure::Gateway(cause) => {
-            FetchError::Gateway { file: file.to_string(), gateway: gateway.to_string(), cause }
-        }
-        Failure::Disk(error) => error,
-    })
-}
-
-fn retry(gateway: &Gateway, file: &OfficialFile, progress: &dyn Progress) -> Result<(), Failure> {
+pub(crate) fn download(gateway: &Gateway, file: &OfficialFile, progress: &dyn Progress) -> Result<(), Failure> {
     let partial = file.partial_path();
     let length = || partial.metadata().map_or(0, |found| found.len());
     let mut idle_attempts = 0;

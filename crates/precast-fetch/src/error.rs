@@ -12,9 +12,12 @@ use precast_srs::SrsError;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum FetchError {
-    /// The gateway's URL cannot be used.
-    #[error("IPFS_GATEWAY is not an http or https URL, such as https://HOST/ipfs/")]
+    /// A gateway's URL cannot be used.
+    #[error("IPFS_GATEWAY is not an http or https URL, such as https://HOST/ipfs/, or a list of them with commas")]
     BadUrl,
+    /// The proxy in this variable cannot be used.
+    #[error("{0} is not a proxy's URL, such as http://HOST:3128 or socks5://HOST:1080")]
+    BadProxy(String),
     /// Another process is fetching into this folder.
     #[error("another `precast params fetch` is at work in {0:?}; run this one when it has ended")]
     Locked(PathBuf),
@@ -45,15 +48,16 @@ pub enum FetchError {
         /// What else is wrong with it.
         cause: Option<Box<ParamsError>>,
     },
-    /// The gateway did not deliver a file.
-    #[error("cannot fetch {file} from {gateway}: {cause}")]
-    Gateway {
+    /// No gateway delivered a file.
+    #[error(
+        "cannot fetch {file} {}. Run this again to resume, or name other gateways in IPFS_GATEWAY",
+        Vec::from_iter(failures.iter().map(|(host, cause)| format!("from {host}: {cause}"))).join("; nor ")
+    )]
+    Gateways {
         /// The file's circuit and extension.
         file: String,
-        /// The gateway's host and port.
-        gateway: String,
-        /// What it did.
-        cause: GatewayError,
+        /// Each gateway's host and port, and what it did.
+        failures: Vec<(String, GatewayError)>,
     },
     /// The disk or the user's quota is full. What was downloaded is kept.
     #[error("the disk is full at {path:?}: {cause}; make room, and run this again to resume")]
@@ -96,11 +100,17 @@ pub enum GatewayError {
     /// It cannot be reached, or it did not answer.
     #[error(transparent)]
     Connection(Box<dyn Error + Send + Sync>),
+    /// Its certificate was refused, for this reason.
+    #[error(
+        "its certificate is not trusted ({0}); check the clock and the package ca-certificates, or set \
+         SSL_CERT_FILE"
+    )]
+    Untrusted(String),
     /// It answered with a status that may pass, such as 503.
     #[error("it answered {0}")]
     Unavailable(String),
     /// It answered with a status that will not pass, such as 404.
-    #[error("it answered {status} for {cid}; check IPFS_GATEWAY")]
+    #[error("it answered {status} for {cid}")]
     Refused {
         /// The status and its name.
         status: String,
@@ -108,13 +118,13 @@ pub enum GatewayError {
         cid: String,
     },
     /// It answered with a web page, as a captive portal does.
-    #[error("it answered with an HTML page; check IPFS_GATEWAY")]
+    #[error("it answered with an HTML page")]
     WebPage,
     /// Its answer starts after the offset that was asked for.
     #[error("it sent another part of the file than the one asked for")]
     WrongRange,
     /// Its answer has more bytes than the file can have.
-    #[error("its answer is over {}, and the file is not; check IPFS_GATEWAY", Size(*.0))]
+    #[error("its answer is over {}, and the file is not", Size(*.0))]
     TooLong(u64),
     /// Its answer ends inside what this partial file already holds.
     #[error("its answer is shorter than {0:?}; remove that file if this persists")]
@@ -132,8 +142,7 @@ pub enum GatewayError {
     Broken(io::Error),
     /// The whole download has another digest than the official one.
     #[error(
-        "the download has digest {digest}, not the official {official}, and is discarded; set IPFS_GATEWAY \
-         to another gateway"
+        "the download has digest {digest}, not the official {official}, and is discarded"
     )]
     WrongDigest {
         /// The download's digest.
@@ -143,8 +152,7 @@ pub enum GatewayError {
     },
     /// Several attempts in a row brought no new byte.
     #[error(
-        "{attempts} attempts in a row brought nothing ({last}); run this again to resume, or set \
-         IPFS_GATEWAY to another gateway"
+        "{attempts} attempts in a row brought nothing ({last})"
     )]
     NoProgress {
         /// How many.
@@ -153,7 +161,7 @@ pub enum GatewayError {
         last: Box<GatewayError>,
     },
     /// The file is incomplete after this many attempts.
-    #[error("it is unfinished after {0} attempts; run this again to resume")]
+    #[error("it is unfinished after {0} attempts")]
     Unfinished(u32),
 }
 

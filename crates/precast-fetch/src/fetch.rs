@@ -5,7 +5,7 @@ use std::fs::{self, File, TryLockError};
 use std::path::Path;
 
 use crate::download::download;
-use crate::{FetchError, Gateway, OfficialFile, Progress};
+use crate::{FetchError, Gateways, OfficialFile, Progress};
 
 const LOCK: &str = "precast-fetch.lock";
 
@@ -34,7 +34,7 @@ impl fmt::Display for Outcome {
 /// Brings `files` into `folder`, and tells `report` what became of each. Another file under an official name
 /// is an error, unless `replace` is set. A call that failed or was killed can be resumed by calling again.
 pub fn fetch<E: From<FetchError>>(
-    gateway: &Gateway,
+    gateways: &Gateways,
     folder: &Path,
     files: &[OfficialFile],
     replace: bool,
@@ -65,7 +65,7 @@ pub fn fetch<E: From<FetchError>>(
     }
     let _lock = lock.map_err(FetchError::io("write to", folder))?;
     for (file, outcome) in wanted {
-        download(gateway, file, progress)?;
+        gateways.first_to_succeed(file, |gateway| download(gateway, file, progress))?;
         if outcome == Outcome::Fetched && file.is_present()? {
             return Err(FetchError::Raced(file.path.clone()).into());
         }

@@ -1,18 +1,16 @@
 //! One request to an IPFS gateway, and what its answer is worth.
 
+use std::fmt;
 use std::io::{Cursor, Read};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{env, fmt};
 
+use ureq::{Agent, Proxy};
 use ureq::http::Uri;
 use ureq::tls::TlsConfig;
-use ureq::{Agent, Proxy};
 
+use crate::network::Network;
 use crate::{FetchError, GatewayError};
-
-/// The gateway that Lotus fetches from.
-const DEFAULT_URL: &str = "https://proofs.filecoin.io/ipfs/";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Timeouts {
@@ -37,7 +35,7 @@ pub(crate) struct Response {
 }
 
 /// An IPFS gateway. It displays as its host and port.
-pub struct Gateway {
+pub(crate) struct Gateway {
     agent: Agent,
     url: String,
     /// For messages, which must not show a password in the URL.
@@ -47,37 +45,23 @@ pub struct Gateway {
 
 impl Gateway {
     /// The gateway that serves a file at `url`, a slash and its CID.
-    /// It is reached through the proxy that the environment names, if any.
-    pub fn new(url: &str) -> Result<Self, FetchError> {
-        Self::with_settings(url, Proxy::try_from_env(), Timeouts::DEFAULT)
-    }
-
-    /// The gateway that `IPFS_GATEWAY` names, or else the one that Lotus fetches from.
-    pub fn from_env() -> Result<Self, FetchError> {
-        match env::var_os("IPFS_GATEWAY").filter(|url| !url.is_empty()) {
-            Some(url) => Self::new(&url.to_string_lossy()),
-            None => Self::new(DEFAULT_URL),
-        }
-    }
-
-    pub(crate) fn with_settings(
-        url: &str,
-        proxy: Option<Proxy>,
-        timeouts: Timeouts,
-    ) -> Result<Self, FetchError> {
+    pub(crate) fn new(url: &str, network: &Network, timeouts: Timeouts) -> Result<Self, FetchError> {
         let url = url.trim().trim_end_matches('/').to_owned();
-        let uri = url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
-        let host = uri.as_ref().and_then(|uri| uri.authority()?.as_str().rsplit('@').next());
-        let host = host.ok_or(FetchError::BadUrl)?;
+        let uri: Uri = url.parse().map_err(|_| FetchError::BadUrl)?;
+        let (Some(scheme @ ("http" | "https")), Some(authority)) = (uri.scheme_str(), uri.authority()) else {
+            return Err(FetchError::BadUrl);
+        };
+        let host = authority.as_str().rsplit('@').next().unwrap_or_default();
         #[allow(
             deprecated,
             reason = "it lacks post-quantum secrecy, and these files are public and digested"
         )]
         let ring = Arc::new(rustls::crypto::ring::default_provider());
+        let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(ring).root_certs(network.root_certs());
         let stall = Some(timeouts.stall);
         let config = Agent::config_builder()
-            .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(ring).build())
-            .proxy(proxy)
+            .tls_config(tls.build())
+            .proxy(network.proxy(scheme)?)
             .user_agent(concat!("precast/", env!("CARGO_PKG_VERSION")))
             .http_status_as_error(false)
             .max_idle_connections(0)
@@ -95,7 +79,7 @@ impl Gateway {
         if offset > 0 {
             request = request.header("Range", format!("bytes={offset}-"));
         }
-        let response = request.call().map_err(|error| GatewayError::Connection(error.into()))?;
+        let response = request.call().map_err(|error| self.unreached(error))?;
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or("");
         let status = response.status();
         let (start, total) = match status.as_u16() {
@@ -125,6 +109,23 @@ impl Gateway {
             return Err(GatewayError::WebPage);
         }
         Ok(Response { start, total, body: Box::new(Cursor::new(head).chain(body)) })
+    }
+
+    /// What it means that a request got no answer.
+    fn unreached(&self, error: ureq::Error) -> GatewayError {
+        let of_tls = match &error {
+            ureq::Error::Io(error) => error.get_ref().and_then(|inner| inner.downcast_ref()),
+            _ => None,
+        };
+        if let Some(rustls::Error::InvalidCertificate(reason)) = of_tls {
+            return GatewayError::Untrusted(reason.to_string());
+        }
+        // Else a proxy that is down would pass for a gateway that is.
+        let is_used = |proxy: &&Proxy| self.url.parse().is_ok_and(|uri| !proxy.is_no_proxy(&uri));
+        GatewayError::Connection(match self.agent.config().proxy().filter(is_used) {
+            Some(proxy) => format!("{error}, through the proxy {}:{}", proxy.host(), proxy.port()).into(),
+            None => error.into(),
+        })
     }
 }
 

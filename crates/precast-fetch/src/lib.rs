@@ -1,12 +1,12 @@
 //! Lists, downloads and checks Filecoin's official parameter files.
 //!
 //! ```no_run
-//! use precast_fetch::{FetchError, Gateway, Silent, fetch, official_files};
+//! use precast_fetch::{FetchError, Gateways, Silent, fetch, official_files};
 //! use precast_filecoin::ParamsDir;
 //!
 //! let params = ParamsDir::new("params");
 //! let files = official_files(&params, ["winning-32g".parse()?]);
-//! fetch(&Gateway::from_env()?, params.path(), &files, false, &Silent, |file, outcome| {
+//! fetch(&Gateways::from_env()?, params.path(), &files, false, &Silent, |file, outcome| {
 //!     println!("{file}: {outcome}");
 //!     Ok::<(), FetchError>(())
 //! })?;
@@ -18,6 +18,8 @@ mod download;
 mod error;
 mod fetch;
 mod gateway;
+mod gateways;
+mod network;
 mod progress;
 #[cfg(test)]
 mod tests;
@@ -25,5 +27,5 @@ mod tests;
 pub use catalog::{OfficialFile, Role, official_files};
 pub use error::{FetchError, GatewayError};
 pub use fetch::{Outcome, fetch};
-pub use gateway::Gateway;
+pub use gateways::Gateways;
 pub use progress::{Activity, Meter, Progress, Silent};

@@ -1,5 +1,7 @@
 //! Fetching, from a scripted gateway on the loopback interface.
 
+mod routes;
+
 use std::fs;
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
@@ -11,9 +13,11 @@ use tempfile::TempDir;
 
 use crate::download::{Failure, MAX_IDLE_ATTEMPTS, copy};
 use crate::gateway::Timeouts;
-use crate::{FetchError, Gateway, OfficialFile, Outcome, Silent, fetch, official_files};
+use crate::network::Network;
+use crate::{FetchError, Gateways, OfficialFile, Outcome, Silent, fetch, official_files};
 
 const SIZE: usize = 5000;
+const QUICK: Timeouts = Timeouts { retry_delay: Duration::ZERO, ..Timeouts::DEFAULT };
 
 fn contents() -> Vec<u8> {
     (0..SIZE).map(|i| (i % 251) as u8).collect()
@@ -66,7 +70,8 @@ fn answer(stream: &mut TcpStream, reply: Reply, offset: usize) -> io::Result<()>
 struct Rig {
     folder: TempDir,
     file: OfficialFile,
-    gateway: Gateway,
+    url: String,
+    gateways: Gateways,
     offsets: Receiver<usize>,
 }
 
@@ -102,9 +107,8 @@ impl Rig {
                 held.extend(stalls(&reply).then_some(stream));
             }
         });
-        let gateway =
-            Gateway::with_settings(&url, None, Timeouts { stall, retry_delay: Duration::ZERO }).unwrap();
-        Self { folder, file, gateway, offsets }
+        let gateways = Gateways::with_settings(&url, &Network::default(), Timeouts { stall, ..QUICK }).unwrap();
+        Self { folder, file, url, gateways, offsets }
     }
 
     fn with_partial(self, bytes: &[u8]) -> Self {
@@ -119,7 +123,7 @@ impl Rig {
             said += &outcome.to_string();
             Ok::<(), FetchError>(())
         };
-        fetch(&self.gateway, self.folder.path(), std::slice::from_ref(&self.file), replace, &Silent, report)?;
+        fetch(&self.gateways, self.folder.path(), std::slice::from_ref(&self.file), replace, &Silent, report)?;
         assert!(fs::read(&self.file.path).unwrap() == contents() && !self.file.partial_path().exists());
         Ok(said)
     }
@@ -239,7 +243,8 @@ fn a_full_disk_is_named_and_not_retried() {
 #[test]
 fn a_gateway_is_a_url_whose_password_stays_out_of_messages() {
     let shown =
-        |url| Gateway::with_settings(url, None, Timeouts::DEFAULT).ok().map(|gateway| gateway.to_string());
+        |url| Gateways::with_settings(url, &Network::default(), QUICK).ok().map(|gateways| gateways.preferred());
     assert_eq!(shown(" http://me:secret@127.0.0.1:1/ipfs ").unwrap(), "127.0.0.1:1");
     assert_eq!([shown("127.0.0.1/ipfs/"), shown("ftp://127.0.0.1/"), shown("http://")], [None, None, None]);
+    assert_eq!([shown(" , "), shown("http://127.0.0.1:1/,127.0.0.1:2")], [None, None]);
 }

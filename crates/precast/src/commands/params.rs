@@ -28,7 +28,7 @@ pub(crate) enum Command {
         #[arg(value_name = "CIRCUIT")]
         circuits: Vec<CircuitId>,
     },
-    /// Download official parameters, from $IPFS_GATEWAY if it is set
+    /// Download official parameters, from the gateways in $IPFS_GATEWAY if it is set
     #[command(uses = &["config", "params", "json", "log_level"], example = "precast params fetch wpost-32g winning-32g")]
     Fetch {
         /// Such as porep-32g, snap-32g, wpost-32g or winning-32g

@@ -1,5 +1,6 @@
 //! The `precast` command, run as a user runs it, on sectors that the stock crates really sealed.
 
+mod authorities;
 mod bad_input;
 mod bench;
 #[cfg(feature = "server")]

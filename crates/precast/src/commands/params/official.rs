@@ -3,7 +3,7 @@
 use std::sync::Once;
 
 use anyhow::{Result, ensure};
-use precast_fetch::{Activity, Gateway, Meter, OfficialFile, Outcome, Progress, Role, official_files};
+use precast_fetch::{Activity, Gateways, Meter, OfficialFile, Outcome, Progress, Role, official_files};
 use precast_filecoin::{CircuitId, ParamsError, Provenance};
 use precast_io::Size;
 use serde_json::json;
@@ -77,7 +77,7 @@ pub(super) fn fetch(circuits: &[CircuitId], replace: bool, options: &Options) ->
     let files = official_files(&params, circuits.iter().copied());
     let report =
         |file: &OfficialFile, outcome: Outcome| print(file, &outcome.to_string(), None, options.json);
-    precast_fetch::fetch(&Gateway::from_env()?, params.path(), &files, replace, &ProgressBars, report)
+    precast_fetch::fetch(&Gateways::from_env()?, params.path(), &files, replace, &ProgressBars, report)
 }
 
 struct ProgressBars;
