@@ -3,22 +3,23 @@
 use std::fs;
 
 use anyhow::Result;
-use precast_nvcc::{Architectures, Nvcc};
+use precast_nvcc::Nvcc;
 
 use crate::shell;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The architectures, such as 86,90 [default: $PRECAST_CUDA_ARCHS, else all]
+    /// The architectures, such as 86,90 [default: $PRECAST_CUDA_ARCHS, else all that nvcc knows]
     #[arg(long, value_name = "LIST")]
-    archs: Option<Architectures>,
+    archs: Option<String>,
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let architectures = args.archs.clone().map_or_else(Architectures::from_env, Ok)?;
+    let nvcc = Nvcc::find()?;
+    let architectures = nvcc.architectures(args.archs.as_deref())?;
     let out = shell::target().join("kernels.fatbin");
     fs::create_dir_all(shell::target())?;
-    eprint!("{}", Nvcc::find()?.fatbin(&shell::root().join("cuda/kernels.cu"), &architectures, &out)?);
+    eprint!("{}", nvcc.fatbin(&shell::root().join("cuda/kernels.cu"), &architectures, &out)?);
     println!("{}: {architectures}", out.display());
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use precast_nvcc::{Architectures, Nvcc};
+use precast_nvcc::Nvcc;
 
 use crate::shell;
 
@@ -54,7 +54,8 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 
     let out = shell::target().join(format!("planted-{}.fatbin", fault.stage));
     fs::create_dir_all(shell::target())?;
-    Nvcc::find()?.fatbin(&copy.path().join("kernels.cu"), &Architectures::from_env()?, &out)?;
+    let nvcc = Nvcc::find()?;
+    nvcc.fatbin(&copy.path().join("kernels.cu"), &nvcc.architectures(None)?, &out)?;
     eprintln!("On a GPU, this must fail and name the stage {}:", fault.stage);
     println!("precast equivalence --quick --backends cuda-supraseal --kernels {}", out.display());
     Ok(())

@@ -5,6 +5,7 @@
 #[cfg(feature = "drills")]
 #[doc(hidden)]
 pub mod drills;
+mod driver;
 mod options;
 #[cfg(test)]
 mod tests;
@@ -23,6 +24,8 @@ use precast_groth16::{
     Backend, CpuBackend, CpuFixedBase, CpuPointArithmetic, FixedBase, PointArithmetic, ProverError,
 };
 
+#[doc(hidden)]
+pub use self::driver::Driver;
 pub use self::options::OpenOptions;
 
 /// Why a backend cannot be used.
@@ -71,6 +74,8 @@ struct BuiltIn {
     name: &'static str,
     /// The hardware that it was compiled for.
     architectures: fn() -> &'static str,
+    /// `None` if it needs none.
+    driver: fn() -> Option<Driver>,
     devices: fn() -> Fallible<Vec<Device>>,
     /// Opens the device with this ordinal for one worker.
     open: fn(u32, OpenOptions) -> Fallible<Box<dyn Opened>>,
@@ -80,12 +85,31 @@ struct BuiltIn {
     uses_lagrange: bool,
 }
 
+impl BuiltIn {
+    /// Its devices, unless their driver cannot load its kernels.
+    fn usable_devices(&self) -> Fallible<Vec<Device>> {
+        if (self.driver)().is_some_and(|driver| driver.is_too_old()) {
+            return Err(ProverError::Unavailable("the driver is too old".into()));
+        }
+        (self.devices)()
+    }
+
+    /// Adds the driver's version, and the one that is needed, to a failure to load the kernels.
+    fn naming_driver(&self, error: ProverError) -> ProverError {
+        match (error, (self.driver)()) {
+            (ProverError::Unavailable(why), Some(driver)) => ProverError::Unavailable(format!("{why}; {driver}")),
+            (error, _) => error,
+        }
+    }
+}
+
 /// The fastest first.
 const BUILT_IN: &[BuiltIn] = &[
     #[cfg(feature = "cuda-supraseal")]
     BuiltIn {
         name: "cuda-supraseal",
         architectures: precast_cuda::architectures,
+        driver: || Some(Driver::installed(precast_cuda::toolkit_version()?, precast_cuda::driver_version())),
         devices: || {
             Ok(precast_cuda::devices()?.iter().map(|device| (device.ordinal, device.memory)).collect())
         },
@@ -98,6 +122,7 @@ const BUILT_IN: &[BuiltIn] = &[
     BuiltIn {
         name: "cuda",
         architectures: precast_ecgpu::architectures,
+        driver: || Some(Driver::installed(precast_ecgpu::toolkit_version()?, precast_ecgpu::driver_version())),
         devices: || Ok((0..).zip(precast_ecgpu::device_memories()?).collect()),
         open: |ordinal, options| {
             let backend = precast_ecgpu::EcGpuBackend::open(ordinal, options.memory_limit)?;
@@ -110,6 +135,7 @@ const BUILT_IN: &[BuiltIn] = &[
     BuiltIn {
         name: "cpu",
         architectures: || std::env::consts::ARCH,
+        driver: || None,
         devices: || Ok(vec![(0, 0)]),
         open: |_, _| Ok(Box::new(CpuBackend::new())),
         fixed_base: |_| Ok(Arc::new(CpuFixedBase::new())),
@@ -129,6 +155,12 @@ fn open_supraseal(ordinal: u32, options: OpenOptions) -> Fallible<precast_cuda::
 pub fn built_in() -> String {
     let describe = |entry: &BuiltIn| format!("{} ({})", entry.name, (entry.architectures)());
     BUILT_IN.iter().map(describe).collect::<Vec<_>>().join(", ")
+}
+
+/// The NVIDIA driver beside the one that is needed, if this build has GPU kernels.
+#[doc(hidden)]
+pub fn driver() -> Option<Driver> {
+    BUILT_IN.iter().find_map(|entry| (entry.driver)())
 }
 
 /// A backend, and the devices on which it will run.
@@ -198,19 +230,24 @@ impl Choice {
 
     fn among(entries: &'static [BuiltIn], name: Option<&str>, ordinals: &[u32]) -> Result<Self> {
         let mut passed_over = Vec::new();
+        // That of the backends which were passed over. They share it, so it is named once.
+        let mut driver = None;
         for entry in entries.iter().filter(|entry| name.is_none_or(|name| name == entry.name)) {
-            match (entry.devices)() {
+            match entry.usable_devices() {
                 Ok(found) if !found.is_empty() => {
                     let (devices, absent) = select(entry, found, ordinals);
                     if devices.is_empty() {
                         return Err(BackendError::NoDevice(absent.join("; ")));
                     }
+                    passed_over.extend(driver);
                     return Ok(Self { entry, devices, absent, passed_over });
                 }
                 Ok(_) => passed_over.push(format!("{} finds no device", entry.name)),
                 Err(error) => passed_over.push(format!("{} cannot run: {error}", entry.name)),
             }
+            driver = (entry.driver)().map(|driver| driver.to_string());
         }
+        passed_over.extend(driver);
         Err(match name.unwrap_or_default() {
             _ if !passed_over.is_empty() => BackendError::NoDevice(passed_over.join("; ")),
             name if NAMES.contains(&name) => BackendError::NotBuiltIn(name.to_owned()),
@@ -285,7 +322,7 @@ impl Choice {
     fn open_device(&self, ordinal: u32, options: OpenOptions) -> Result<Box<dyn Backend>> {
         match (self.entry.open)(ordinal, options) {
             Ok(opened) => Ok(opened),
-            Err(cause) => Err(BackendError::Open { backend: self.name(), ordinal, cause }),
+            Err(cause) => Err(BackendError::Open { backend: self.name(), ordinal, cause: self.entry.naming_driver(cause) }),
         }
     }
 
@@ -308,13 +345,13 @@ impl Choice {
     /// The multiplier for development parameters, on the first device.
     #[doc(hidden)]
     pub fn fixed_base(&self) -> Result<Arc<dyn FixedBase>, ProverError> {
-        (self.entry.fixed_base)(self.first_ordinal())
+        (self.entry.fixed_base)(self.first_ordinal()).map_err(|error| self.entry.naming_driver(error))
     }
 
     /// The arithmetic for deriving a Lagrange key, on the first device.
     #[doc(hidden)]
     pub fn point_arithmetic(&self) -> Result<Box<dyn PointArithmetic>, ProverError> {
-        (self.entry.point_arithmetic)(self.first_ordinal())
+        (self.entry.point_arithmetic)(self.first_ordinal()).map_err(|error| self.entry.naming_driver(error))
     }
 
     /// Whether the backend proves with a Lagrange key that it is given.

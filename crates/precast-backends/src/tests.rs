@@ -4,6 +4,7 @@ const fn entry(name: &'static str, devices: fn() -> Fallible<Vec<Device>>) -> Bu
     BuiltIn {
         name,
         architectures: || "",
+        driver: || None,
         devices,
         open: |_, options| Err(ProverError::Unavailable(format!("limit {:?}", options.memory_limit))),
         fixed_base: |_| Err(ProverError::Misuse("not needed")),
@@ -64,4 +65,31 @@ fn a_card_that_cannot_open_leaves_the_others() {
     }
     assert_eq!(refusal(choose(&[0]).open_with(&options)), "cuda device 0: it fell off the bus");
     assert_eq!(refusal(choose(&[2, 1]).open(None)), "cuda has no device 2, only [0, 1]");
+}
+
+#[test]
+fn a_driver_that_is_too_old_is_named_once_beside_the_one_that_is_needed() {
+    const OLD: BuiltIn = BuiltIn {
+        driver: || Some(Driver::new(13_000, Some(12_020), Some("535.104.05"))),
+        ..entry("cuda", || Ok(vec![(0, 80)]))
+    };
+    const BOTH: &[BuiltIn] = &[BuiltIn { name: "cuda-supraseal", ..OLD }, OLD, CPU];
+    let expected = "cuda cannot run: the driver is too old; NVIDIA driver 535.104.05 (CUDA 12.2) is installed, \
+                    and this build's kernels, from CUDA 13.0, need driver 580 or later";
+    assert_eq!(refusal(Choice::among(BOTH, Some("cuda"), &[])), expected);
+    let why = Choice::among(BOTH, None, &[]).unwrap().fallback().unwrap();
+    assert_eq!(why, format!("cuda-supraseal cannot run: the driver is too old; {expected}"));
+}
+
+#[test]
+fn an_older_minor_version_is_enough_and_is_named_if_the_kernels_do_not_load() {
+    const OLDER: &[BuiltIn] = &[BuiltIn {
+        driver: || Some(Driver::new(12_080, Some(12_000), None)),
+        ..entry("cuda", || Ok(vec![(0, 80)]))
+    }];
+    let choice = Choice::among(OLDER, None, &[]).unwrap();
+    assert!(refusal(choice.open(None)).ends_with(
+        "for CUDA 12.0 is installed, and this build's kernels, from CUDA 12.8, need driver 525 or later"
+    ));
+    assert!(!Driver::new(12_080, None, Some("570.86")).is_sufficient());
 }

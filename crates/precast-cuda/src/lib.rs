@@ -34,7 +34,7 @@ pub use backend::drills::BitFlipBackend as Flipper;
 #[cfg(feature = "conformance")]
 #[doc(hidden)]
 pub use backend::drills::{BitFlipBackend, Card, open_with_kernels, open_with_kernels_and_addition};
-pub use driver::DeviceInfo;
+pub use driver::{DeviceInfo, driver_version};
 pub use fixed_base::CudaFixedBase;
 pub use point_arithmetic::CudaPointArithmetic;
 pub use precast_groth16::Addition;
@@ -50,4 +50,9 @@ pub fn devices() -> Result<Vec<DeviceInfo>> {
 /// The GPU architectures that the kernels were built for, such as `sm_86, sm_90, PTX`.
 pub fn architectures() -> &'static str {
     env!("KERNEL_ARCHITECTURES")
+}
+
+/// The version of CUDA that compiled the kernels, as the driver numbers them: 12080 is 12.8.
+pub fn toolkit_version() -> Option<u32> {
+    option_env!("KERNEL_TOOLKIT")?.parse().ok()
 }

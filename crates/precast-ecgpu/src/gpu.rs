@@ -29,7 +29,7 @@ fn failed(action: &str) -> impl Fn(DriverError) -> ProverError + '_ {
             CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU
             | CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION
             | CUresult::CUDA_ERROR_INVALID_IMAGE => ProverError::Unavailable(format!(
-                "{message}; the kernels are for {}, and need a driver as new as their CUDA toolkit",
+                "{message}; the kernels are for {}",
                 crate::architectures()
             )),
             CUresult::CUDA_ERROR_OUT_OF_MEMORY | CUresult::CUDA_ERROR_INVALID_VALUE => {
@@ -40,10 +40,18 @@ fn failed(action: &str) -> impl Fn(DriverError) -> ProverError + '_ {
     }
 }
 
+/// The newest version of CUDA that the driver supports, as in 12080 for 12.8. `None` without a driver.
+pub fn driver_version() -> Option<u32> {
+    let mut version = 0;
+    // SAFETY: the first call only opens the system's driver library, without which the second would panic.
+    // That one writes an integer, to a live one.
+    let known = unsafe { sys::is_culib_present() && sys::cuDriverGetVersion(&mut version).result().is_ok() };
+    known.then_some(version as u32)
+}
+
 /// The memory of each GPU in bytes, by ordinal, or why there is no driver to ask.
 pub fn device_memories() -> Result<Vec<u64>> {
-    // SAFETY: this only opens the system's driver library, without which any other call would panic.
-    if !unsafe { sys::is_culib_present() } {
+    if driver_version().is_none() {
         return Err(ProverError::Unavailable("no NVIDIA driver is installed (libcuda.so not found)".into()));
     }
     let count = CudaContext::device_count()

@@ -16,11 +16,16 @@ mod tests;
 mod workspace;
 
 pub use backend::EcGpuBackend;
-pub use gpu::device_memories;
+pub use gpu::{device_memories, driver_version};
 
 type Result<T, E = precast_groth16::ProverError> = std::result::Result<T, E>;
 
 /// The GPU architectures that the kernels were built for, such as `sm_86, sm_90, PTX`.
 pub fn architectures() -> &'static str {
     env!("KERNEL_ARCHITECTURES")
+}
+
+/// The version of CUDA that compiled the kernels, as the driver numbers them: 12080 is 12.8.
+pub fn toolkit_version() -> Option<u32> {
+    option_env!("KERNEL_TOOLKIT")?.parse().ok()
 }

@@ -2,7 +2,7 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
 
 /// Names the compiler, when it is not on the `PATH`.
 const NVCC_VARIABLE: &str = "NVCC";
@@ -18,8 +18,8 @@ pub enum NvccError {
     /// There is no compiler.
     #[error(
         "nvcc was not found in $NVCC, on the PATH, in $CUDA_HOME/bin or in /usr/local/cuda/bin. Install the CUDA \
-         toolkit, 12.8 or later (https://developer.nvidia.com/cuda-downloads), or only the compiler: `micromamba \
-         create -p DIR -c conda-forge cuda-nvcc-tools=13.0 cuda-nvcc-impl=13.0 cuda-cudart-dev=13.0`, then set \
+         toolkit, 12 or later (https://developer.nvidia.com/cuda-downloads), or only the compiler: `micromamba \
+         create -p DIR -c conda-forge cuda-nvcc-tools=12.8 cuda-nvcc-impl=12.8 cuda-cudart-dev=12.8`, then set \
          NVCC=DIR/bin/nvcc. A build without GPU features needs no nvcc"
     )]
     NotFound,
@@ -41,7 +41,7 @@ pub enum NvccError {
 pub struct Architectures(Vec<u32>);
 
 impl Architectures {
-    /// Those in `PRECAST_CUDA_ARCHS`, or all supported ones.
+    /// Those in `PRECAST_CUDA_ARCHS`, or all that precast supports. See also [`Nvcc::architectures`].
     pub fn from_env() -> Result<Self, NvccError> {
         env::var(ARCHITECTURES_VARIABLE).as_deref().unwrap_or("all").parse()
     }
@@ -110,6 +110,25 @@ impl Nvcc {
         self.0.with_file_name(program)
     }
 
+    /// Its version of CUDA, as the driver numbers them: 12080 is 12.8.
+    pub fn version(&self) -> Result<u32, NvccError> {
+        let text = self.ask("--version")?;
+        version_in(&text).ok_or_else(|| self.failed(format!("its version is not in {text:?}")))
+    }
+
+    /// The architectures in `list`, or else in `PRECAST_CUDA_ARCHS`. Without either, or with `all`, they are
+    /// those of precast's that this compiler knows.
+    pub fn architectures(&self, list: Option<&str>) -> Result<Architectures, NvccError> {
+        let from_env = env::var(ARCHITECTURES_VARIABLE).ok();
+        match list.or(from_env.as_deref()).map(str::trim) {
+            None | Some("all") => {
+                let known = known_architectures(&self.ask("--list-gpu-code")?);
+                known.ok_or_else(|| self.failed("it knows no GPU from Turing (sm_75) on".into()))
+            }
+            Some(list) => list.parse(),
+        }
+    }
+
     /// Compiles `source` to the fatbin `out`. Returns the assembler's report of registers and spills.
     pub fn fatbin(
         &self,
@@ -117,30 +136,60 @@ impl Nvcc {
         architectures: &Architectures,
         out: &Path,
     ) -> Result<String, NvccError> {
-        let failed = |message| NvccError::Failed { nvcc: self.0.clone(), message };
-        let output = Command::new(&self.0)
-            .args(["--fatbin", "--std=c++17", "--threads=0", "--resource-usage"])
-            .args(architectures.flags())
-            .arg("-o")
-            .args([out, source])
-            .output()
-            .map_err(|cause| failed(cause.to_string()))?;
-        let report = String::from_utf8_lossy(&output.stderr).into_owned();
-        if output.status.success() { Ok(report) } else { Err(failed(report)) }
+        let mut command = Command::new(&self.0);
+        command.args(["--fatbin", "--std=c++17", "--threads=0", "--resource-usage"]);
+        command.args(architectures.flags()).arg("-o").args([out, source]);
+        Ok(String::from_utf8_lossy(&self.run(&mut command)?.stderr).into_owned())
+    }
+
+    /// What it prints for an option that compiles nothing.
+    fn ask(&self, option: &str) -> Result<String, NvccError> {
+        Ok(String::from_utf8_lossy(&self.run(Command::new(&self.0).arg(option))?.stdout).into_owned())
+    }
+
+    fn run(&self, command: &mut Command) -> Result<Output, NvccError> {
+        let output = command.output().map_err(|cause| self.failed(cause.to_string()))?;
+        if !output.status.success() {
+            return Err(self.failed(String::from_utf8_lossy(&output.stderr).into_owned()));
+        }
+        Ok(output)
+    }
+
+    fn failed(&self, message: String) -> NvccError {
+        NvccError::Failed { nvcc: self.0.clone(), message }
     }
 }
 
-/// For a build script: compiles `source` to `out`, and gives the crate its architectures as the
-/// compile-time variable `KERNEL_ARCHITECTURES`. A failure ends the build with its message.
+/// The version in what `nvcc --version` prints.
+fn version_in(text: &str) -> Option<u32> {
+    let (release, _) = text.split_once("release ")?.1.split_once(',')?;
+    let (major, minor) = release.split_once('.')?;
+    Some(major.parse::<u32>().ok()? * 1000 + minor.parse::<u32>().ok()? * 10)
+}
+
+/// Those of a release's architectures that `nvcc --list-gpu-code` printed, unless that is none.
+fn known_architectures(listing: &str) -> Option<Architectures> {
+    let is_listed = |number: &u32| listing.split_whitespace().any(|name| name == format!("sm_{number}"));
+    let numbers: Vec<u32> = RELEASE_ARCHITECTURES.into_iter().filter(is_listed).collect();
+    (!numbers.is_empty()).then_some(Architectures(numbers))
+}
+
+/// For a build script: compiles `source` to `out`, and gives the crate the compile-time variables
+/// `KERNEL_ARCHITECTURES` and `KERNEL_TOOLKIT`, the [version](Nvcc::version). A failure ends the build with its
+/// message.
 pub fn build_kernels(source: &Path, out: &Path) {
     println!("cargo::rerun-if-env-changed={NVCC_VARIABLE}");
     println!("cargo::rerun-if-env-changed={ARCHITECTURES_VARIABLE}");
-    let built = Architectures::from_env().and_then(|architectures| {
-        Nvcc::find()?.fatbin(source, &architectures, out)?;
-        Ok(architectures)
+    let built = Nvcc::find().and_then(|nvcc| {
+        let architectures = nvcc.architectures(None)?;
+        nvcc.fatbin(source, &architectures, out)?;
+        Ok((architectures, nvcc.version()?))
     });
     match built {
-        Ok(architectures) => println!("cargo::rustc-env=KERNEL_ARCHITECTURES={architectures}"),
+        Ok((architectures, version)) => {
+            println!("cargo::rustc-env=KERNEL_ARCHITECTURES={architectures}");
+            println!("cargo::rustc-env=KERNEL_TOOLKIT={version}");
+        }
         Err(error) => error.to_string().lines().for_each(|line| println!("cargo::error={line}")),
     }
 }
@@ -164,6 +213,19 @@ mod tests {
         let flags: Vec<_> = "all".parse::<Architectures>().unwrap().flags().collect();
         assert_eq!(flags.first().unwrap(), "-gencode=arch=compute_75,code=sm_75");
         assert_eq!(flags.last().unwrap(), "-gencode=arch=compute_120,code=compute_120");
+    }
+
+    #[test]
+    fn an_older_compiler_builds_for_the_cards_that_it_knows() {
+        let of_12_6 = "sm_50\nsm_70\nsm_75\nsm_80\nsm_86\nsm_87\nsm_89\nsm_90\n";
+        assert_eq!(known_architectures(of_12_6).unwrap().numbers(), [75, 80, 86, 89, 90]);
+        assert_eq!(known_architectures("sm_50\nsm_70\n"), None);
+    }
+
+    #[test]
+    fn the_version_is_numbered_as_the_driver_numbers_it() {
+        assert_eq!(version_in("Cuda compilation tools, release 12.8, V12.8.93\nBuild"), Some(12_080));
+        assert_eq!(version_in("gcc 12.2"), None);
     }
 
     #[test]

@@ -13,4 +13,6 @@
 #[cfg(feature = "equivalence")]
 #[doc(hidden)]
 pub use precast_backends::drills;
+#[doc(hidden)]
+pub use precast_backends::driver;
 pub use precast_backends::{Addition, BackendError, Choice, Devices, NAMES, OpenOptions, built_in};

@@ -17,7 +17,7 @@ use crate::Result;
 /// Calls the driver and names the call in the error.
 macro_rules! call {
     ($function:ident($($argument:expr),* $(,)?)) => {
-        // SAFETY: `Cuda::load` found the library. Every host pointer passed in this file is to a live value
+        // SAFETY: `is_installed` found the library. Every host pointer passed in this file is to a live value
         // of the type and length that the call documents, and every handle came from the driver and is
         // released once, by its owner. Device addresses cannot touch host memory.
         check(stringify!($function), unsafe { sys::$function($($argument),*) })
@@ -32,7 +32,7 @@ fn check(call: &str, result: CUresult) -> Result<()> {
         CUDA_ERROR_NO_DEVICE => Err(ProverError::Unavailable("the NVIDIA driver finds no GPU".into())),
         CUDA_ERROR_NO_BINARY_FOR_GPU => Err(ProverError::Unavailable(format!(
             "this build has no kernels for the GPU; it has {}. Cards before Turing (sm_75) are not supported; \
-             for others, build with PRECAST_CUDA_ARCHS=all",
+             for others, build with PRECAST_CUDA_ARCHS=all and an nvcc that knows the card",
             crate::architectures()
         ))),
         CUDA_ERROR_UNSUPPORTED_PTX_VERSION | CUDA_ERROR_INVALID_IMAGE => {
@@ -63,13 +63,23 @@ impl Handle {
     }
 }
 
+fn is_installed() -> bool {
+    // SAFETY: this only opens the system's driver library. cudarc would panic if it were missing.
+    unsafe { sys::is_culib_present() }
+}
+
+/// The newest version of CUDA that the driver supports, as in 12080 for 12.8. `None` without a driver.
+pub fn driver_version() -> Option<u32> {
+    let mut version = 0;
+    (is_installed() && call!(cuDriverGetVersion(&mut version)).is_ok()).then_some(version as u32)
+}
+
 /// Proof that the library is present and initialised.
 pub(super) struct Cuda(());
 
 impl Cuda {
     pub(super) fn load() -> Result<Self> {
-        // SAFETY: this only opens the system's driver library. cudarc would panic if it were missing.
-        if !unsafe { sys::is_culib_present() } {
+        if !is_installed() {
             return Err(ProverError::Unavailable(
                 "no NVIDIA driver is installed (libcuda.so not found)".into(),
             ));

@@ -8,6 +8,7 @@ use std::ffi::CStr;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use self::cuda::driver_version;
 use crate::Result;
 
 /// A GPU, as the driver lists it.
