@@ -90,7 +90,7 @@ impl OfficialFile {
     }
 
     /// More than the file can hold. The stock crates publish no sizes.
-    pub(crate) fn size_limit(&self) -> u64 {
+    pub fn size_limit(&self) -> u64 {
         match self.role {
             Role::Vk => 4 << 20,
             Role::Aggregation => 512 << 20,

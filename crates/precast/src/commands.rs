@@ -19,4 +19,5 @@ pub(crate) mod remote;
 pub(crate) mod sample;
 #[cfg(feature = "server")]
 pub(crate) mod serve;
+pub(crate) mod setup;
 pub(crate) mod verify;

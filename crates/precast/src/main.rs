@@ -18,7 +18,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use precast::backends;
 
-use crate::commands::{bench, completions, demo, doctor, params, prove, sample, verify};
+use crate::commands::{bench, completions, demo, doctor, params, prove, sample, setup, verify};
 use crate::help::Help;
 use crate::options::Options;
 
@@ -37,6 +37,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Download the parameters, compile the circuits, derive their keys, and check the machine
+    #[command(uses = help::DERIVING, example = "precast setup --sector-size 32GiB")]
+    Setup(setup::Args),
     /// Seal a real 2 KiB sector, prove it with development parameters, and verify the proof
     #[command(uses = help::PROVING, example = "precast demo --kind wpost")]
     Demo(demo::Args),
@@ -79,7 +82,7 @@ enum Command {
     Soak(precast_lab::soak::Args),
     /// Check the devices, memory, parameters and cache, and say what to fix
     #[command(uses = help::PROVING, example = "precast doctor")]
-    Doctor,
+    Doctor(doctor::Args),
     /// Print a script that completes commands and options in a shell
     #[command(example = "precast completions bash > /etc/bash_completion.d/precast")]
     Completions {
@@ -119,6 +122,7 @@ fn run(Cli { command, options }: Cli) -> anyhow::Result<ExitCode> {
         _ => options.with_file()?,
     };
     let done = match command {
+        Command::Setup(args) => setup::run(&args, &options),
         Command::Demo(args) => demo::run(&args, &options),
         Command::Prove(args) => prove::run(&args, &options),
         Command::Verify(args) => verify::run(&args, &options),
@@ -136,7 +140,7 @@ fn run(Cli { command, options }: Cli) -> anyhow::Result<ExitCode> {
         Command::Equivalence(args) => commands::equivalence::run(&args, &options),
         #[cfg(feature = "equivalence")]
         Command::Soak(args) => precast_lab::soak::run(&args, &options),
-        Command::Doctor => doctor::run(&options),
+        Command::Doctor(args) => doctor::examine(&args, &[], &options),
         Command::Completions { shell } => completions::print(Cli::command(), shell),
         Command::ManPages { folder } => completions::write_man_pages(Cli::command(), &folder),
         Command::Params(command) => params::run(&command, &options),

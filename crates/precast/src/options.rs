@@ -58,7 +58,7 @@ pub(crate) struct Options {
     #[cfg(feature = "server")]
     #[arg(skip)]
     pub(crate) file: precast_server::Config,
-    /// One for each key of the file that has no effect.
+    /// One for each key of the file, or variable, that has no effect.
     #[cfg(feature = "server")]
     #[arg(skip)]
     pub(crate) file_warnings: Vec<String>,

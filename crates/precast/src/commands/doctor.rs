@@ -1,81 +1,83 @@
 //! `precast doctor`: whether this machine can prove, and what to fix.
 //!
 //! Memory is judged by loading each circuit into a real engine, so the verdict is the one a job would get.
+//! Beside a live daemon no device is opened, since that would take its memory: the daemon is asked instead.
 
-use std::fmt::Display;
+#[cfg(feature = "server")]
+mod daemon;
+mod report;
+
 use std::fs;
 use std::io::ErrorKind;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use precast_engine::{Engine, EngineError, host_memory, missing_posts};
 use precast_fetch::{OfficialFile, official_files};
-use precast_filecoin::{CircuitId, Kind, ParamsDir, ParamsError, Provenance};
+use precast_filecoin::{CircuitId, Kind, ParamsDir, ParamsError, Provenance, Verifier};
 use precast_io::Size;
-use serde_json::{Value, json};
+use precast_srs::LagrangeFile;
 
+use self::report::{Report, Verdict};
+use super::params::optimize::key_path;
 use crate::backends::{self, Choice};
 use crate::options::Options;
 use crate::output;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Verdict {
-    Ok,
-    /// It proves, but perhaps not as the operator expects.
-    Warning,
-    Broken,
+#[derive(clap::Args, Default)]
+pub(crate) struct Args {
+    #[cfg(feature = "server")]
+    #[command(flatten)]
+    daemon: super::remote::Daemon,
 }
 
-/// The findings so far. Text is printed as it comes, since loading a circuit can take minutes.
-struct Report {
-    json: bool,
-    checks: Vec<Value>,
-    broken: Vec<String>,
-}
-
-impl Report {
-    fn add(&mut self, verdict: Verdict, subject: impl Display, detail: impl Display) -> Result<()> {
-        let status = ["ok", "warning", "broken"][verdict as usize];
-        let subject = subject.to_string();
-        let detail = format!("{detail:#}").replace(char::is_control, " ");
-        if !self.json {
-            output::print(false, &Value::Null, format_args!("{status:<8} {subject:<13} {detail}"))?;
-        }
-        self.checks.push(json!({ "subject": subject, "status": status, "detail": detail }));
-        self.broken.extend((verdict == Verdict::Broken).then_some(subject));
-        Ok(())
-    }
-}
-
-pub(crate) fn run(options: &Options) -> Result<()> {
-    let mut report = Report { json: options.json, checks: Vec::new(), broken: Vec::new() };
-    report.add(
-        Verdict::Ok,
-        "build",
-        format_args!("{}; backends: {}", env!("CARGO_PKG_VERSION"), backends::built_in()),
-    )?;
+/// The parameters of the circuits in `left_out` are missing on purpose, which then earns only a warning.
+#[cfg_attr(not(feature = "server"), expect(unused_variables, reason = "the arguments name a daemon"))]
+pub(crate) fn examine(args: &Args, left_out: &[CircuitId], options: &Options) -> Result<()> {
+    let mut report = Report::new(options.json);
+    let build = format!("{}; backends: {}", env!("CARGO_PKG_VERSION"), backends::built_in());
+    report.add(Verdict::Ok, "build", build)?;
+    #[cfg(feature = "server")]
+    daemon::configuration(options, &mut report)?;
+    driver(options, &mut report)?;
     let choice = backend(options, &mut report)?;
-    let engine = choice.as_ref().map(|choice| devices(options, choice, &mut report)).transpose()?.flatten();
+
+    #[cfg(feature = "server")]
+    let has_daemon = daemon::examine(&args.daemon, options, &mut report)?;
+    #[cfg(not(feature = "server"))]
+    let has_daemon = false;
+    let engine = match &choice {
+        Some(choice) if !has_daemon => devices(options, choice, &mut report)?,
+        _ => None,
+    };
+
     cache(options, &mut report)?;
     let params = options.params_dir();
     let circuits = folder(&params, &mut report)?;
     for &circuit in &circuits {
-        let (verdict, detail) = match load(circuit, &params, choice.as_ref().zip(engine.as_ref())) {
+        let (verdict, detail) = match judge(circuit, choice.as_ref(), engine.as_ref(), options) {
             Ok(found) => found,
             Err(error) => (Verdict::Broken, format!("{error:#}")),
         };
         report.add(verdict, circuit, detail)?;
     }
     for (circuit, problem) in missing_posts(&circuits) {
-        report.add(Verdict::Broken, circuit, problem)?;
+        let verdict = if left_out.contains(&circuit) { Verdict::Warning } else { Verdict::Broken };
+        report.add(verdict, circuit, problem)?;
     }
     if let Some(&porep) = circuits.iter().find(|circuit| circuit.kind() == Kind::PoRep) {
         aggregation(porep, &params, &mut report)?;
     }
-    if options.json {
-        output::print(true, &json!({ "healthy": report.broken.is_empty(), "checks": report.checks }), "")?;
-    }
-    ensure!(report.broken.is_empty(), "broken: {}", report.broken.join(", "));
-    Ok(())
+    report.finish()
+}
+
+fn driver(options: &Options, report: &mut Report) -> Result<()> {
+    let Some(driver) = backends::driver() else { return Ok(()) };
+    let verdict = match options.backend.as_deref() {
+        _ if driver.is_sufficient() => Verdict::Ok,
+        Some("cpu") => Verdict::Warning,
+        _ => Verdict::Broken,
+    };
+    report.add(verdict, "driver", driver)
 }
 
 fn backend(options: &Options, report: &mut Report) -> Result<Option<Choice>> {
@@ -135,7 +137,8 @@ fn cache(options: &Options, report: &mut Report) -> Result<()> {
             }
         }
     };
-    let advice = "a circuit that is not cached is compiled at every start; choose a folder with --cache-dir";
+    let advice = "a circuit that is not cached is compiled at every start; run as the folder's owner, or \
+                  choose another with --cache-dir";
     report.add(Verdict::Warning, "cache", format_args!("{cause}; {advice}"))
 }
 
@@ -150,7 +153,7 @@ fn folder(params: &ParamsDir, report: &mut Report) -> Result<Vec<CircuitId>> {
             (Verdict::Broken, format!("cannot read {path:?}: {error}; choose a folder with --params"))
         }
         _ => {
-            let advice = "run `precast params fetch CIRCUIT`, or choose a folder with --params";
+            let advice = "run `precast params fetch CIRCUIT` or `precast setup`, or choose a folder with --params";
             (Verdict::Broken, format!("there are none in {path:?}; {advice}"))
         }
     };
@@ -164,44 +167,81 @@ fn folder(params: &ParamsDir, report: &mut Report) -> Result<Vec<CircuitId>> {
     Ok(circuits)
 }
 
-/// Opens a circuit's parameters and, if the devices run, loads it onto them.
-fn load(circuit: CircuitId, params: &ParamsDir, on: Option<(&Choice, &Engine)>) -> Result<(Verdict, String)> {
-    params.open(circuit)?;
+/// Opens a circuit's parameters and its key and, if the devices run here, loads it onto them.
+fn judge(
+    circuit: CircuitId,
+    choice: Option<&Choice>,
+    engine: Option<&Engine>,
+    options: &Options,
+) -> Result<(Verdict, String)> {
+    let params = options.params_dir();
+    let (_, verifier) = params.open(circuit)?;
     let provenance = params.check(circuit)?;
-    let mut fit = "memory is not checked without a device".to_owned();
-    let mut warnings = String::new();
-    if let Some((choice, engine)) = on {
-        choice.admit(circuit)?;
-        let _spinner = output::spinner(format_args!("loading {circuit}"));
-        engine.preload(circuit).map_err(|error| match error {
-            EngineError::TooLarge(why) => anyhow::anyhow!("{why}; add memory, or lift the cap on it"),
-            other => other.into(),
-        })?;
-        let status = engine.status();
-        let resident = status.circuits.iter().find(|loaded| loaded.circuit == circuit);
-        fit = match resident.map_or(0, |loaded| loaded.resident_bytes) {
-            0 => "it fits in memory".into(),
-            bytes => format!("it fits in memory, and holds {} of the devices'", Size(bytes)),
-        };
-        match resident.map(|loaded| (&loaded.lagrange_key, &loaded.lagrange_fault)) {
-            Some((Some(_), _)) => fit += "; it proves with a Lagrange key",
-            Some((_, Some(fault))) => warnings += &format!("; it proves without its Lagrange key: {fault}"),
-            _ if choice.uses_lagrange() => {
-                fit += &format!("; it has no Lagrange key, which `precast params optimize {circuit}` makes");
-            }
-            _ => fit += "; this backend uses no Lagrange key",
+    let (fit, key) = match choice.zip(engine) {
+        Some((choice, engine)) => {
+            choice.admit(circuit)?;
+            load(circuit, engine)?
         }
-        // Each circuit is judged alone. One that stays gives way to the next by itself.
-        let _ = engine.evict(circuit);
-        if choice.name() == "cpu" && circuit.size().is_production() {
-            warnings += "; the CPU may miss the network's deadlines, so use a GPU backend";
+        None => ("it was not loaded, so memory is not checked".into(), stored_key(circuit, &verifier, options)),
+    };
+    let mut facts = vec![format!("{provenance} parameters"), fit];
+    let mut warnings = Vec::new();
+    match key {
+        _ if choice.is_some_and(|choice| !choice.uses_lagrange()) => {
+            facts.push("this backend uses no Lagrange key".into());
         }
+        Key::Sound => facts.push("it proves with a Lagrange key".into()),
+        Key::Unusable(fault) => warnings.push(format!("it proves without its Lagrange key: {fault}")),
+        Key::Absent => facts.push(format!("it has no Lagrange key, which `precast params optimize {circuit}` makes")),
+    }
+    if choice.is_some_and(|choice| choice.name() == "cpu") && circuit.size().is_production() {
+        warnings.push("the CPU may miss the network's deadlines, so use a GPU backend".into());
     }
     if provenance != Provenance::Official {
-        warnings += "; the network rejects proofs made with these parameters";
+        warnings.push("the network rejects proofs made with these parameters".into());
     }
     let verdict = if warnings.is_empty() { Verdict::Ok } else { Verdict::Warning };
-    Ok((verdict, format!("{provenance} parameters; {fit}{warnings}")))
+    Ok((verdict, [facts, warnings].concat().join("; ")))
+}
+
+/// The state of a circuit's Lagrange key.
+enum Key {
+    Sound,
+    Unusable(String),
+    Absent,
+}
+
+/// Loads a circuit as a job would, and says how it fits and which key it got.
+fn load(circuit: CircuitId, engine: &Engine) -> Result<(String, Key)> {
+    let _spinner = output::spinner(format_args!("loading {circuit}"));
+    engine.preload(circuit).map_err(|error| match error {
+        EngineError::TooLarge(why) => anyhow::anyhow!("{why}; add memory, or lift the cap on it"),
+        other => other.into(),
+    })?;
+    let status = engine.status();
+    // Each circuit is judged alone. One that stays gives way to the next by itself.
+    let _ = engine.evict(circuit);
+    let resident = status.circuits.iter().find(|loaded| loaded.circuit == circuit);
+    let fit = match resident.map_or(0, |loaded| loaded.resident_bytes) {
+        0 => "it fits in memory".into(),
+        bytes => format!("it fits in memory, and holds {} of the devices'", Size(bytes)),
+    };
+    let key = match resident.map(|loaded| (&loaded.lagrange_key, &loaded.lagrange_fault)) {
+        Some((Some(_), _)) => Key::Sound,
+        Some((_, Some(fault))) => Key::Unusable(fault.to_string()),
+        _ => Key::Absent,
+    };
+    Ok((fit, key))
+}
+
+/// The key in the cache folder, judged by its header as loading it would.
+fn stored_key(circuit: CircuitId, verifier: &Verifier, options: &Options) -> Key {
+    let path = options.cache_dir().map(|cache| key_path(&cache, circuit, verifier));
+    let Some(path) = path.filter(|path| path.exists()) else { return Key::Absent };
+    match LagrangeFile::open(path, &circuit.identifier(), verifier.key()) {
+        Ok(_) => Key::Sound,
+        Err(fault) => Key::Unusable(fault.to_string()),
+    }
 }
 
 fn aggregation(porep: CircuitId, params: &ParamsDir, report: &mut Report) -> Result<()> {

@@ -1,11 +1,12 @@
 //! `precast params`: parameter files.
 
-mod official;
-mod optimize;
+pub(super) mod official;
+pub(super) mod optimize;
 
 use std::sync::Arc;
 
 use anyhow::Result;
+use precast_fetch::Gateways;
 use precast_filecoin::CircuitId;
 use precast_groth16::FixedBase;
 use precast_io::Size;
@@ -54,7 +55,7 @@ pub(crate) fn run(command: &Command, options: &Options) -> Result<()> {
     match command {
         Command::List => official::list(options),
         Command::Check { circuits } => official::check(circuits, options),
-        Command::Fetch { circuits, replace } => official::fetch(circuits, *replace, options),
+        Command::Fetch { circuits, replace } => official::fetch(&Gateways::from_env()?, circuits, *replace, options),
         Command::Generate { circuits } => generate_all(circuits, options),
         Command::Optimize(args) => optimize::run(args, options),
     }

@@ -58,7 +58,16 @@ pub(crate) fn run(args: Args, options: Options) -> Result<ExitCode> {
 }
 
 fn serve(Settings { mut config, options, .. }: Settings, mut reloader: Reloader) -> Result<()> {
+    let has_systemd_socket = std::env::var_os("LISTEN_FDS").is_some();
     let mut server = Server::bind_as_service(&config)?;
+    if has_systemd_socket && *server.address() != config.listen {
+        warn!(
+            "daemon.listen is {}, but the socket from systemd, {}, takes its place; give precast.socket the same \
+             address with `systemctl edit precast.socket`",
+            config.listen,
+            server.address()
+        );
+    }
     server.stop_on_signals()?;
     server.reload_on_hangup(move || reloader.reload())?;
     let choice = choose_backend(&options)?;

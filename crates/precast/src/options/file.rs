@@ -23,8 +23,14 @@ impl Options {
     /// Reads the file, and takes from it what the command line left unset.
     pub(crate) fn with_file(mut self) -> Result<Self> {
         let Some(path) = self.config_path() else { return Ok(self) };
-        let (mut file, warnings) = Config::load(&path)?;
+        let (mut file, mut warnings) = Config::load(&path)?;
         file.apply_safety_margin()?;
+        let stock = path_from_env("FIL_PROOFS_PARAMETER_CACHE");
+        if let (None, Some(folder), Some(stock)) = (&self.params, &file.params, stock)
+            && *folder != stock
+        {
+            warnings.push(format!("FIL_PROOFS_PARAMETER_CACHE is {stock:?}, but srs.param_cache wins: {folder:?}"));
+        }
 
         self.configured_params = file.params.clone();
         self.allow_unofficial_params |= file.allow_unofficial_params;

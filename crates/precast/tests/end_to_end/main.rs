@@ -20,4 +20,5 @@ mod released;
 mod rig;
 #[cfg(feature = "server")]
 mod service;
+mod setup;
 mod several;

@@ -230,3 +230,21 @@ fn status_follows_the_parameter_folder_and_the_key_in_use() {
     fs::File::options().write(true).open(winning).unwrap().set_len(1 << 20).unwrap();
     daemon.shows(&["problem  winning-2k", "truncated"]);
 }
+
+#[test]
+fn beside_a_daemon_the_doctor_asks_it_and_loads_nothing() {
+    let rig = Rig::window_post();
+    rig.write("a.toml", "daemon.listen = 'unix:daemon.sock'\ngpus.backend = 'cpu'\nsrs.cache_dri = 'a'");
+    let alone = [("daemon", "ok: none is running at unix://daemon.sock"), ("wpost-2k", "it fits in memory")];
+    assert_doctor(&rig, "--config a.toml", 1, &alone);
+
+    let daemon = Served::start(&rig);
+    daemon.shows(&["state    serving"]);
+    let beside = [("daemon", "ok: it answers at unix://daemon.sock"), ("wpost-2k", "it was not loaded")];
+    assert_doctor(&rig, "--config a.toml", 1, &beside);
+    let said = String::from_utf8(rig.run("doctor --config a.toml").stdout).unwrap();
+    for line in ["broken   daemon        there are no winning-2k", "did you mean srs.cache_dir?"] {
+        assert!(said.contains(line), "{said}");
+    }
+    assert!(!said.contains("known-answer test"), "{said}");
+}

@@ -72,12 +72,12 @@ pub(super) fn check(circuits: &[CircuitId], options: &Options) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn fetch(circuits: &[CircuitId], replace: bool, options: &Options) -> Result<()> {
+pub(crate) fn fetch(gateways: &Gateways, circuits: &[CircuitId], replace: bool, options: &Options) -> Result<()> {
     let params = options.params_dir();
     let files = official_files(&params, circuits.iter().copied());
     let report =
         |file: &OfficialFile, outcome: Outcome| print(file, &outcome.to_string(), None, options.json);
-    precast_fetch::fetch(&Gateways::from_env()?, params.path(), &files, replace, &ProgressBars, report)
+    precast_fetch::fetch(gateways, params.path(), &files, replace, &ProgressBars, report)
 }
 
 struct ProgressBars;

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use precast_filecoin::{CircuitId, Provenance, development_setup};
+use precast_filecoin::{CircuitId, Provenance, Verifier, development_setup};
 use precast_groth16::{Derivation, LagrangeHints, ProvingKey};
 use precast_io::Size;
 use precast_srs::{LagrangeFile, ParamsFile, Srs};
@@ -29,21 +29,36 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: &Args, options: &Options) -> Result<()> {
+    make_keys(&args.circuits, !args.no_trapdoor, options)
+}
+
+/// Where the cache folder has the key for these parameters.
+pub(crate) fn key_path(cache: &Path, circuit: CircuitId, verifier: &Verifier) -> PathBuf {
+    LagrangeFile::path(cache, &circuit.to_string(), verifier.key())
+}
+
+/// Where the derivation of the key at `path` keeps its work.
+pub(crate) fn work_folder(path: &Path) -> PathBuf {
+    path.with_added_extension("work")
+}
+
+/// Makes each circuit's key, unless a sound one is there.
+pub(crate) fn make_keys(circuits: &[CircuitId], allow_trapdoor: bool, options: &Options) -> Result<()> {
     let folder = options.cache_dir().context("there is no cache folder for the key; pass --cache-dir")?;
     let params = options.params_dir();
     let choice = options.choose_backend()?;
-    for &circuit in &args.circuits {
+    for &circuit in circuits {
         choice.admit(circuit)?;
         params.check(circuit)?;
     }
     fs::create_dir_all(&folder).with_context(|| format!("cannot make the cache folder {folder:?}"))?;
-    for &circuit in &args.circuits {
-        let file = Arc::new(params.open(circuit)?.0);
-        let path = LagrangeFile::path(&folder, &circuit.to_string(), file.verifying_key());
-        let use_trapdoor = !args.no_trapdoor && params.check(circuit)? == Provenance::Development;
+    for &circuit in circuits {
+        let (file, verifier) = params.open(circuit)?;
+        let path = key_path(&folder, circuit, &verifier);
+        let use_trapdoor = allow_trapdoor && params.check(circuit)? == Provenance::Development;
         let mut job = Job {
             circuit,
-            file,
+            file: Arc::new(file),
             path,
             options,
             choice: &choice,
@@ -55,7 +70,7 @@ pub(super) fn run(args: &Args, options: &Options) -> Result<()> {
             Some(key) if key.lagrange_layout().is_some() => Source::Present,
             version_1 => job.make(use_trapdoor, version_1)?,
         };
-        Derivation::discard(job.work_folder())?;
+        Derivation::discard(work_folder(&job.path))?;
         job.report(source)?;
     }
     Ok(())
@@ -83,10 +98,6 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    fn work_folder(&self) -> PathBuf {
-        self.path.with_added_extension("work")
-    }
-
     /// Checks all of a key that is there. A bad one goes at once, as the disk may not hold two.
     fn sound_key(&mut self) -> Result<Option<LagrangeFile>> {
         if !self.path.exists() {
@@ -128,7 +139,7 @@ impl Job<'_> {
                 Some(key) => plain.with_lagrange(Arc::new(key))?,
                 None => plain,
             };
-            (self.derive(&start, &hints, &self.work_folder())?, Source::Parameters)
+            (self.derive(&start, &hints, &work_folder(&self.path))?, Source::Parameters)
         };
         let progress = progress(format!("writing the {circuit} key"));
         self.stages
