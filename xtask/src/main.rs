@@ -1,6 +1,7 @@
 //! Project automation: `cargo xtask`.
 
 mod bench;
+mod check_package;
 mod ci;
 mod dist;
 mod downstream;
@@ -49,8 +50,10 @@ enum Task {
     Interop(interop::Args),
     /// Measure precast beside bellperson, supraseal-c2 and sppark, and compare with the targets
     Bench(bench::Args),
-    /// Build a tarball with every backend, for every supported card
-    Dist,
+    /// Build a Debian package and a tarball, with every backend, for every supported card
+    Dist(dist::Args),
+    /// Install, use, upgrade and remove a package in a clean Debian, under its systemd; needs root
+    CheckPackage(check_package::Args),
     /// Compare the public API with the last release; needs cargo-semver-checks
     Semver,
     /// Set a new version and package every published crate; a dry run by default
@@ -78,7 +81,8 @@ fn run(task: Task) -> Result<()> {
         Task::Pool(args) => pool::run(&args),
         Task::Interop(args) => interop::run(&args),
         Task::Bench(args) => bench::run(&args),
-        Task::Dist => dist::run(),
+        Task::Dist(args) => dist::run(&args),
+        Task::CheckPackage(args) => check_package::run(&args),
         Task::Semver => semver::run(),
         Task::Release(args) => release::run(&args),
         Task::Witnesses { args } => shell::run(
