@@ -76,10 +76,19 @@ fn boot_and_check(root: &Path, boot: &str, kinds: &str) -> Result<()> {
     );
     fs::write(root.join("etc/systemd/system/check.service"), unit)?;
     let mut nspawn = Command::new("systemd-nspawn");
-    nspawn.args(["--quiet", "--boot", "--private-network", "--register=no", "--keep-unit", "--console=passive"]);
-    let ended = shell::run(nspawn.arg("--directory").arg(root).arg("systemd.unit=check.service"));
+    nspawn.args([
+        "--quiet",
+        "--boot",
+        "--private-network",
+        "--register=no",
+        "--keep-unit",
+        "--console=passive",
+    ]);
+    nspawn.args(["--hostname=localhost", "--directory"]).arg(root).arg("systemd.unit=check.service");
+    let ended = output(&mut nspawn);
     let log = fs::read_to_string(root.join(format!("check/{boot}.log")));
-    let log = log.context("systemd did not boot, so the units were not tried; this machine may not allow it")?;
+    let log =
+        log.context("systemd did not boot, so the units were not tried; this machine may not allow it")?;
     print!("{log}");
     ended?;
     ensure!(log.ends_with(&format!("{boot} passed\n")), "the script did not reach its end");

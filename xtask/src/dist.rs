@@ -60,7 +60,8 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let tarball = tarball(&generated, &dist)?;
     fs::write(generated.join("changelog.Debian"), changelog(&maintainer)?)?;
     let mut deb = cargo("deb -p precast --no-build --locked --maintainer");
-    let package = output(deb.arg(maintainer).arg("--output").arg(&dist).env("CARGO_TARGET_DIR", stage.path()))?;
+    let package =
+        output(deb.arg(maintainer).arg("--output").arg(&dist).env("CARGO_TARGET_DIR", stage.path()))?;
 
     let products = [Path::new(package.trim()), &tarball];
     let names = products.iter().filter_map(|path| path.file_name());
@@ -94,7 +95,10 @@ fn tarball(generated: &Path, dist: &Path) -> Result<PathBuf> {
         let unit = fs::read_to_string(shell::root().join("packaging").join(service))?;
         fs::write(folder.join(service), unit.replace("/usr/bin/precast", "/usr/local/bin/precast"))?;
     }
-    fs::write(folder.join("SHA256SUMS"), output(Command::new("sha256sum").current_dir(&folder).arg("precast"))?)?;
+    fs::write(
+        folder.join("SHA256SUMS"),
+        output(Command::new("sha256sum").current_dir(&folder).arg("precast"))?,
+    )?;
     let tarball = dist.join(format!("{name}.tar.gz"));
     let mut tar = Command::new("tar");
     shell::run(tar.current_dir(&scratch).args(["--owner=0", "--group=0", "-czf"]).arg(&tarball).arg(name))?;

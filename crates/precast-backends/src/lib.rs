@@ -97,7 +97,9 @@ impl BuiltIn {
     /// Adds the driver's version, and the one that is needed, to a failure to load the kernels.
     fn naming_driver(&self, error: ProverError) -> ProverError {
         match (error, (self.driver)()) {
-            (ProverError::Unavailable(why), Some(driver)) => ProverError::Unavailable(format!("{why}; {driver}")),
+            (ProverError::Unavailable(why), Some(driver)) => {
+                ProverError::Unavailable(format!("{why}; {driver}"))
+            }
             (error, _) => error,
         }
     }
@@ -122,7 +124,9 @@ const BUILT_IN: &[BuiltIn] = &[
     BuiltIn {
         name: "cuda",
         architectures: precast_ecgpu::architectures,
-        driver: || Some(Driver::installed(precast_ecgpu::toolkit_version()?, precast_ecgpu::driver_version())),
+        driver: || {
+            Some(Driver::installed(precast_ecgpu::toolkit_version()?, precast_ecgpu::driver_version()))
+        },
         devices: || Ok((0..).zip(precast_ecgpu::device_memories()?).collect()),
         open: |ordinal, options| {
             let backend = precast_ecgpu::EcGpuBackend::open(ordinal, options.memory_limit)?;
@@ -322,7 +326,11 @@ impl Choice {
     fn open_device(&self, ordinal: u32, options: OpenOptions) -> Result<Box<dyn Backend>> {
         match (self.entry.open)(ordinal, options) {
             Ok(opened) => Ok(opened),
-            Err(cause) => Err(BackendError::Open { backend: self.name(), ordinal, cause: self.entry.naming_driver(cause) }),
+            Err(cause) => Err(BackendError::Open {
+                backend: self.name(),
+                ordinal,
+                cause: self.entry.naming_driver(cause),
+            }),
         }
     }
 

@@ -28,10 +28,9 @@ fn failed(action: &str) -> impl Fn(DriverError) -> ProverError + '_ {
         match code {
             CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU
             | CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION
-            | CUresult::CUDA_ERROR_INVALID_IMAGE => ProverError::Unavailable(format!(
-                "{message}; the kernels are for {}",
-                crate::architectures()
-            )),
+            | CUresult::CUDA_ERROR_INVALID_IMAGE => {
+                ProverError::Unavailable(format!("{message}; the kernels are for {}", crate::architectures()))
+            }
             CUresult::CUDA_ERROR_OUT_OF_MEMORY | CUresult::CUDA_ERROR_INVALID_VALUE => {
                 ProverError::Device { message, fatal: false }
             }

@@ -32,7 +32,11 @@ impl From<FetchError> for Failure {
 }
 
 /// Returns once the file's partial path holds the official contents. A failure keeps what may be resumed.
-pub(crate) fn download(gateway: &Gateway, file: &OfficialFile, progress: &dyn Progress) -> Result<(), Failure> {
+pub(crate) fn download(
+    gateway: &Gateway,
+    file: &OfficialFile,
+    progress: &dyn Progress,
+) -> Result<(), Failure> {
     let partial = file.partial_path();
     let length = || partial.metadata().map_or(0, |found| found.len());
     let mut idle_attempts = 0;

@@ -13,7 +13,9 @@ use precast_srs::SrsError;
 #[non_exhaustive]
 pub enum FetchError {
     /// A gateway's URL cannot be used.
-    #[error("IPFS_GATEWAY is not an http or https URL, such as https://HOST/ipfs/, or a list of them with commas")]
+    #[error(
+        "IPFS_GATEWAY is not an http or https URL, such as https://HOST/ipfs/, or a list of them with commas"
+    )]
     BadUrl,
     /// The proxy in this variable cannot be used.
     #[error("{0} is not a proxy's URL, such as http://HOST:3128 or socks5://HOST:1080")]
@@ -141,9 +143,7 @@ pub enum GatewayError {
     #[error("its answer broke off: {0}")]
     Broken(io::Error),
     /// The whole download has another digest than the official one.
-    #[error(
-        "the download has digest {digest}, not the official {official}, and is discarded"
-    )]
+    #[error("the download has digest {digest}, not the official {official}, and is discarded")]
     WrongDigest {
         /// The download's digest.
         digest: String,
@@ -151,9 +151,7 @@ pub enum GatewayError {
         official: String,
     },
     /// Several attempts in a row brought no new byte.
-    #[error(
-        "{attempts} attempts in a row brought nothing ({last})"
-    )]
+    #[error("{attempts} attempts in a row brought nothing ({last})")]
     NoProgress {
         /// How many.
         attempts: u32,

@@ -5,9 +5,9 @@ use std::io::{Cursor, Read};
 use std::sync::Arc;
 use std::time::Duration;
 
-use ureq::{Agent, Proxy};
 use ureq::http::Uri;
 use ureq::tls::TlsConfig;
+use ureq::{Agent, Proxy};
 
 use crate::network::Network;
 use crate::{FetchError, GatewayError};
@@ -57,7 +57,8 @@ impl Gateway {
             reason = "it lacks post-quantum secrecy, and these files are public and digested"
         )]
         let ring = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(ring).root_certs(network.root_certs());
+        let tls =
+            TlsConfig::builder().unversioned_rustls_crypto_provider(ring).root_certs(network.root_certs());
         let stall = Some(timeouts.stall);
         let config = Agent::config_builder()
             .tls_config(tls.build())

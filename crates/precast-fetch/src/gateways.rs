@@ -37,7 +37,11 @@ impl Gateways {
         }
     }
 
-    pub(crate) fn with_settings(urls: &str, network: &Network, timeouts: Timeouts) -> Result<Self, FetchError> {
+    pub(crate) fn with_settings(
+        urls: &str,
+        network: &Network,
+        timeouts: Timeouts,
+    ) -> Result<Self, FetchError> {
         let urls = urls.split(',').filter(|url| !url.trim().is_empty());
         let list = urls.map(|url| Gateway::new(url, network, timeouts)).collect::<Result<Vec<_>, _>>()?;
         if list.is_empty() {

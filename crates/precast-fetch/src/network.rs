@@ -36,7 +36,8 @@ impl Network {
     /// The proxy for URLs of `scheme`, as Lotus and curl choose it. ureq would take the first variable that is
     /// set whatever the scheme, and pass over one that it cannot read.
     pub(crate) fn proxy(&self, scheme: &str) -> Result<Option<Proxy>, FetchError> {
-        let Some((name, url)) = self.variable(&format!("{scheme}_proxy")).or(self.variable("all_proxy")) else {
+        let Some((name, url)) = self.variable(&format!("{scheme}_proxy")).or(self.variable("all_proxy"))
+        else {
             return Ok(None);
         };
         let proxy = Proxy::new(url).and_then(|proxy| self.with_exceptions(&proxy));

@@ -107,7 +107,8 @@ impl Rig {
                 held.extend(stalls(&reply).then_some(stream));
             }
         });
-        let gateways = Gateways::with_settings(&url, &Network::default(), Timeouts { stall, ..QUICK }).unwrap();
+        let gateways =
+            Gateways::with_settings(&url, &Network::default(), Timeouts { stall, ..QUICK }).unwrap();
         Self { folder, file, url, gateways, offsets }
     }
 
@@ -123,7 +124,14 @@ impl Rig {
             said += &outcome.to_string();
             Ok::<(), FetchError>(())
         };
-        fetch(&self.gateways, self.folder.path(), std::slice::from_ref(&self.file), replace, &Silent, report)?;
+        fetch(
+            &self.gateways,
+            self.folder.path(),
+            std::slice::from_ref(&self.file),
+            replace,
+            &Silent,
+            report,
+        )?;
         assert!(fs::read(&self.file.path).unwrap() == contents() && !self.file.partial_path().exists());
         Ok(said)
     }
@@ -242,8 +250,9 @@ fn a_full_disk_is_named_and_not_retried() {
 
 #[test]
 fn a_gateway_is_a_url_whose_password_stays_out_of_messages() {
-    let shown =
-        |url| Gateways::with_settings(url, &Network::default(), QUICK).ok().map(|gateways| gateways.preferred());
+    let shown = |url| {
+        Gateways::with_settings(url, &Network::default(), QUICK).ok().map(|gateways| gateways.preferred())
+    };
     assert_eq!(shown(" http://me:secret@127.0.0.1:1/ipfs ").unwrap(), "127.0.0.1:1");
     assert_eq!([shown("127.0.0.1/ipfs/"), shown("ftp://127.0.0.1/"), shown("http://")], [None, None, None]);
     assert_eq!([shown(" , "), shown("http://127.0.0.1:1/,127.0.0.1:2")], [None, None]);

@@ -117,7 +117,9 @@ fn a_file_arrives_through_an_http_or_a_socks_proxy_which_resolves_the_name() {
 #[test]
 fn a_proxy_for_another_scheme_or_for_other_hosts_is_not_used() {
     let (url, targets) = proxy("http", http_connect);
-    for variables in [&[("HTTPS_PROXY", &*url)][..], &[("HTTP_PROXY", &url), ("no_proxy", "a.test, localhost")]] {
+    for variables in
+        [&[("HTTPS_PROXY", &*url)][..], &[("HTTP_PROXY", &url), ("no_proxy", "a.test, localhost")]]
+    {
         Rig::new(&[Reply::Honest]).in_environment(variables).arrives();
     }
     assert!(targets.try_recv().is_err());

@@ -153,7 +153,8 @@ fn folder(params: &ParamsDir, report: &mut Report) -> Result<Vec<CircuitId>> {
             (Verdict::Broken, format!("cannot read {path:?}: {error}; choose a folder with --params"))
         }
         _ => {
-            let advice = "run `precast params fetch CIRCUIT` or `precast setup`, or choose a folder with --params";
+            let advice =
+                "run `precast params fetch CIRCUIT` or `precast setup`, or choose a folder with --params";
             (Verdict::Broken, format!("there are none in {path:?}; {advice}"))
         }
     };
@@ -182,7 +183,9 @@ fn judge(
             choice.admit(circuit)?;
             load(circuit, engine)?
         }
-        None => ("it was not loaded, so memory is not checked".into(), stored_key(circuit, &verifier, options)),
+        None => {
+            ("it was not loaded, so memory is not checked".into(), stored_key(circuit, &verifier, options))
+        }
     };
     let mut facts = vec![format!("{provenance} parameters"), fit];
     let mut warnings = Vec::new();
@@ -192,7 +195,9 @@ fn judge(
         }
         Key::Sound => facts.push("it proves with a Lagrange key".into()),
         Key::Unusable(fault) => warnings.push(format!("it proves without its Lagrange key: {fault}")),
-        Key::Absent => facts.push(format!("it has no Lagrange key, which `precast params optimize {circuit}` makes")),
+        Key::Absent => {
+            facts.push(format!("it has no Lagrange key, which `precast params optimize {circuit}` makes"))
+        }
     }
     if choice.is_some_and(|choice| choice.name() == "cpu") && circuit.size().is_production() {
         warnings.push("the CPU may miss the network's deadlines, so use a GPU backend".into());

@@ -55,7 +55,9 @@ pub(crate) fn run(command: &Command, options: &Options) -> Result<()> {
     match command {
         Command::List => official::list(options),
         Command::Check { circuits } => official::check(circuits, options),
-        Command::Fetch { circuits, replace } => official::fetch(&Gateways::from_env()?, circuits, *replace, options),
+        Command::Fetch { circuits, replace } => {
+            official::fetch(&Gateways::from_env()?, circuits, *replace, options)
+        }
         Command::Generate { circuits } => generate_all(circuits, options),
         Command::Optimize(args) => optimize::run(args, options),
     }

@@ -44,7 +44,8 @@ pub(crate) fn run(args: &Args, options: &Options) -> Result<()> {
     options.file_warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     // The smallest first: a mistake shows within a minute, and the PoSts, which have deadlines, are ready soonest.
     let of_size = Kind::ALL.into_iter().rev().map(|kind| CircuitId::new(kind, args.sector_size));
-    let (circuits, left_out): (Vec<_>, Vec<_>) = of_size.partition(|circuit| args.kinds.contains(&circuit.kind()));
+    let (circuits, left_out): (Vec<_>, Vec<_>) =
+        of_size.partition(|circuit| args.kinds.contains(&circuit.kind()));
     let choice = options.choose_backend()?;
     let gateways = (!args.development).then(Gateways::from_env).transpose()?;
 

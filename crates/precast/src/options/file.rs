@@ -29,7 +29,9 @@ impl Options {
         if let (None, Some(folder), Some(stock)) = (&self.params, &file.params, stock)
             && *folder != stock
         {
-            warnings.push(format!("FIL_PROOFS_PARAMETER_CACHE is {stock:?}, but srs.param_cache wins: {folder:?}"));
+            warnings.push(format!(
+                "FIL_PROOFS_PARAMETER_CACHE is {stock:?}, but srs.param_cache wins: {folder:?}"
+            ));
         }
 
         self.configured_params = file.params.clone();

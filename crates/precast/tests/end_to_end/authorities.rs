@@ -21,7 +21,8 @@ fn a_gateway_is_trusted_only_if_the_system_trusts_its_authority() {
     let url = format!("https://{}/ipfs/", gateway.local_addr().unwrap());
     std::thread::spawn(move || {
         for client in gateway.incoming() {
-            let mut stream = StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), client.unwrap());
+            let mut stream =
+                StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), client.unwrap());
             BufReader::new(&mut stream).lines().map_while(Result::ok).find(String::is_empty);
             // A client that does not trust the certificate has hung up.
             let _ = stream.write_all(b"HTTP/1.1 410 Gone\r\nContent-Length: 0\r\n\r\n");
@@ -29,7 +30,8 @@ fn a_gateway_is_trusted_only_if_the_system_trusts_its_authority() {
     });
 
     let rig = Rig::new();
-    for (root, cause) in [(ours.cert, "it answered 410 Gone"), (other.cert, "its certificate is not trusted")] {
+    for (root, cause) in [(ours.cert, "it answered 410 Gone"), (other.cert, "its certificate is not trusted")]
+    {
         rig.write("roots.pem", root.pem());
         let mut fetch = rig.command("params fetch wpost-2k");
         fetch.env("IPFS_GATEWAY", &url).env("NO_PROXY", "127.0.0.1").env("SSL_CERT_FILE", "roots.pem");

@@ -29,7 +29,8 @@ fn it_plans_does_what_it_planned_and_then_finds_it_done() {
     let said = String::from_utf8_lossy(&first.stdout);
     assert!(first.status.success() && said.contains("it proves with a Lagrange key"), "{first:?}");
     for (step, folder) in [(0, "params"), (1, "cache")] {
-        let sizes = fs::read_dir(rig.path(folder)).unwrap().map(|file| file.unwrap().metadata().unwrap().len());
+        let sizes =
+            fs::read_dir(rig.path(folder)).unwrap().map(|file| file.unwrap().metadata().unwrap().len());
         assert!(sizes.max().unwrap() <= planned["plan"][step]["bytes"].as_u64().unwrap(), "{folder}");
     }
 
@@ -59,7 +60,8 @@ fn it_takes_the_sizes_from_a_gateway_and_installs_nothing_that_is_not_official()
     let rig = Rig::new();
     let gateway = gateway(3000);
     let setup = |words: &str| {
-        let mut command = rig.command(&format!("setup --sector-size 32GiB --kinds wpost --backend cpu {words}"));
+        let mut command =
+            rig.command(&format!("setup --sector-size 32GiB --kinds wpost --backend cpu {words}"));
         command.env("IPFS_GATEWAY", &gateway).env("NO_PROXY", "127.0.0.1").output().unwrap()
     };
     let vk = rig.params().vk_path("wpost-32g".parse().unwrap());

@@ -33,7 +33,11 @@ pub(super) fn examine(daemon: &Daemon, options: &Options, report: &mut Report) -
     }
     match daemon.connect(options).and_then(|mut client| Ok(client.status()?)) {
         Ok(status) => {
-            report.add(Verdict::Ok, "daemon", format_args!("it answers at {address}, and keeps the devices"))?;
+            report.add(
+                Verdict::Ok,
+                "daemon",
+                format_args!("it answers at {address}, and keeps the devices"),
+            )?;
             let is_starting = status.to_json()["state"] == Readiness::Starting.name();
             let verdict = if is_starting { Verdict::Warning } else { Verdict::Broken };
             status.problems().iter().try_for_each(|problem| report.add(verdict, "daemon", problem))?;
@@ -54,7 +58,8 @@ pub(super) fn examine(daemon: &Daemon, options: &Options, report: &mut Report) -
 /// Whether something listens there, even if this user may not call it.
 fn is_taken(address: &Address) -> bool {
     if let Address::Unix(path) = address {
-        return UnixStream::connect(path).map_or_else(|error| error.kind() == ErrorKind::PermissionDenied, |_| true);
+        return UnixStream::connect(path)
+            .map_or_else(|error| error.kind() == ErrorKind::PermissionDenied, |_| true);
     }
     let mut resolved = address.to_string().to_socket_addrs().into_iter().flatten();
     resolved.any(|address| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT).is_ok())

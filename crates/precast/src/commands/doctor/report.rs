@@ -27,7 +27,12 @@ impl Report {
         Self { json, checks: Vec::new(), broken: Vec::new() }
     }
 
-    pub(super) fn add(&mut self, verdict: Verdict, subject: impl Display, detail: impl Display) -> Result<()> {
+    pub(super) fn add(
+        &mut self,
+        verdict: Verdict,
+        subject: impl Display,
+        detail: impl Display,
+    ) -> Result<()> {
         let status = ["ok", "warning", "broken"][verdict as usize];
         let subject = subject.to_string();
         let detail = format!("{detail:#}").replace(char::is_control, " ");

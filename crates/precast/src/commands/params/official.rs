@@ -72,7 +72,12 @@ pub(super) fn check(circuits: &[CircuitId], options: &Options) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn fetch(gateways: &Gateways, circuits: &[CircuitId], replace: bool, options: &Options) -> Result<()> {
+pub(crate) fn fetch(
+    gateways: &Gateways,
+    circuits: &[CircuitId],
+    replace: bool,
+    options: &Options,
+) -> Result<()> {
     let params = options.params_dir();
     let files = official_files(&params, circuits.iter().copied());
     let report =

@@ -93,7 +93,10 @@ mod tests {
 
         let disks = Disk::all(&[(&a, most), (&b, most)]).unwrap();
         let refusal = disks[0].check().unwrap_err().to_string();
-        assert!(disks.len() == 1 && refusal.starts_with(&format!("the disk of {a:?} and {b:?} is ")), "{refusal}");
+        assert!(
+            disks.len() == 1 && refusal.starts_with(&format!("the disk of {a:?} and {b:?} is ")),
+            "{refusal}"
+        );
         assert!(disks[0].to_string().ends_with("it does not fit.") && !a.exists());
     }
 }

@@ -125,13 +125,15 @@ impl Plan {
         choice: &Choice,
     ) -> u64 {
         if !choice.uses_lagrange() {
-            self.notes.push(format!("The backend {} uses no Lagrange keys, so none is derived.", choice.name()));
+            self.notes
+                .push(format!("The backend {} uses no Lagrange keys, so none is derived.", choice.name()));
             return 0;
         }
         let mut finished = 0;
         let mut peak = 0;
         for &circuit in circuits {
-            let has_trapdoor = args.development && params.check(circuit).ok().is_none_or(|found| found == Provenance::Development);
+            let has_trapdoor = args.development
+                && params.check(circuit).ok().is_none_or(|found| found == Provenance::Development);
             if choice.name() == "cpu" && !has_trapdoor {
                 continue;
             }
@@ -152,7 +154,8 @@ impl Plan {
         }
         if self.keys.len() < circuits.len() {
             let why = choice.fallback().unwrap_or("the backend is cpu".into());
-            self.notes.push(format!("Lagrange keys are left out, since a CPU would take hours to days: {why}."));
+            self.notes
+                .push(format!("Lagrange keys are left out, since a CPU would take hours to days: {why}."));
         }
         peak
     }
@@ -167,9 +170,7 @@ impl Plan {
     }
 
     pub(super) fn to_json(&self) -> Value {
-        let step = |step: &Step| {
-            json!({ "action": step.verb, "subject": step.subject, "bytes": step.bytes, "estimate": step.is_estimate })
-        };
+        let step = |step: &Step| json!({ "action": step.verb, "subject": step.subject, "bytes": step.bytes, "estimate": step.is_estimate });
         json!({
             "plan": Value::from_iter(self.steps.iter().map(step)),
             "notes": self.notes,
@@ -215,8 +216,11 @@ mod tests {
 
     #[test]
     fn the_bounds_hold_the_measured_files_and_are_not_far_above() {
-        for (circuit, params_gib, key_gib) in [("porep-32g", 44.1, 23.6), ("snap-32g", 32.1, 19.2), ("wpost-32g", 56.6, 27.3)] {
-            let gib = |per_point| (per_point * domain_bound(circuit.parse().unwrap())) as f64 / f64::from(1 << 30);
+        for (circuit, params_gib, key_gib) in
+            [("porep-32g", 44.1, 23.6), ("snap-32g", 32.1, 19.2), ("wpost-32g", 56.6, 27.3)]
+        {
+            let gib =
+                |per_point| (per_point * domain_bound(circuit.parse().unwrap())) as f64 / f64::from(1 << 30);
             assert!((params_gib..2.0 * params_gib).contains(&gib(PARAMS_BYTES)), "{circuit}");
             assert!((key_gib..1.5 * key_gib).contains(&gib(KEY_BYTES)), "{circuit}");
         }
