@@ -1,16 +1,17 @@
-//! Seals 2 KiB sectors with the stock crates, and writes the requests that `cargo xtask interop` has proved.
+//! Seals 2 KiB sectors with the stock crates for `cargo xtask interop`, whose tests have no Filecoin crate.
 //!
-//! `seal_sectors OUT LOTUS_SECTORS` also challenges the two sectors in `LOTUS_SECTORS`, if that folder exists.
+//! `seal_sectors OUT LOTUS_SECTORS` writes the requests to prove, the sectors' files, and `replicas.json`, which
+//! lists those as Damocles does. It also challenges the two sectors in `LOTUS_SECTORS`, if that folder exists.
 
 use std::error::Error;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, absolute};
 
 use cid::Cid;
 use filecoin_proofs_api::{PrivateReplicaInfo, RegisteredPoStProof, SectorId, post};
 use precast_filecoin::Request;
 use precast_filecoin::stock::{MINER_ID, Sector, window_post};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -21,13 +22,18 @@ fn main() -> Result<()> {
     let write =
         |name: &str, request: &Request| fs::write(out.join(format!("{name}.json")), request.to_json());
 
-    let sectors = [&Sector::seal(5, 1)?, &Sector::seal(5, 2)?];
-    let window = window_post(10, &sectors, 0, 1)?;
-    let winning = sectors[0].winning_post(2)?;
-    write("porep", &sectors[0].porep(3)?)?;
-    write("snap", &sectors[1].update(4)?)?;
+    let [first, second, third] = &[Sector::seal(5, 1)?, Sector::seal(5, 2)?, Sector::seal(5, 3)?];
+    let replicas = [keep(first, out)?, keep(second, out)?, keep(third, out)?];
+    fs::write(out.join("replicas.json"), serde_json::to_vec(&replicas)?)?;
+
+    let window = window_post(10, &[first, second], 0, 1)?;
+    let winning = first.winning_post(2)?;
+    write("porep", &first.porep(3)?)?;
+    write("ni-porep", &Sector::seal(15, 4)?.porep(3)?)?;
+    write("snap", &second.update(4)?)?;
     write("wpost", &window)?;
-    write("wpost-placed", &window_post(5, &sectors, 1, 5)?)?;
+    write("wpost-second", &window_post(10, &[third], 1, 1)?)?;
+    write("wpost-placed", &window_post(5, &[first, second], 1, 5)?)?;
     write("winning", &winning)?;
 
     if !lotus.exists() {
@@ -37,6 +43,24 @@ fn main() -> Result<()> {
     write("lotus-wpost", &challenge(lotus, RegisteredPoStProof::StackedDrgWindow2KiBV1_2, &[0, 1], window)?)?;
     write("lotus-winning", &challenge(lotus, RegisteredPoStProof::StackedDrgWinning2KiBV1, &[1], winning)?)?;
     Ok(())
+}
+
+/// Copies a sector's files into `out`, and describes the copy.
+fn keep(sector: &Sector, out: &Path) -> Result<Value> {
+    let cache_dir = absolute(out.join(format!("cache-{}", sector.number())))?;
+    let sealed_file = absolute(out.join(format!("sealed-{}", sector.number())))?;
+    fs::create_dir_all(&cache_dir)?;
+    for entry in fs::read_dir(sector.cache_dir())? {
+        let entry = entry?;
+        fs::copy(entry.path(), cache_dir.join(entry.file_name()))?;
+    }
+    fs::copy(sector.replica_path(), &sealed_file)?;
+    Ok(json!({
+        "sector_id": sector.number(),
+        "comm_r": sector.comm_r(),
+        "cache_dir": cache_dir,
+        "sealed_file": sealed_file,
+    }))
 }
 
 /// `request`, with the vanilla proofs of these sectors of Lotus's in place of its own.

@@ -2,6 +2,7 @@ package interop
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +12,14 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
+
+// overheadTarget is how much longer a C2 may take through the worker than by gRPC.
+const overheadTarget = time.Second
+
+func median(times []time.Duration) time.Duration {
+	slices.Sort(times)
+	return times[len(times)/2]
+}
 
 // BenchmarkC2 times a 32 GiB C2 from the caller to the daemon and back, by gRPC and through the Lotus worker in
 // turn. It is sent as another miner's, so the daemon reads and parses all of it and then refuses it.
@@ -35,11 +44,11 @@ func BenchmarkC2(b *testing.B) {
 	sector := asked.sector(abi.RegisteredSealProof(asked.RegisteredProof))
 	sector.ID.Miner = otherMiner
 
-	var direct, throughWorker time.Duration
+	var direct, throughWorker []time.Duration
 	for b.Loop() {
 		began := time.Now()
 		_, refusal := client.call(b.Context(), "Prove", message)
-		direct += time.Since(began)
+		direct = append(direct, time.Since(began))
 
 		began = time.Now()
 		id, err := w.SealCommit2(b.Context(), sector, commit1Out)
@@ -49,7 +58,7 @@ func BenchmarkC2(b *testing.B) {
 			given = m.answers[id]
 			return given != nil
 		})
-		throughWorker += time.Since(began)
+		throughWorker = append(throughWorker, time.Since(began))
 
 		reason := status.Convert(refusal).Message()
 		if !strings.Contains(reason, "replica_id") || given[0].err == nil || given[0].err.Message != reason {
@@ -57,7 +66,9 @@ func BenchmarkC2(b *testing.B) {
 		}
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(float64(len(asked.VanillaProof))/1e6, "MB")
-	b.ReportMetric(direct.Seconds()/float64(b.N), "s/grpc")
-	b.ReportMetric(throughWorker.Seconds()/float64(b.N), "s/lotus")
+	b.Logf("a C2 of %.0f MB, median of %d: %.2f s by gRPC, %.2f s through the worker",
+		float64(len(asked.VanillaProof))/1e6, b.N, median(direct).Seconds(), median(throughWorker).Seconds())
+	if median(throughWorker) > median(direct)+overheadTarget {
+		b.Errorf("the worker adds more than %v", overheadTarget)
+	}
 }

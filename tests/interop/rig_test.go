@@ -114,13 +114,13 @@ type request struct {
 
 // sealed reads a request that the stock crates made from really sealed sectors.
 func sealed(t testing.TB, name string) request {
-	return readRequest(t, filepath.Join(setting(t, "PRECAST_INTEROP_REQUESTS"), name+".json"))
+	return readRequest(t, filepath.Join(setting(t, "PRECAST_INTEROP_SECTORS"), name+".json"))
 }
 
 // sealedByLotus is the same for the sectors that Lotus sealed, which are not part of the repository.
 func sealedByLotus(t testing.TB, name string) request {
 	name = "lotus-" + name
-	_, err := os.Stat(filepath.Join(setting(t, "PRECAST_INTEROP_REQUESTS"), name+".json"))
+	_, err := os.Stat(filepath.Join(setting(t, "PRECAST_INTEROP_SECTORS"), name+".json"))
 	if errors.Is(err, fs.ErrNotExist) {
 		t.Skip("../shared/data/lotus-2k is absent")
 	}

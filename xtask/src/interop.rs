@@ -13,84 +13,136 @@ use crate::shell::{self, cargo};
 /// Lotus needs a recent Go. Any Go from 1.21 on fetches this one by itself.
 const GO_TOOLCHAIN: &str = "go1.27.3";
 const CIRCUITS: [&str; 4] = ["porep-2k", "snap-2k", "wpost-2k", "winning-2k"];
+/// A package outside the workspace.
+const DAMOCLES: &str = "--manifest-path tests/damocles/Cargo.toml";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The parts to run [default: all but overhead]
-    #[arg(value_enum)]
+    /// The parts to run
+    #[arg(value_enum, default_values = ["lint", "lotus", "curio", "damocles"])]
     parts: Vec<Part>,
-    /// A `precast` to test [default: a debug build of this checkout]
-    #[arg(long, value_name = "FILE")]
-    binary: Option<PathBuf>,
+    /// Test a release build, and not the one that `cargo test` makes
+    #[arg(long)]
+    release: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Part {
-    /// Run gofmt and go vet on the Go tests
+    /// Run the formatters and the linters on these tests
     Lint,
     /// Play lotus-miner to `precast lotus-worker`
     Lotus,
     /// Call the daemon as Curio does
     Curio,
-    /// Time a 32 GiB C2 by gRPC and through the Lotus worker; give it a release build with --binary
+    /// Have Damocles's producer drive every stage of `precast processor`
+    Damocles,
+    /// Have it ask for a non-interactive PoRep in both forms, which takes as long as 26 PoReps
+    NiPorep,
+    /// Time a 32 GiB C2 by gRPC and through each adapter; use it with --release
     Overhead,
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let parts = match &args.parts[..] {
-        [] => &[Part::Lint, Part::Lotus, Part::Curio],
-        parts => parts,
-    };
-    let go = Go::find_or_install()?;
-    let needs_precast = parts.iter().any(|&part| part != Part::Lint);
-    let settings = if needs_precast { prepare(args.binary.as_deref())? } else { Vec::new() };
-    for part in parts {
-        let mut command = match part {
-            Part::Lint => {
-                go.check_format()?;
-                go.command("vet ./...")
-            }
-            Part::Lotus => go.command("test -count=1 -timeout=30m -v -run=^TestLotus"),
-            Part::Curio => go.command("test -count=1 -timeout=30m -v -run=^TestCurio"),
-            Part::Overhead => go.command("test -run=^$ -bench=. -benchtime=10x"),
-        };
-        shell::run(command.envs(settings.clone()))?;
+    let rig = Rig::new(args.release);
+    if args.parts.iter().any(|&part| part != Part::Lint) {
+        rig.build()?;
+        rig.seal_sectors()?;
+        rig.make_parameters()?;
     }
-    Ok(())
+    args.parts.iter().try_for_each(|&part| rig.run(part))
 }
 
-/// Builds precast, makes parameters and seals sectors. Returns the variables that tell the tests where they are.
-fn prepare(binary: Option<&Path>) -> Result<Vec<(&'static str, PathBuf)>> {
-    let folder = shell::target().join("interop");
-    let [params, cache, requests] = ["params", "cache", "requests"].map(|name| folder.join(name));
-    // With `--workspace` these are the files that `cargo test --workspace` has built.
-    shell::run(&mut cargo("build --workspace --locked --bin precast --example seal_sectors"))?;
-    let binary = match binary {
-        Some(path) => crate::pool::binary(Some(path))?,
-        None => shell::target().join("debug/precast"),
-    };
+fn lint() -> Result<()> {
+    let go = Go::find_or_install()?;
+    go.check_format()?;
+    shell::run(&mut go.command("vet ./..."))?;
+    shell::run(&mut cargo(&format!("fmt {DAMOCLES} --check")))?;
+    shell::run(&mut cargo(&format!("clippy {DAMOCLES} --all-targets --locked -- -D warnings")))
+}
 
-    if requests.exists() {
-        fs::remove_dir_all(&requests)?;
+/// A build of precast, and the folders that all tests share.
+struct Rig {
+    release: bool,
+    folder: PathBuf,
+}
+
+impl Rig {
+    fn new(release: bool) -> Self {
+        Self { release, folder: shell::target().join("interop") }
     }
-    let mut seal = Command::new(shell::target().join("debug/examples/seal_sectors"));
-    seal.arg(&requests).arg(shell::root().join("../shared/data/lotus-2k"));
-    shell::run(seal.env("FIL_PROOFS_PARENT_CACHE", folder.join("parents")))?;
 
-    // Development parameters are the same in every run, and take a minute to make.
-    let complete = params.join("complete");
-    if !complete.exists() {
-        let mut generate = Command::new(&binary);
+    fn build(&self) -> Result<()> {
+        // With `--workspace` these are the files that `cargo test --workspace` has built.
+        let targets = "--bin precast --example seal_sectors --example damocles_overhead";
+        let mut build = cargo(&format!("build --workspace --locked {targets}"));
+        shell::run(build.args(self.release.then_some("--release")))
+    }
+
+    fn programs(&self) -> PathBuf {
+        shell::target().join(if self.release { "release" } else { "debug" })
+    }
+
+    fn precast(&self) -> PathBuf {
+        self.programs().join("precast")
+    }
+
+    fn example(&self, name: &str) -> Command {
+        Command::new(self.programs().join("examples").join(name))
+    }
+
+    fn seal_sectors(&self) -> Result<()> {
+        let sectors = self.folder.join("sectors");
+        if sectors.exists() {
+            fs::remove_dir_all(&sectors)?;
+        }
+        let mut seal = self.example("seal_sectors");
+        seal.arg(sectors).arg(shell::root().join("../shared/data/lotus-2k"));
+        shell::run(seal.env("FIL_PROOFS_PARENT_CACHE", self.folder.join("parents")))
+    }
+
+    /// Development parameters are the same in every run and take a minute to make, so they are kept.
+    fn make_parameters(&self) -> Result<()> {
+        let params = self.folder.join("params");
+        let complete = params.join("complete");
+        if complete.exists() {
+            return Ok(());
+        }
+        let mut generate = Command::new(self.precast());
         generate.args(["params", "generate", "--backend", "cpu"]).args(CIRCUITS);
-        shell::run(generate.arg("--params").arg(&params).arg("--cache-dir").arg(&cache))?;
-        fs::write(complete, "")?;
+        generate.arg("--params").arg(params).arg("--cache-dir").arg(self.folder.join("cache"));
+        self.run_inside(generate)?;
+        Ok(fs::write(complete, "")?)
     }
-    Ok(vec![
-        ("PRECAST_BIN", binary),
-        ("PRECAST_INTEROP_PARAMS", params),
-        ("PRECAST_INTEROP_CACHE", cache),
-        ("PRECAST_INTEROP_REQUESTS", requests),
-    ])
+
+    fn run(&self, part: Part) -> Result<()> {
+        let go_test = |options: &str| {
+            let go = Go::find_or_install()?;
+            self.run_inside(go.command(&format!("test -count=1 -timeout=30m -v {options}")))
+        };
+        match part {
+            Part::Lint => lint(),
+            Part::Lotus => go_test("-run=^TestLotus"),
+            Part::Curio => go_test("-run=^TestCurio"),
+            Part::Damocles => self.run_inside(cargo(&format!("run {DAMOCLES} --locked"))),
+            Part::NiPorep => self.run_inside(cargo(&format!("run {DAMOCLES} --locked -- ni-porep"))),
+            Part::Overhead => {
+                go_test("-run=^$ -bench=. -benchtime=9x")?;
+                let mut damocles = self.example("damocles_overhead");
+                damocles.arg(self.precast());
+                self.run_inside(damocles)
+            }
+        }
+    }
+
+    /// Runs a program with the variables that tell it where everything is, and without the host's configuration.
+    fn run_inside(&self, mut command: Command) -> Result<()> {
+        command.env("PRECAST_CONFIG", "/dev/null");
+        command.env("PRECAST_BIN", self.precast());
+        command.env("PRECAST_INTEROP_PARAMS", self.folder.join("params"));
+        command.env("PRECAST_INTEROP_CACHE", self.folder.join("cache"));
+        command.env("PRECAST_INTEROP_SECTORS", self.folder.join("sectors"));
+        shell::run(&mut command)
+    }
 }
 
 /// The `go` command.

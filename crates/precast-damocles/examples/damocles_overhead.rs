@@ -15,6 +15,8 @@ use precast_server::{Client, PatientClient, Tls};
 use serde_json::Value;
 
 const ROUNDS: usize = 9;
+/// How much longer a C2 may take through the processor than by gRPC.
+const TARGET_SECONDS: f64 = 1.0;
 
 /// A child that is killed when it is dropped.
 struct Running(Child);
@@ -92,11 +94,12 @@ fn main() -> Result<()> {
         through_processor.push(began.elapsed());
         ensure!(answer.contains(&refusal), "the processor answered {answer}");
     }
+    let [direct, through_processor] = [direct, through_processor].map(median);
+    let megabytes = request.payload_bytes() as f64 / 1e6;
     println!(
-        "a C2 of {:.0} MB, median of {ROUNDS}: {:.2} s by gRPC, {:.2} s through the processor",
-        request.payload_bytes() as f64 / 1e6,
-        median(direct),
-        median(through_processor)
+        "a C2 of {megabytes:.0} MB, median of {ROUNDS}: {direct:.2} s by gRPC, \
+         {through_processor:.2} s through the processor"
     );
+    ensure!(through_processor <= direct + TARGET_SECONDS, "the processor adds more than {TARGET_SECONDS} s");
     Ok(())
 }

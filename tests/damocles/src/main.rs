@@ -1,8 +1,8 @@
 //! Drives every stage of `precast processor` with Damocles's own producer, and has the stock verifier judge
 //! the proofs. `cargo xtask interop damocles` runs it.
 //!
-//! With the argument `ni-porep-raw` or `ni-porep-aggregate` it proves a non-interactive PoRep instead, whose
-//! 13 partitions take minutes on a CPU.
+//! With the argument `ni-porep` it proves a non-interactive PoRep in both forms instead. Each has 13 partitions,
+//! which take minutes on a CPU.
 
 mod rig;
 mod tasks;
@@ -26,9 +26,8 @@ fn main() -> Result<()> {
     let rig = Arc::new(Rig::from_env()?);
     match env::args().nth(1).as_deref() {
         None => all_stages(&rig),
-        Some("ni-porep-raw") => non_interactive(&rig, "raw"),
-        Some("ni-porep-aggregate") => non_interactive(&rig, "aggregate"),
-        Some(other) => bail!("{other:?} is neither ni-porep-raw nor ni-porep-aggregate"),
+        Some("ni-porep") => ["raw", "aggregate"].into_iter().try_for_each(|form| non_interactive(&rig, form)),
+        Some(other) => bail!("the only argument is ni-porep, and not {other:?}"),
     }
 }
 
@@ -125,7 +124,7 @@ fn post_task(proof_type: &str, request: &Value, replicas: Vec<Replica>) -> Resul
 }
 
 fn window_task(rig: &Rig, replicas: Vec<Replica>) -> Result<WindowPost> {
-    post_task("StackedDrgWindow2KiBV1_2", &rig.read("wpost-0")?, replicas).map(WindowPost)
+    post_task("StackedDrgWindow2KiBV1_2", &rig.read("wpost")?, replicas).map(WindowPost)
 }
 
 fn only_proof(proofs: &[String]) -> Result<Vec<u8>> {
@@ -142,8 +141,8 @@ fn window_post(rig: &Rig, processor: &impl Processor<WindowPost>) -> Result<()> 
     ensure!(output.faults.is_empty(), "sound sectors are listed: {:?}", output.faults);
     let proof = only_proof(&output.proofs)?;
     let (first, second) = proof.split_at_checked(PROOF_BYTES).context("the proof is short")?;
-    rig.verify(&rig.read("wpost-0")?, first)?;
-    rig.verify(&rig.read("wpost-1")?, second)
+    rig.verify(&rig.read("wpost")?, first)?;
+    rig.verify(&rig.read("wpost-second")?, second)
 }
 
 fn faulty_sectors(rig: &Rig, processor: &impl Processor<WindowPost>) -> Result<()> {

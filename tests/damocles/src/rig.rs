@@ -19,7 +19,7 @@ pub struct Rig {
     precast: PathBuf,
     params: PathBuf,
     cache: PathBuf,
-    /// What the example `damocles_sectors` wrote.
+    /// What the example `seal_sectors` wrote.
     sectors: PathBuf,
     scratch: TempDir,
 }

@@ -68,17 +68,26 @@ fn faulty_sectors<T>(result: Result<T>) -> Option<Vec<u64>> {
 pub(crate) fn porep(provers: Provers) {
     let request = Sector::seal(5, 4).unwrap().porep(4).unwrap();
     let (output, miner) = (c1_output(&request), prover_id(MINER_ID));
-    let calls =
-        both!(seal::seal_commit_phase2).into_iter().zip(both!(seal::seal_commit_phase2_circuit_proofs));
-    for (commit, circuit_proofs) in calls.clone().take(provers as usize) {
-        for proved in [commit(output.clone(), miner, 4.into()), circuit_proofs(output.clone(), 4.into())] {
-            assert!(precast_filecoin::stock::verify(&request, &proved.unwrap().proof).unwrap());
-        }
+    let commit = both!(seal::seal_commit_phase2);
+    let circuit_proofs = both!(seal::seal_commit_phase2_circuit_proofs);
+    let mut proofs = Vec::new();
+    for call in &commit[..provers as usize] {
+        proofs.push(call(output.clone(), miner, 4.into()));
     }
+    // Each PoRep takes a minute of CPU time, and our two calls differ only in the statement that they make.
+    if let Provers::Both = provers {
+        proofs.extend(circuit_proofs.map(|call| call(output.clone(), 4.into())));
+    }
+    for proved in proofs {
+        assert!(precast_filecoin::stock::verify(&request, &proved.unwrap().proof).unwrap());
+    }
+
     let faulty = SealCommitPhase1Output { comm_r: [0; 32], ..output };
-    for (commit, circuit_proofs) in calls {
-        assert_eq!(faulty_sectors(commit(faulty.clone(), miner, 4.into())), None);
-        assert_eq!(faulty_sectors(circuit_proofs(faulty.clone(), 4.into())), None);
+    for call in commit {
+        assert_eq!(faulty_sectors(call(faulty.clone(), miner, 4.into())), None);
+    }
+    for call in circuit_proofs {
+        assert_eq!(faulty_sectors(call(faulty.clone(), 4.into())), None);
     }
 }
 
