@@ -11,8 +11,15 @@ fn main() -> Result<(), Box<dyn Error>> {
     std::fs::write(out.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
     // A PoRep's C1 file of 51 MB stays in the buffer that it was read into.
     let mut builder = tonic_prost_build::configure().bytes(".cuzk.v1.SubmitProofRequest.vanilla_proof");
-    for message in ["GetStatusResponse", "GPUStatus", "SRSStatus", "QueueStatus"] {
+    let status = ["GetStatusResponse", "GPUStatus", "SRSStatus", "QueueStatus"];
+    let jobs = ["ListJobsResponse", "JobLabels", "UnansweredJob", "EndedJob", "KindSummary"];
+    for message in status.into_iter().chain(jobs) {
         builder = builder.message_attribute(format!(".cuzk.v1.{message}"), "#[derive(serde::Serialize)]");
+    }
+    // The history's file holds labels too.
+    builder = builder.message_attribute(".cuzk.v1.JobLabels", "#[derive(serde::Deserialize)]");
+    for message in ["UnansweredJob", "EndedJob"] {
+        builder = builder.field_attribute(format!(".cuzk.v1.{message}.labels"), "#[serde(flatten)]");
     }
     builder.compile_fds(compiler.file_descriptor_set())?;
     Ok(())

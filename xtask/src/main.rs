@@ -9,6 +9,7 @@ mod equivalence;
 mod fuzz;
 mod interop;
 mod kernels;
+mod monitoring;
 mod plant;
 mod pool;
 mod release;
@@ -46,6 +47,10 @@ enum Task {
     Fuzz(fuzz::Args),
     /// Start three daemons behind HAProxy, or test such a pool
     Pool(pool::Args),
+    /// Check the live page's types and style, and test it in Chromium
+    Page(monitoring::PageArgs),
+    /// Test the Prometheus alerts with promtool
+    Alerts,
     /// Test against the code that Lotus, Curio and Damocles call their provers with
     Interop(interop::Args),
     /// Measure precast beside bellperson, supraseal-c2 and sppark, and compare with the targets
@@ -79,6 +84,8 @@ fn run(task: Task) -> Result<()> {
         }
         Task::Fuzz(args) => fuzz::run(&args),
         Task::Pool(args) => pool::run(&args),
+        Task::Page(args) => monitoring::page(&args),
+        Task::Alerts => monitoring::alerts(),
         Task::Interop(args) => interop::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Dist(args) => dist::run(&args),

@@ -8,7 +8,7 @@ use precast_groth16::{Backend, FixedBase};
 use precast_pipeline::{KeyStore, Pipeline, Source};
 
 use crate::filecoin::Filecoin;
-use crate::submission::kind_name;
+use crate::submission::{Labels, kind_name};
 use crate::task::TaskMaker;
 use crate::{Config, EngineError, Health, Job, Preloaded, Refusal, Span, Status, SubmitOptions};
 
@@ -70,14 +70,38 @@ impl Engine {
     }
 
     /// Like [`submit_detailed`](Self::submit_detailed), with options such as waiting for room in the queue.
-    pub fn submit_with(&self, mut request: Request, mut options: SubmitOptions) -> Result<Job, Refusal> {
-        // The labels come off the request, since they are no part of its identity.
-        options.request_id.get_or_insert(std::mem::take(&mut request.request_id));
-        options.priority = options.priority.or(request.priority.take());
-        let mut submission = options.into_submission(request.proof_kind, request.payload_bytes());
-        submission.share_by(&request);
+    pub fn submit_with(&self, mut request: Request, options: SubmitOptions) -> Result<Job, Refusal> {
+        let labels = Labels::take_from(&mut request);
+        self.submit_contents(Arc::new(request), labels, options)
+    }
+
+    /// Like [`submit_with`](Self::submit_with), and gives the request back, for a caller that keeps those that
+    /// fail. Nothing is copied.
+    pub fn submit_and_return(
+        &self,
+        mut request: Request,
+        options: SubmitOptions,
+    ) -> (Result<Job, Refusal>, Request) {
+        let labels = Labels::take_from(&mut request);
+        let contents = Arc::new(request);
+        let submitted = self.submit_contents(contents.clone(), labels.clone(), options);
+        // Parsing has ended, so this is the last reference.
+        let contents = Arc::unwrap_or_clone(contents);
+        (submitted, Request { request_id: labels.request_id, priority: labels.priority, ..contents })
+    }
+
+    fn submit_contents(
+        &self,
+        contents: Arc<Request>,
+        labels: Labels,
+        mut options: SubmitOptions,
+    ) -> Result<Job, Refusal> {
+        options.request_id.get_or_insert(labels.request_id);
+        options.priority = options.priority.or(labels.priority);
+        let mut submission = options.into_submission(contents.proof_kind, contents.payload_bytes());
+        submission.share_by(&contents);
         let task_maker = self.task_maker.clone();
-        Ok(Job(self.pipeline.submit(submission, move || task_maker.task_of_request(&request))?))
+        Ok(Job(self.pipeline.submit(submission, move || task_maker.task_of_request(&contents))?))
     }
 
     /// Queues a statement that the caller has built, and checks what it has left unchecked. It shares no job.
@@ -140,6 +164,11 @@ impl Engine {
     /// The most recent spans of work, in the order in which they ended.
     pub fn timeline(&self) -> Vec<Span> {
         self.pipeline.timeline()
+    }
+
+    /// The same, and then the spans that are still running.
+    pub fn timeline_with_running(&self) -> Vec<Span> {
+        self.pipeline.timeline_with_running()
     }
 
     /// Refuses new work from now on. Queued jobs go on.

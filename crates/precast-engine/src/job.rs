@@ -30,6 +30,11 @@ impl Job {
         self.0.queue_position()
     }
 
+    /// Whether the submission that gave this handle joined the job of an equal one, and started none of its own.
+    pub fn was_joined(&self) -> bool {
+        self.0.was_joined()
+    }
+
     /// How far it has come; `None` once it has ended.
     pub fn progress(&self) -> Option<JobStatus> {
         self.0.progress()

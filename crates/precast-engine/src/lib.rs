@@ -37,7 +37,7 @@ pub use error::Refusal;
 pub use job::Job;
 pub use precast_pipeline::{
     EngineError, Fault, Health, PartitionState, PartitionStatus, PceLoad, Phase, Preloaded, Readiness, Span,
-    Timings, chrome_trace, host_memory,
+    SpanState, Timings, chrome_trace, host_memory,
 };
 pub use problems::missing_posts;
 pub use status::{CircuitStatus, DeviceStatus, DeviceWork, JobStatus, KindStatus, ParameterStatus, Status};

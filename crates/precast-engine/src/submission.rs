@@ -1,6 +1,6 @@
 //! How a caller wants its work queued.
 
-use precast_filecoin::{Kind, Priority};
+use precast_filecoin::{Kind, Priority, Request};
 use precast_pipeline::{Lane, Submission};
 
 use crate::lanes::{default_priority, lane_of};
@@ -28,6 +28,19 @@ impl SubmitOptions {
         submission.bytes = payload_bytes as u64;
         submission.wait_for_room = self.wait_for_room;
         submission
+    }
+}
+
+/// The fields of a request that are no part of its identity.
+#[derive(Clone)]
+pub(crate) struct Labels {
+    pub(crate) request_id: String,
+    pub(crate) priority: Option<Priority>,
+}
+
+impl Labels {
+    pub(crate) fn take_from(request: &mut Request) -> Self {
+        Self { request_id: std::mem::take(&mut request.request_id), priority: request.priority.take() }
     }
 }
 

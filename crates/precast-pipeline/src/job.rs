@@ -15,13 +15,20 @@ pub struct Job<C: CircuitName> {
     core: Weak<Core<C>>,
     ticket: Arc<Ticket<C>>,
     queue_position: usize,
+    was_joined: bool,
     withdraws: bool,
 }
 
 impl<C: CircuitName> Job<C> {
     /// With `withdraws`, the handle stands for one of the job's callers.
     pub(crate) fn new(core: &Arc<Core<C>>, queued: QueuedTicket<C>, withdraws: bool) -> Self {
-        Self { core: Arc::downgrade(core), ticket: queued.ticket, queue_position: queued.position, withdraws }
+        Self {
+            core: Arc::downgrade(core),
+            ticket: queued.ticket,
+            queue_position: queued.position,
+            was_joined: queued.was_joined,
+            withdraws,
+        }
     }
 
     /// The job's id: its first [submission's](crate::Submission::id), with a number added if that was empty or taken.
@@ -37,6 +44,11 @@ impl<C: CircuitName> Job<C> {
     /// The number of unanswered jobs that were ahead of it when this handle was made.
     pub fn queue_position(&self) -> usize {
         self.queue_position
+    }
+
+    /// Whether the submission that gave this handle joined the job of an equal one, and started none of its own.
+    pub fn was_joined(&self) -> bool {
+        self.was_joined
     }
 
     /// How far it has come; `None` once it has ended.

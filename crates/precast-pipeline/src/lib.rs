@@ -46,4 +46,4 @@ pub use status::{
 };
 pub use submission::Submission;
 pub use task::{ProofBytes, Task};
-pub use timeline::{Span, chrome_trace};
+pub use timeline::{Span, SpanState, chrome_trace};

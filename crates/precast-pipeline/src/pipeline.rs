@@ -102,6 +102,11 @@ impl<C: CircuitName> Pipeline<C> {
         self.core.timeline()
     }
 
+    /// The same, and then the spans that are still running.
+    pub fn timeline_with_running(&self) -> Vec<Span> {
+        self.core.timeline_with_running()
+    }
+
     /// Refuses new work from now on. Queued jobs go on.
     pub fn drain(&self) {
         self.core.drain(Intake::Nothing);

@@ -180,6 +180,8 @@ pub struct JobStatus<C> {
     pub id: String,
     /// Its circuit.
     pub circuit: C,
+    /// The number of unanswered jobs that will be served before it.
+    pub queue_position: usize,
     /// The time since its submission.
     pub age: Duration,
     /// What it is waiting for.
@@ -204,6 +206,8 @@ pub enum Phase {
     Proving,
     /// Verification.
     Verifying,
+    /// Its device, which has taken it on and is working on another lane's job meanwhile.
+    Paused,
 }
 
 impl Phase {
@@ -215,6 +219,7 @@ impl Phase {
             Self::Witness => "making witnesses",
             Self::Proving => "proving",
             Self::Verifying => "verifying",
+            Self::Paused => "paused for other work",
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The recent stages of host and device work.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use serde_json::json;
@@ -23,23 +23,72 @@ pub struct Span {
     pub start: Duration,
     /// How long it took.
     pub duration: Duration,
+    /// Whether it has ended, and how.
+    pub state: SpanState,
 }
 
+/// Whether a span's work has ended, and how.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SpanState {
+    /// It is under way, and its duration is the time so far.
+    Running,
+    /// It has ended.
+    Done,
+    /// It has ended with an error, or has found a proof invalid.
+    Failed,
+}
+
+/// Names a span that has begun.
+pub(crate) struct RunningSpan(u64);
+
 #[derive(Default)]
-pub(crate) struct Timeline(VecDeque<Span>);
+pub(crate) struct Timeline {
+    ended: VecDeque<Span>,
+    running: BTreeMap<u64, Span>,
+    begun: u64,
+}
 
 impl Timeline {
-    /// Adds a span of the calling thread.
-    pub(crate) fn push(&mut self, name: &'static str, subject: &str, start: Duration, end: Duration) {
-        if self.0.len() == CAPACITY {
-            self.0.pop_front();
+    /// Shows a span of the calling thread as running, until it is [hidden](Self::hide).
+    pub(crate) fn show_running(&mut self, name: &'static str, subject: &str, start: Duration) -> RunningSpan {
+        self.begun += 1;
+        self.running
+            .insert(self.begun, Span::on_this_thread(name, subject, [start, start], SpanState::Running));
+        RunningSpan(self.begun)
+    }
+
+    pub(crate) fn hide(&mut self, span: RunningSpan) {
+        self.running.remove(&span.0);
+    }
+
+    /// Adds a span of the calling thread that has ended.
+    pub(crate) fn push(&mut self, name: &'static str, subject: &str, times: [Duration; 2], state: SpanState) {
+        if self.ended.len() == CAPACITY {
+            self.ended.pop_front();
         }
-        let track = std::thread::current().name().unwrap_or("host").to_owned();
-        self.0.push_back(Span { track, name, subject: subject.to_owned(), start, duration: end - start });
+        self.ended.push_back(Span::on_this_thread(name, subject, times, state));
     }
 
     pub(crate) fn spans(&self) -> Vec<Span> {
-        self.0.iter().cloned().collect()
+        self.ended.iter().cloned().collect()
+    }
+
+    pub(crate) fn spans_with_running(&self, now: Duration) -> Vec<Span> {
+        let so_far = |span: &Span| Span { duration: now.saturating_sub(span.start), ..span.clone() };
+        self.ended.iter().cloned().chain(self.running.values().map(so_far)).collect()
+    }
+}
+
+impl Span {
+    fn on_this_thread(
+        name: &'static str,
+        subject: &str,
+        [start, end]: [Duration; 2],
+        state: SpanState,
+    ) -> Self {
+        let track = std::thread::current().name().unwrap_or("host").to_owned();
+        Self { track, name, subject: subject.to_owned(), start, duration: end - start, state }
     }
 }
 
@@ -52,6 +101,11 @@ pub fn chrome_trace(spans: &[Span]) -> String {
         json!({"ph": "M", "name": "thread_name", "pid": 1, "tid": index + 1, "args": {"name": track}})
     });
     let events = spans.iter().map(|span| {
+        let args = match span.state {
+            SpanState::Done => json!({"subject": span.subject}),
+            SpanState::Running => json!({"subject": span.subject, "state": "running"}),
+            SpanState::Failed => json!({"subject": span.subject, "state": "failed"}),
+        };
         json!({
             "ph": "X",
             "name": span.name,
@@ -59,7 +113,7 @@ pub fn chrome_trace(spans: &[Span]) -> String {
             "tid": tracks.partition_point(|track| **track <= *span.track),
             "ts": span.start.as_micros() as u64,
             "dur": span.duration.as_micros() as u64,
-            "args": {"subject": span.subject},
+            "args": args,
         })
     });
     json!({"displayTimeUnit": "ms", "traceEvents": names.chain(events).collect::<Vec<_>>()}).to_string()

@@ -12,6 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 use tonic::transport::server::Connected;
 
+use crate::hints;
 use crate::listener::{Listener, Socket};
 use crate::tls::Certificates;
 
@@ -81,7 +82,7 @@ impl Acceptor {
     ) -> (Box<dyn Socket>, OwnedSemaphorePermit) {
         if slots.available_permits() == 0 {
             is_full.send_replace(true);
-            warn_now_and_then(format_args!(
+            SHORTAGES.warn(format_args!(
                 "{} connections are open, the most that the descriptor limit allows; silent ones are closed, \
                  and new ones wait. Raise the limit, which is LimitNOFILE under systemd",
                 self.max_connections
@@ -105,16 +106,25 @@ fn descriptor_limit() -> usize {
 
 /// Logs a failed `accept`, and waits before the next.
 pub(crate) async fn back_off(error: &io::Error) {
-    warn_now_and_then(format_args!("cannot accept a connection: {error}"));
+    SHORTAGES.warn(format_args!("cannot accept a connection: {error}"));
     sleep(ACCEPT_RETRY_DELAY).await;
 }
 
-fn warn_now_and_then(message: std::fmt::Arguments<'_>) {
-    static LAST: Mutex<Option<Instant>> = Mutex::new(None);
-    let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
-    if last.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
-        *last = Some(Instant::now());
-        tracing::warn!("{message}");
+/// Warnings about one matter, of which at most one is logged in each [`WARNING_INTERVAL`].
+struct Warnings {
+    last: Mutex<Option<Instant>>,
+}
+
+static SHORTAGES: Warnings = Warnings { last: Mutex::new(None) };
+static WRONG_CLIENTS: Warnings = Warnings { last: Mutex::new(None) };
+
+impl Warnings {
+    fn warn(&self, message: std::fmt::Arguments<'_>) {
+        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        if last.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
+            *last = Some(Instant::now());
+            tracing::warn!("{message}");
+        }
     }
 }
 
@@ -126,11 +136,14 @@ async fn greet(
     certificates: Certificates,
 ) -> io::Result<Connection> {
     let mut socket = match certificates.acceptor() {
-        Some(tls) => Box::new(tls.accept(socket).await?),
+        Some(tls) => Box::new(tls.accept(socket).await.map_err(hints::explain_handshake)?),
         None => socket,
     };
     let mut unread = vec![0; length];
     socket.read_exact(&mut unread).await?;
+    if length == HTTP2_PREFACE {
+        hints::check_grpc_greeting(&unread, &mut socket).await?;
+    }
     Ok(Connection { unread, socket, _slot: slot })
 }
 
@@ -152,6 +165,9 @@ async fn hand_over(
     };
     match connection {
         Ok(connection) => drop(greeted.send(Ok(connection))),
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+            WRONG_CLIENTS.warn(format_args!("turned a client away from the gRPC port: {error}"));
+        }
         Err(error) => tracing::debug!("closed a connection before its first request: {error}"),
     }
 }

@@ -3,23 +3,26 @@
 use std::error::Error;
 use std::time::Duration;
 
-use precast_filecoin::Request;
+use precast_filecoin::{CircuitId, Request};
 use tokio::runtime::Runtime;
+use tonic::Code;
 use tonic::transport::{Channel, Endpoint};
 
 use crate::error::root_cause;
 use crate::protocol::pb;
 use crate::protocol::pb::await_proof_response::Status as Outcome;
 use crate::protocol::pb::proving_engine_client::ProvingEngineClient;
-use crate::{Address, Report, ServerError, Tls};
+use crate::{Address, JobList, Report, ServerError, Tls, hints};
 
 /// How long a daemon may take to accept a connection, answer a ping or give its status.
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_ANSWER_BYTES: usize = 256 << 20;
 
 /// A connection to a precast or cuzk daemon.
 pub struct Client {
     stub: ProvingEngineClient<Channel>,
     address: Address,
+    tls: Tls,
     runtime: Runtime,
 }
 
@@ -44,14 +47,17 @@ impl Client {
             .enable_all()
             .build()
             .map_err(ServerError::Runtime)?;
-        let stub = ProvingEngineClient::new(runtime.block_on(channel(address, tls))?);
-        Ok(Self { stub, address: address.clone(), runtime })
+        let connected = runtime.block_on(channel(address, tls));
+        let channel = connected.map_err(|error| runtime.block_on(with_hint(error, tls)))?;
+        // A long history is over the default limit on an answer.
+        let stub = ProvingEngineClient::new(channel).max_decoding_message_size(MAX_ANSWER_BYTES);
+        Ok(Self { stub, address: address.clone(), tls: tls.clone(), runtime })
     }
 
     /// Has `request` proved, however long that takes. If this process ends first, the job is cancelled.
     pub fn prove(&mut self, request: Request) -> Result<Proved, ServerError> {
         let reply = self.runtime.block_on(self.stub.prove(pb::ProveRequest { submit: Some(request.into()) }));
-        let result = reply.map_err(|status| self.failure(&status))?.into_inner().result.unwrap_or_default();
+        let result = self.answer(reply)?.result.unwrap_or_default();
         match result.status() {
             Outcome::Completed => Ok(Proved {
                 job_id: result.job_id,
@@ -68,19 +74,76 @@ impl Client {
 
     /// The daemon's devices, queue and memory.
     pub fn status(&mut self) -> Result<Report, ServerError> {
-        let mut call = tonic::Request::new(pb::GetStatusRequest {});
-        call.set_timeout(RESPONSE_TIMEOUT);
-        let reply = self.runtime.block_on(self.stub.get_status(call));
-        Ok(Report(reply.map_err(|status| self.failure(&status))?.into_inner()))
+        let reply = self.runtime.block_on(self.stub.get_status(with_timeout(pb::GetStatusRequest {})));
+        self.answer(reply).map(Report)
     }
 
-    /// A status that has a source was made here, from a broken connection.
-    fn failure(&self, status: &tonic::Status) -> ServerError {
-        match status.source() {
-            Some(cause) => unreachable(&self.address, cause),
-            None => ServerError::Rejected(status.message().to_owned()),
+    /// The daemon's queue, and its `last` failures and other results.
+    pub fn jobs(&mut self, last: u32) -> Result<JobList, ServerError> {
+        match self.runtime.block_on(self.stub.list_jobs(with_timeout(pb::ListJobsRequest { last }))) {
+            Err(status) if status.code() == Code::Unimplemented => Err(ServerError::Rejected(
+                "the daemon cannot list its jobs: it is cuzk, or an older precast".into(),
+            )),
+            reply => self.answer(reply).map(JobList::new),
         }
     }
+
+    /// Cancels a job for all its callers, and returns whether work on it had begun. A job that has been proved or
+    /// has failed is an error.
+    pub fn cancel(&mut self, job_id: &str) -> Result<bool, ServerError> {
+        let call = with_timeout(pb::CancelProofRequest { job_id: job_id.into() });
+        let reply = self.runtime.block_on(self.stub.cancel_proof(call));
+        let was_running = self.answer(reply)?.was_running;
+
+        // That answer is the same for a job that was waiting and for one that had ended.
+        let call = with_timeout(pb::AwaitProofRequest { job_id: job_id.into(), timeout_ms: 1 });
+        let reply = self.runtime.block_on(self.stub.await_proof(call));
+        match reply.map(|reply| reply.into_inner().status()) {
+            Ok(Outcome::Completed) => Err(ServerError::Rejected("it has already been proved".into())),
+            Ok(Outcome::Failed) => Err(ServerError::Rejected("it has already failed".into())),
+            _ => Ok(was_running),
+        }
+    }
+
+    /// Has the daemon bring a circuit onto its devices, however long that takes. Returns whether it was loaded
+    /// beforehand.
+    pub fn preload(&mut self, circuit: CircuitId) -> Result<bool, ServerError> {
+        let call = pb::PreloadSrsRequest { circuit_id: circuit.to_string() };
+        let reply = self.runtime.block_on(self.stub.preload_srs(call));
+        Ok(self.answer(reply)?.already_loaded)
+    }
+
+    /// Has the daemon drop a circuit that no job uses. Returns the bytes that this freed, or `None` if it was
+    /// not loaded.
+    pub fn evict(&mut self, circuit: CircuitId) -> Result<Option<u64>, ServerError> {
+        let call = pb::EvictSrsRequest { circuit_id: circuit.to_string() };
+        let reply = self.runtime.block_on(self.stub.evict_srs(call));
+        self.answer(reply).map(|evicted| evicted.was_loaded.then_some(evicted.freed_bytes))
+    }
+
+    fn answer<T>(&self, reply: Result<tonic::Response<T>, tonic::Status>) -> Result<T, ServerError> {
+        reply.map(tonic::Response::into_inner).map_err(|status| match status.source() {
+            // A status that has a source was made here, from a broken connection.
+            Some(cause) => self.runtime.block_on(with_hint(unreachable(&self.address, cause), &self.tls)),
+            None => ServerError::Rejected(status.message().to_owned()),
+        })
+    }
+}
+
+fn with_timeout<T>(message: T) -> tonic::Request<T> {
+    let mut call = tonic::Request::new(message);
+    call.set_timeout(RESPONSE_TIMEOUT);
+    call
+}
+
+/// Adds what to do to the error of a daemon that cannot be reached.
+async fn with_hint(mut error: ServerError, tls: &Tls) -> ServerError {
+    if let ServerError::Unreachable { address, reason } = &mut error
+        && let Some(hint) = hints::for_client(address, tls, reason).await
+    {
+        *reason = format!("{reason}; {hint}");
+    }
+    error
 }
 
 pub(crate) async fn channel(address: &Address, tls: &Tls) -> Result<Channel, ServerError> {

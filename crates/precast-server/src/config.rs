@@ -16,7 +16,7 @@ use toml::de::{DeTable, DeValue};
 
 use self::keys::Meaning;
 use self::value::Value;
-use crate::{Address, Tls};
+use crate::{Address, HistoryConfig, Tls};
 
 /// Everything that `precast serve` can be told. Start from [`Config::default`] or [`Config::load`].
 #[derive(Clone)]
@@ -35,6 +35,8 @@ pub struct Config {
     pub max_message_bytes: u64,
     /// The daemon's certificate, and the authority of its clients' certificates.
     pub tls: Tls,
+    /// What is kept of the requests that have ended.
+    pub history: HistoryConfig,
     /// Queueing, batching and memory.
     pub engine: precast_engine::Config,
     /// What an automatic host budget leaves to other programs.
@@ -72,6 +74,7 @@ impl Default for Config {
             // As in Curio's client.
             max_message_bytes: 256 << 20,
             tls: Tls::default(),
+            history: HistoryConfig::default(),
             engine,
             safety_margin: None,
             params: None,

@@ -7,6 +7,7 @@ use precast_engine::{Engine, Readiness, Status};
 use tokio::task::JoinError;
 
 use crate::drain::Drain;
+use crate::history::History;
 use crate::metrics::Metrics;
 use crate::upload::Uploads;
 
@@ -16,6 +17,7 @@ pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(50);
 pub(crate) struct Daemon {
     pub(crate) engine: Engine,
     pub(crate) metrics: Arc<Metrics>,
+    pub(crate) history: Arc<History>,
     pub(crate) uploads: Uploads,
     /// Whether the uploads' memory was taken out of the engine's budget.
     pub(crate) shares_budget: bool,
@@ -69,6 +71,6 @@ impl Daemon {
     }
 
     pub(crate) fn metrics_text(&self) -> String {
-        self.metrics.render(&self.status())
+        self.metrics.render(&self.status(), self.history.fault().is_some())
     }
 }

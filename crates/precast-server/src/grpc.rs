@@ -1,9 +1,9 @@
-//! The eight calls of `cuzk.v1.ProvingEngine`.
+//! The calls of `cuzk.v1.ProvingEngine`.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use precast_engine::{Engine, EngineError, Job, Refusal};
+use precast_engine::{Engine, EngineError, Job, Refusal, SubmitOptions};
 use precast_filecoin::CircuitId;
 use tokio::sync::{Semaphore, oneshot};
 use tonic::{Extensions, Request, Response, Status};
@@ -13,7 +13,7 @@ use crate::protocol::pb::await_proof_response::Status as Outcome;
 use crate::protocol::pb::proving_engine_server::ProvingEngine;
 use crate::protocol::{pb, refusal};
 use crate::upload::ReachedEngine;
-use crate::{bad_sectors, status};
+use crate::{bad_sectors, jobs, status};
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -40,7 +40,13 @@ impl Service {
             .blocking(move |daemon| {
                 // The extensions keep the upload's memory reserved until the engine's budget counts the request.
                 let _reservations = extensions;
-                daemon.engine.submit_detailed(request)
+                let arrived = Instant::now();
+                let (submitted, request) = daemon.engine.submit_and_return(request, SubmitOptions::default());
+                match &submitted {
+                    Ok(job) => daemon.history.follow(job, request),
+                    Err(refusal) => daemon.history.record_refusal(request, arrived, &refusal.error),
+                }
+                submitted
             })
             .await
     }
@@ -146,5 +152,10 @@ impl ProvingEngine for Service {
             was_loaded: freed.is_some(),
             freed_bytes: freed.unwrap_or(0),
         }))
+    }
+
+    async fn list_jobs(&self, call: Request<pb::ListJobsRequest>) -> Reply<pb::ListJobsResponse> {
+        let last = call.get_ref().last as usize;
+        Ok(Response::new(self.daemon.blocking(move |daemon| jobs::list(daemon, last)).await))
     }
 }

@@ -80,7 +80,7 @@ impl Metrics {
     }
 
     /// All metrics as OpenMetrics text.
-    pub(crate) fn render(&self, status: &Status) -> String {
+    pub(crate) fn render(&self, status: &Status, history_is_failing: bool) -> String {
         let mut registry = Registry::default();
         register_totals(&mut registry, status);
         register_build(&mut registry, &status.devices);
@@ -93,6 +93,8 @@ impl Metrics {
         registry.register("precast_device_faults", "Errors and invalid proofs", self.faults.clone());
         let dropped = ConstCounter::new(crate::log::dropped_lines());
         registry.register("precast_log_lines_dropped", "Log lines that nothing read in time", dropped);
+        let failing = ConstGauge::new(i64::from(history_is_failing));
+        registry.register("precast_history_failing", "1 while the history cannot be saved", failing);
         let mut text = String::new();
         encode(&mut text, &registry).expect("a string takes any text");
         text

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use precast_filecoin::Request;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tonic::{Code, Status};
 
 use crate::client::{channel, endpoint};
@@ -12,7 +12,7 @@ use crate::error::root_cause;
 use crate::protocol::pb::await_proof_response::Status as Outcome;
 use crate::protocol::pb::proving_engine_client::ProvingEngineClient;
 use crate::protocol::{CAUSE_KEY, is_post, pb};
-use crate::{Address, Client, Report, ServerError, Tls, bad_sectors};
+use crate::{Address, Client, Report, ServerError, Tls, bad_sectors, hints};
 
 /// The pause after the first try. It doubles up to the longest for the request's kind.
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -60,6 +60,8 @@ pub enum ProveError {
 pub(crate) enum Setback {
     /// It will pass by itself.
     Passing(String),
+    /// No daemon answered. That passes too, unless the address or TLS is set wrongly.
+    Unreachable(String),
     Lasting(ProveError),
 }
 
@@ -103,16 +105,21 @@ impl PatientClient {
         let mut pause = FIRST_PAUSE;
         let mut logged = String::new();
         loop {
-            match self.try_once(request).await {
+            let (reason, has_answered) = match self.try_once(request).await {
                 Ok(proof) => return Ok(proof),
                 Err(Setback::Lasting(error)) => return Err(error),
-                Err(Setback::Passing(reason)) if reason != logged => {
-                    tracing::warn!(request = ?request.request_id, ?reason, "waiting for the daemon");
-                    logged = reason;
-                }
-                Err(Setback::Passing(_)) => {}
+                Err(Setback::Passing(reason)) => (reason, true),
+                Err(Setback::Unreachable(reason)) => (reason, false),
+            };
+            let next_try = Instant::now() + pause;
+            if reason != logged {
+                // The search for a hint fits in the pause, so it never delays a proof.
+                let search = || timeout_at(next_try, hints::for_client(&self.address, &self.tls, &reason));
+                let hint = if has_answered { None } else { search().await.ok().flatten() };
+                tracing::warn!(request = ?request.request_id, ?reason, hint, "waiting for the daemon");
+                logged = reason;
             }
-            sleep(pause).await;
+            sleep_until(next_try).await;
             pause = longest_pause.min(2 * pause);
         }
     }
@@ -120,7 +127,7 @@ impl PatientClient {
     async fn try_once(&self, request: &Request) -> Result<Vec<u8>, Setback> {
         let channel = channel(&self.address, &self.tls).await;
         let mut stub =
-            ProvingEngineClient::new(channel.map_err(|error| Setback::Passing(error.to_string()))?);
+            ProvingEngineClient::new(channel.map_err(|error| Setback::Unreachable(error.to_string()))?);
         let reply = stub.prove(pb::ProveRequest { submit: Some(request.clone().into()) }).await;
         let answer = reply.map_err(|status| Setback::of_status(&status))?.into_inner().result;
         match answer.unwrap_or_default() {
@@ -135,7 +142,7 @@ impl Setback {
     fn of_status(status: &Status) -> Self {
         // A status that has a source was made here, from a broken connection.
         if let Some(cause) = status.source() {
-            return Self::Passing(format!("the connection broke: {}", root_cause(cause)));
+            return Self::Unreachable(format!("the connection broke: {}", root_cause(cause)));
         }
         let message = status.message().to_owned();
         if status.metadata().get(CAUSE_KEY).is_some_and(|cause| cause == "too_large") {

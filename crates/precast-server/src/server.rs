@@ -17,11 +17,12 @@ use crate::accept::Acceptor;
 use crate::announce::Announcer;
 use crate::daemon::{Daemon, POLL_INTERVAL};
 use crate::drain::Drain;
+use crate::history::History;
 use crate::listener::{Listener, is_exposed};
 use crate::metrics::Metrics;
 use crate::tls::Certificates;
 use crate::upload::Uploads;
-use crate::{Address, Config, ServerError, Tls, agent, budget, routes, signals, status};
+use crate::{Address, Config, HistoryConfig, ServerError, Tls, agent, budget, routes, signals, status};
 
 /// How long the last answers get to leave. It is short, because a client with a dead link never hangs up, and
 /// a WinningPoSt may be waiting for the next daemon.
@@ -47,6 +48,7 @@ pub struct Server {
     uploads: Uploads,
     shares_budget: bool,
     metrics: Arc<Metrics>,
+    history: HistoryConfig,
     stopper: Stopper,
     runtime: Runtime,
 }
@@ -114,6 +116,7 @@ impl Server {
             uploads: Uploads::new(config.max_message_bytes, NOMINAL_BUDGET),
             shares_budget: false,
             metrics: Arc::new(Metrics::new()),
+            history: config.history.clone(),
             stopper: Stopper(Arc::default()),
             runtime,
         })
@@ -171,7 +174,9 @@ impl Server {
     pub fn run(self, engine: Engine, params: ParamsDir) -> Result<(), ServerError> {
         let Self { grpc, pages, agent, drain, uploads, metrics, shares_budget, stopper, runtime, .. } = self;
         status::log_parameters(&engine.status(), &params);
-        let daemon = Arc::new(Daemon { engine, metrics, uploads, shares_budget, drain });
+        let history = History::open(self.history, uploads.memory.largest_message());
+        let daemon =
+            Arc::new(Daemon { engine, metrics, history: history.clone(), uploads, shares_budget, drain });
         let ended = runtime.block_on(async {
             let (services, health) = routes::grpc_services(&daemon);
             tracing::info!(address = %grpc.1, "listening for gRPC");
@@ -206,6 +211,7 @@ impl Server {
             std::thread::spawn(move || daemon.engine.shutdown());
         }
         runtime.shutdown_timeout(SHUTDOWN_GRACE);
+        history.close();
         ended.map_err(ServerError::Failed)
     }
 }

@@ -1,8 +1,11 @@
 //! Whole daemons proving real 2 KiB PoSts on the CPU, and the parsers of everything that a daemon reads.
 
+mod browser;
 mod calls;
 mod crowds;
 mod fuzz;
+mod hints;
+mod jobs;
 mod json_mapping;
 mod life;
 mod mixed;

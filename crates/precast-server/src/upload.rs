@@ -12,6 +12,7 @@ mod tests;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use axum::extract::{Request, State};
 use axum::middleware::Next;
@@ -22,7 +23,7 @@ use precast_io::Size;
 use tonic::metadata::MetadataValue;
 use tonic::{Code, Status};
 
-pub(crate) use self::memory::UploadMemory;
+pub(crate) use self::memory::{Permit, Pool, UploadMemory};
 use self::rate::MinimumRate;
 use self::reader::{Frame, Reader};
 use self::submission::{MAX_VANILLA_PROOFS, Submission, Summary};
@@ -88,6 +89,7 @@ impl ReachedEngine {
 
 /// The middleware in front of every call. Each refusal of a proof passes through here, whichever layer made it.
 pub(crate) async fn admit(State(daemon): State<Arc<Daemon>>, mut request: Request, next: Next) -> Response {
+    let arrived = Instant::now();
     let is_submission = Submission::at(request.uri().path()).is_some();
     let reached_engine = ReachedEngine::default();
     request.extensions_mut().insert(reached_engine.clone());
@@ -104,6 +106,7 @@ pub(crate) async fn admit(State(daemon): State<Arc<Daemon>>, mut request: Reques
     let error = error.unwrap_or_else(|| EngineError::BadInput(status.message().to_owned()));
     if !reached_engine.0.load(Ordering::Relaxed) && error != EngineError::Cancelled {
         daemon.engine.report_refusal(&summary.request_id, summary.kind, &error);
+        daemon.history.record_unread(summary.labels(), arrived, &error);
     }
     if status.code() == Code::Unavailable {
         daemon.drain.hold().await;

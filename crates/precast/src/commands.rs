@@ -6,6 +6,8 @@ pub(crate) mod demo;
 pub(crate) mod doctor;
 #[cfg(feature = "equivalence")]
 pub(crate) mod equivalence;
+#[cfg(feature = "server")]
+pub(crate) mod jobs;
 #[cfg(feature = "lotus")]
 pub(crate) mod lotus_worker;
 pub(crate) mod params;

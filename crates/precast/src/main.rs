@@ -64,6 +64,22 @@ enum Command {
     #[cfg(feature = "server")]
     #[command(uses = help::CLIENT, example = "precast status --check")]
     Status(commands::remote::StatusArgs),
+    /// List the daemon's waiting, running and recent jobs, with the cause of each failure
+    #[cfg(feature = "server")]
+    #[command(uses = help::CLIENT, example = "precast jobs --failed")]
+    Jobs(commands::jobs::ListArgs),
+    /// Cancel jobs that wait or run on the daemon
+    #[cfg(feature = "server")]
+    #[command(uses = help::CLIENT, example = "precast cancel porep-1000-17")]
+    Cancel(commands::jobs::CancelArgs),
+    /// Have the daemon load circuits before their first request
+    #[cfg(feature = "server")]
+    #[command(uses = help::CLIENT, example = "precast preload wpost-32g")]
+    Preload(commands::jobs::CircuitArgs),
+    /// Have the daemon unload circuits, and free their memory
+    #[cfg(feature = "server")]
+    #[command(uses = help::CLIENT, example = "precast evict snap-32g")]
+    Evict(commands::jobs::CircuitArgs),
     /// Prove for the lotus-miner in MINER_API_INFO, on the daemon
     #[cfg(feature = "lotus")]
     #[command(uses = &["config", "log_level"], example = "precast lotus-worker --listen 10.0.0.7:3456")]
@@ -132,6 +148,14 @@ fn run(Cli { command, options }: Cli) -> anyhow::Result<ExitCode> {
         Command::Serve(args) => return commands::serve::run(args, options),
         #[cfg(feature = "server")]
         Command::Status(args) => commands::remote::status(&args, &options),
+        #[cfg(feature = "server")]
+        Command::Jobs(args) => commands::jobs::list(&args, &options),
+        #[cfg(feature = "server")]
+        Command::Cancel(args) => commands::jobs::cancel(&args, &options),
+        #[cfg(feature = "server")]
+        Command::Preload(args) => commands::jobs::preload(&args, &options),
+        #[cfg(feature = "server")]
+        Command::Evict(args) => commands::jobs::evict(&args, &options),
         #[cfg(feature = "lotus")]
         Command::LotusWorker(args) => commands::lotus_worker::run(args, &options),
         #[cfg(feature = "damocles")]

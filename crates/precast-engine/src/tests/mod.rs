@@ -6,6 +6,7 @@ mod faults;
 mod filecoin;
 mod health;
 mod jobs;
+mod progress;
 mod released;
 mod scheduling;
 mod supervision;

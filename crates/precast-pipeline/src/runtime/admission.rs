@@ -142,13 +142,13 @@ impl<C: CircuitName> Core<C> {
         self: &Arc<Self>,
         submission: &Submission,
         name: &'static str,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> T {
+        work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
         let (sender, reply) = channel();
         let core = self.clone();
         let id = submission.id.clone();
         self.spawn_in(self.pools.for_checks(submission.lane), move || {
-            drop(sender.send(core.timed(name, &id, work).0))
+            drop(sender.send(core.timed(name, &id, work, Result::is_ok).0))
         });
         reply.recv().expect("the work catches its own panics")
     }
@@ -212,7 +212,7 @@ impl<C: CircuitName> Core<C> {
     ) -> QueuedTicket<C> {
         state.jobs.entry(ticket.no).and_modify(|active| active.callers += 1);
         self.apply(state, Event::Promote(ticket.no, priority));
-        state.queued(ticket)
+        QueuedTicket { was_joined: true, ..state.queued(ticket) }
     }
 
     fn enqueue_request(
@@ -335,6 +335,6 @@ impl<C: CircuitName> State<C> {
     }
 
     fn queued(&self, ticket: Arc<Ticket<C>>) -> QueuedTicket<C> {
-        QueuedTicket { position: self.scheduler.position(ticket.no), ticket }
+        QueuedTicket { position: self.scheduler.position(ticket.no), ticket, was_joined: false }
     }
 }

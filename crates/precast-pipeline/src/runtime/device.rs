@@ -16,6 +16,7 @@ use super::supervision::restart_needed;
 use super::{Core, State, lock};
 use crate::scheduler::{BatchError, BatchNo, Contender, Event, PartId, next_turn};
 use crate::self_test::SelfTest;
+use crate::timeline::{RunningSpan, SpanState};
 use crate::{CircuitName, DeviceWork, EngineError, Failure, Lane};
 
 pub(super) enum Command<C> {
@@ -103,6 +104,7 @@ pub(super) fn serve<C: CircuitName>(
             batches: BTreeMap::new(),
             key_loads: VecDeque::new(),
             open_span: None,
+            running_span: None,
             room_due: Duration::ZERO,
             room_failed: false,
         };
@@ -119,6 +121,8 @@ struct Worker<'a, C> {
     key_loads: VecDeque<KeyLoad<C>>,
     /// The name, subject, start and end of the latest steps, which make one span while they are alike.
     open_span: Option<(&'static str, String, Duration, Duration)>,
+    /// What the timeline shows until that span is closed.
+    running_span: Option<RunningSpan>,
     /// When the backend is next asked to make room for other programs.
     room_due: Duration,
     /// Whether that failed the last time.
@@ -249,11 +253,13 @@ impl<C: CircuitName> Worker<'_, C> {
         let circuit = key_load.key.circuit;
         let start = self.core.now();
         let warming = key_load.warmed.is_some() && self.keys.contains_key(&circuit);
+        let span_name = if warming { "warm" } else { "load" };
+        self.expect_span(span_name, &circuit.to_string(), start);
         let more = self.key(&key_load.key).and_then(|key| match warming {
             true => self.backend.warm(key),
             false => Ok(key_load.warmed.is_some()),
         });
-        self.extend_span(if warming { "warm" } else { "load" }, &circuit.to_string(), start);
+        self.extend_span(span_name, &circuit.to_string(), start);
         self.publish(None);
         let result = match more.map_err(|error| self.classify(circuit, &error)) {
             Ok(true) => return self.key_loads.push_back(key_load),
@@ -273,6 +279,7 @@ impl<C: CircuitName> Worker<'_, C> {
         let Some(mut batch) = self.batches.remove(&lane) else { return };
         let start = self.core.now();
         batch.first_step.get_or_insert(start);
+        self.expect_span(batch.stage.unwrap_or(Stage::Rows).name(), &batch.job_ids[batch.current()], start);
         let step = self.advance(&mut batch);
         if let Ok(Step::Running { stage, switchable }) = step {
             batch.passed += usize::from(batch.stage == Some(Stage::MsmH) && stage != Stage::MsmH);
@@ -355,7 +362,8 @@ impl<C: CircuitName> Worker<'_, C> {
 
     /// Hands a batch's result to its jobs. The scheduler sends the next batch before this returns.
     fn end(&mut self, mut batch: DeviceBatch<C>, result: Result<Outcome, BatchError>) {
-        self.close_span();
+        let has_failed = result.as_ref().is_err_and(|error| !matches!(error, BatchError::Returned));
+        self.close_span_as(if has_failed { SpanState::Failed } else { SpanState::Done });
         self.publish(None);
         // The jobs keep their own references to the witnesses, so the slow freeing falls to a host thread.
         batch.assignments.clear();
@@ -383,12 +391,23 @@ impl<C: CircuitName> Worker<'_, C> {
         let resident = self.keys.iter().map(|(&circuit, &key)| (circuit, self.backend.resident_bytes(key)));
         let resident = resident.collect();
         let passed = self.batches.values().flat_map(|batch| batch.parts.iter().take(batch.passed).copied());
+        let is_paused =
+            |batch: &&DeviceBatch<C>| work.as_ref().is_some_and(|work| work.circuit != batch.key.circuit);
+        let paused = self.batches.values().filter(is_paused).flat_map(|batch| batch.parts.clone()).collect();
         let mut view = lock(&self.core.devices[self.index].view);
         let limit_rose = device.memory_limit > view.device.memory_limit;
-        *view = View { device, resident, work, passed: passed.collect(), busy: view.busy };
+        *view = View { device, resident, work, passed: passed.collect(), paused, busy: view.busy };
         drop(view);
         if limit_rose {
             self.core.send(Event::MemoryFreed(self.index));
+        }
+    }
+
+    /// Shows the step that begins now as running, in case it is long or hangs. Only its end tells its stage for sure.
+    fn expect_span(&mut self, name: &'static str, subject: &str, start: Duration) {
+        if !self.open_span.as_ref().is_some_and(|(open, of, ..)| *open == name && of == subject) {
+            self.close_span();
+            self.running_span = Some(lock(&self.core.timeline).show_running(name, subject, start));
         }
     }
 
@@ -398,7 +417,7 @@ impl<C: CircuitName> Worker<'_, C> {
         match &mut self.open_span {
             Some((open, of, _, end)) if *open == name && of == subject => *end = now,
             _ => {
-                self.close_span();
+                self.expect_span(name, subject, start);
                 self.open_span = Some((name, subject.to_owned(), start, now));
             }
         }
@@ -406,8 +425,16 @@ impl<C: CircuitName> Worker<'_, C> {
     }
 
     fn close_span(&mut self) {
+        self.close_span_as(SpanState::Done);
+    }
+
+    fn close_span_as(&mut self, state: SpanState) {
+        let mut timeline = lock(&self.core.timeline);
+        if let Some(running) = self.running_span.take() {
+            timeline.hide(running);
+        }
         if let Some((name, subject, start, end)) = self.open_span.take() {
-            lock(&self.core.timeline).push(name, &subject, start, end);
+            timeline.push(name, &subject, [start, end], state);
         }
     }
 }

@@ -73,7 +73,7 @@ impl<C: CircuitName> Core<C> {
         let proofs: Vec<_> = active.parts.iter().filter_map(|part| part.proof).collect();
         self.spawn_in(self.pools.for_checks(ticket.lane), move || {
             let finish = || guarded("joining proofs", || task.finish(&proofs));
-            let (output, span) = core.timed("finish", &ticket.id, finish);
+            let (output, span) = core.timed("finish", &ticket.id, finish, Result::is_ok);
             let mut state = lock(&core.state);
             let result = output.map(|output| {
                 if let Some(active) = state.jobs.get_mut(&no) {
@@ -98,26 +98,29 @@ impl<C: CircuitName> State<C> {
 }
 
 impl<C: CircuitName> PartitionTask<C> {
-    /// Runs a stage, unless the job has ended meanwhile.
+    /// Runs a stage, unless the job has ended meanwhile. The timeline shows it as failed unless its result `is_good`.
     fn stage<T>(
         &self,
         name: &'static str,
+        is_good: fn(&T) -> bool,
         work: impl FnOnce() -> Result<T, StageError>,
     ) -> (Result<T, StageError>, [Duration; 2]) {
         if self.ticket.has_ended() {
             return (Err(EngineError::Cancelled.into()), [Duration::ZERO; 2]);
         }
-        self.core.timed(name, &self.ticket.id, || guarded(&format!("the {name} stage"), work))
+        let work = || guarded(&format!("the {name} stage"), work);
+        self.core.timed(name, &self.ticket.id, work, |result| result.as_ref().is_ok_and(is_good))
     }
 
     fn witness(self) {
-        let (made, span) = self.stage("witness", || match self.make_witness() {
+        let make = || match self.make_witness() {
             Ok(assignment) => Ok(assignment),
             Err(fault) => {
                 self.task.diagnose().map_err(StageError::Failed)?;
                 Err(StageError::BadWitness(fault))
             }
-        });
+        };
+        let (made, span) = self.stage("witness", |_| true, make);
         let mut state = lock(&self.core.state);
         // The witness of a job that has ended is freed after the lock is.
         let mut unwanted = None;
@@ -173,7 +176,7 @@ impl<C: CircuitName> PartitionTask<C> {
     }
 
     fn check(self, assignment: Assignment, sums: &Sums, audit: bool) {
-        let (proof, span) = self.stage("verify", || {
+        let (proof, span) = self.stage("verify", Option::is_some, || {
             Ok(self
                 .assemble(sums)
                 .filter(|proof| self.task.verify(&self.loaded.verifier, self.part.index, proof)))
@@ -187,7 +190,7 @@ impl<C: CircuitName> PartitionTask<C> {
         let core = self.core.clone();
         let part = self.part;
         let thread = core.spawn("diagnose", move |_| {
-            let (verdict, span) = self.stage("diagnose", || self.diagnose(assignment, audit));
+            let (verdict, span) = self.stage("diagnose", |_| true, || self.diagnose(assignment, audit));
             self.report(None, verdict, span);
         });
         if let Err(error) = thread {

@@ -50,19 +50,14 @@ impl<C: CircuitName> Core<C> {
     fn load(self: &Arc<Self>, circuit: C) {
         let lane = self.source.lane(circuit);
         let stamp = self.source.stamp(circuit);
-        let (loaded, span) = self.timed("load", &circuit.to_string(), || {
+        let load = || {
             let pool = pools::pool("load", self.config.thread_count())?;
             let key = guarded("loading a circuit", || pool.install(|| self.source.load(circuit)))?;
             let verifier = Verifier::new(key.proving.srs().verifying_key().clone());
-            Ok::<_, Failure>(Arc::new(HostKey {
-                circuit,
-                lane,
-                key,
-                verifier,
-                stamp,
-                audit: OnceLock::new(),
-            }))
-        });
+            let audit = OnceLock::new();
+            Ok::<_, Failure>(Arc::new(HostKey { circuit, lane, key, verifier, stamp, audit }))
+        };
+        let (loaded, span) = self.timed("load", &circuit.to_string(), load, Result::is_ok);
         let mut state = lock(&self.state);
         for active in state.jobs.values_mut().filter(|active| active.ticket.circuit == circuit) {
             active.record(Activity::KeyLoad, span);

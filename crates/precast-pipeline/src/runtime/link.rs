@@ -27,14 +27,22 @@ pub(super) struct View<C> {
     pub(super) work: Option<DeviceWork<C>>,
     /// The partitions of its batches that are nearly done.
     pub(super) passed: Vec<PartId>,
+    /// The partitions of its batches other than the one that it is stepping.
+    pub(super) paused: Vec<PartId>,
     pub(super) busy: Duration,
 }
 
 impl<C: CircuitName> Link<C> {
     pub(super) fn new(device: Device) -> (Self, Receiver<Command<C>>) {
         let (commands, inbox) = channel();
-        let view =
-            View { device, resident: BTreeMap::new(), work: None, passed: Vec::new(), busy: Duration::ZERO };
+        let view = View {
+            device,
+            resident: BTreeMap::new(),
+            work: None,
+            passed: Vec::new(),
+            paused: Vec::new(),
+            busy: Duration::ZERO,
+        };
         (
             Self { commands, view: Mutex::new(view), turns: AtomicU64::new(0), hung: AtomicBool::new(false) },
             inbox,

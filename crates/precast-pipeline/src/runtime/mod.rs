@@ -46,7 +46,7 @@ use self::watcher::Watcher;
 use crate::lane::LaneNames;
 use crate::scheduler::{Action, Event, JobNo, Scheduler};
 use crate::self_test::SelfTest;
-use crate::timeline::Timeline;
+use crate::timeline::{SpanState, Timeline};
 use crate::{CircuitName, Config, EngineError, Fault, JobCounts, Lane, Source};
 
 pub(crate) struct Core<C> {
@@ -216,12 +216,22 @@ impl<C: CircuitName> Core<C> {
     }
 
     /// Runs `work` as a span of the timeline, and returns when it began and ended too.
-    fn timed<T>(&self, name: &'static str, subject: &str, work: impl FnOnce() -> T) -> (T, [Duration; 2]) {
+    fn timed<T>(
+        &self,
+        name: &'static str,
+        subject: &str,
+        work: impl FnOnce() -> T,
+        succeeded: impl FnOnce(&T) -> bool,
+    ) -> (T, [Duration; 2]) {
         let start = self.now();
+        let running = lock(&self.timeline).show_running(name, subject, start);
         let result = work();
-        let end = self.now();
-        lock(&self.timeline).push(name, subject, start, end);
-        (result, [start, end])
+        let times = [start, self.now()];
+        let state = if succeeded(&result) { SpanState::Done } else { SpanState::Failed };
+        let mut timeline = lock(&self.timeline);
+        timeline.hide(running);
+        timeline.push(name, subject, times, state);
+        (result, times)
     }
 
     fn send(self: &Arc<Self>, event: Event<C>) {

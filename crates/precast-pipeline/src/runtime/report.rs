@@ -1,5 +1,6 @@
 //! Fills in the snapshots.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use super::active_job::ActiveJob;
@@ -10,6 +11,13 @@ use crate::{
     CircuitName, CircuitStatus, DeviceStatus, Health, JobStatus, PartitionStatus, Phase, Span, Status,
 };
 
+/// What the scheduler and the devices know of how far the jobs have come.
+struct Progress {
+    positions: HashMap<JobNo, usize>,
+    passed: Vec<PartId>,
+    paused: Vec<PartId>,
+}
+
 impl<C: CircuitName> Core<C> {
     pub(crate) fn health(&self) -> Health {
         self.health_of(&lock(&self.state))
@@ -19,25 +27,34 @@ impl<C: CircuitName> Core<C> {
         lock(&self.timeline).spans()
     }
 
+    pub(crate) fn timeline_with_running(&self) -> Vec<Span> {
+        lock(&self.timeline).spans_with_running(self.now())
+    }
+
     pub(super) fn resident_bytes(&self, circuit: C) -> u64 {
         self.devices.iter().filter_map(|link| lock(&link.view).resident.get(&circuit).copied()).sum()
     }
 
-    fn passed(&self) -> Vec<PartId> {
-        self.devices.iter().flat_map(|link| lock(&link.view).passed.clone()).collect()
+    fn progress(&self, state: &State<C>) -> Progress {
+        let views = || self.devices.iter().map(|link| lock(&link.view));
+        Progress {
+            positions: state.scheduler.order_of_service().zip(0..).collect(),
+            passed: views().flat_map(|view| view.passed.clone()).collect(),
+            paused: views().flat_map(|view| view.paused.clone()).collect(),
+        }
     }
 
     pub(crate) fn job_status(&self, no: JobNo) -> Option<JobStatus<C>> {
         let state = lock(&self.state);
-        Some(job_status(&state, state.jobs.get(&no)?, &self.passed(), self.now()))
+        Some(job_status(&state, state.jobs.get(&no)?, &self.progress(&state), self.now()))
     }
 
     pub(crate) fn status(&self) -> Status<C> {
         let mut state = lock(&self.state);
         let now = self.now();
-        let passed = self.passed();
+        let progress = self.progress(&state);
         let public = state.jobs.values().filter(|active| active.is_public);
-        let jobs: Vec<_> = public.map(|active| job_status(&state, active, &passed, now)).collect();
+        let jobs: Vec<_> = public.map(|active| job_status(&state, active, &progress, now)).collect();
         Status {
             uptime: now,
             health: self.health_of(&state),
@@ -86,7 +103,7 @@ impl<C: CircuitName> Core<C> {
 fn job_status<C: CircuitName>(
     state: &State<C>,
     active: &ActiveJob<C>,
-    passed: &[PartId],
+    progress: &Progress,
     now: Duration,
 ) -> JobStatus<C> {
     let job = active.ticket.no;
@@ -95,8 +112,10 @@ fn job_status<C: CircuitName>(
         .map(|(state, data)| PartitionStatus { state, witness: data.witness_time, device: data.device_time })
         .collect();
     let any = |wanted| partitions.iter().any(|part| part.state == wanted);
+    let mut running = (0..partitions.len()).filter(|&index| partitions[index].state == Running);
     let phase = match () {
-        () if any(Running) => Phase::Proving,
+        () if running.any(|index| !progress.paused.contains(&PartId { job, index })) => Phase::Proving,
+        () if any(Running) => Phase::Paused,
         () if any(Making) => Phase::Witness,
         () if any(Checking) || partitions.iter().all(|part| part.state == Done) => Phase::Verifying,
         () if !state.keys.contains_key(&circuit) => Phase::Loading,
@@ -104,13 +123,16 @@ fn job_status<C: CircuitName>(
     };
     let done = partitions.iter().enumerate().map(|(index, part)| match part.state {
         Pending | Making => 0.0,
-        Running if passed.contains(&PartId { job, index }) => 0.85,
+        Running if progress.passed.contains(&PartId { job, index }) => 0.85,
         Ready | Running => 0.1,
         Checking => 0.95,
         Done => 1.0,
     });
     let fraction = done.sum::<f64>() / partitions.len().max(1) as f64;
+    // A job that has ended while its request is still being checked has no place in the queue.
+    let queue_position = progress.positions.get(&job).copied().unwrap_or(0);
     JobStatus {
+        queue_position,
         id: active.ticket.id.clone(),
         circuit,
         age: now - active.submitted,

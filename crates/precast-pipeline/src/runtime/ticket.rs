@@ -30,6 +30,8 @@ struct Delivery<C> {
 pub(crate) struct QueuedTicket<C> {
     pub(crate) ticket: Arc<Ticket<C>>,
     pub(crate) position: usize,
+    /// Whether a submission got it from an equal one.
+    pub(crate) was_joined: bool,
 }
 
 impl<C> Ticket<C> {

@@ -300,9 +300,14 @@ impl<C: CircuitName> Scheduler<C> {
         &mut self.budget
     }
 
+    /// The unanswered jobs of all lanes, first served first.
+    pub(crate) fn order_of_service(&self) -> impl Iterator<Item = JobNo> {
+        Lane::ALL.into_iter().flat_map(|lane| self.queue(lane))
+    }
+
     /// The number of unanswered jobs that will be served before `no`.
     pub(crate) fn position(&self, no: JobNo) -> usize {
-        Lane::ALL.into_iter().flat_map(|lane| self.queue(lane)).position(|job| job == no).unwrap_or(0)
+        self.order_of_service().position(|job| job == no).unwrap_or(0)
     }
 
     /// Where each of a job's partitions stands.

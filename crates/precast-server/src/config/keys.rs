@@ -93,6 +93,10 @@ pub(super) const KEYS: &[(&str, Meaning)] = &[
     ("srs.cache_dir", set!(engine.cache_dir = |v| v.unless("", Value::path))),
     ("srs.preload", set!(engine.preload = |v| v.list(Value::parse))),
     ("srs.allow_unofficial_params", set!(allow_unofficial_params = |v| v.switch())),
+    ("history.dir", set!(history.dir = |v| v.unless("", Value::path))),
+    ("history.keep_jobs", set!(history.keep_jobs = |v| v.number(1))),
+    ("history.keep_requests", set!(history.keep_requests = |v| v.number(0))),
+    ("history.max_request_bytes", set!(history.max_request_bytes = |v| memory(v))),
     ("logging.level", set!(log_level = |v| log_level(v))),
     ("logging.format", set!(log_json = |v| log_format(v), |json| if *json { "json" } else { "text" }.into())),
 ];

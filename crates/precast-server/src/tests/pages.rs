@@ -1,6 +1,5 @@
-use std::io::{ErrorKind, Write};
+use std::collections::BTreeSet;
 use std::net::TcpStream;
-use std::process::Command;
 
 use precast_filecoin::Request;
 use serde_json::{Value, json};
@@ -8,14 +7,17 @@ use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 
-use super::rig::{Mode, Rig, assert_proved, until, window};
+use super::rig::{Mode, Rig, assert_proved, get_with_headers, until, window};
 use crate::protocol::pb;
 
-const AWKWARD_ID: &str = "<b id=\"bold\">a & \\ \"b\"</b>";
+pub(super) const AWKWARD_ID: &str = "<b id=\"bold\">a & \\ \"b\"</b>";
 
 /// A daemon that has proved one job, refused one, and is stuck on one named [`AWKWARD_ID`].
 async fn busy_rig() -> Rig {
-    let rig = Rig::start(Mode::Work);
+    make_busy(Rig::start(Mode::Work)).await
+}
+
+pub(super) async fn make_busy(rig: Rig) -> Rig {
     let mut caller = rig.caller().await;
     assert_proved(&window(1), &caller.clone().prove(window(1)).await.unwrap());
     caller.submit(Request { randomness: Vec::new(), ..window(1) }).await.unwrap_err();
@@ -112,6 +114,9 @@ async fn every_view_shows_a_daemon_that_can_prove_nothing_and_one_that_can_prove
         let status: Value = serde_json::from_str(&rig.get("/status").1).unwrap();
         assert_eq!((&status["state"], &status["problems"]), (&json!(state), &json!(problems)));
         let is_serving = state == "serving";
+        let (head, text) = rig.get("/health");
+        assert!(head.contains(if is_serving { " 200 " } else { " 503 " }), "{head}");
+        assert_eq!(text, format!("{state}\n{}\n", problems.join("\n")));
         let metrics = rig.get("/metrics").1;
         assert!(metrics.contains(&format!("\nprecast_problems {failing}\n")), "{metrics}");
         assert!(metrics.contains(&format!("\nprecast_serving {}\n", u8::from(is_serving))), "{metrics}");
@@ -145,37 +150,32 @@ async fn the_timeline_is_a_chrome_trace() {
 }
 
 #[tokio::test]
-async fn the_live_page_shows_the_daemon_in_a_real_browser() {
+async fn a_draining_daemon_is_not_healthy() {
     let rig = busy_rig().await;
-    let profile = tempfile::tempdir().unwrap();
-    let browser = Command::new("chromium")
-        .args(["--headless", "--dump-dom", "--virtual-time-budget=1500", "--timeout=120000", "--disable-gpu"])
-        // Its sandbox cannot start as root, and it is kept from every host but the daemon.
-        .args([
-            "--no-sandbox",
-            "--no-proxy-server",
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        ])
-        .args(["--disable-background-networking", "--disable-component-update", "--disable-dev-shm-usage"])
-        .arg(format!("--user-data-dir={}", profile.path().display()))
-        .arg(format!("http://{}/", rig.pages))
-        .output();
-    if browser.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
-        // Written past the test harness, which would swallow `eprintln!`.
-        return writeln!(std::io::stderr(), "skipped: the live page's test needs `chromium`").unwrap();
-    }
-    let dom = String::from_utf8(browser.unwrap().stdout).unwrap();
-    let (page, _script) = dom.split_once("<script>").expect("the browser prints the page");
-    for shown in [
-        ">serving</span>",
-        "1 in the queue, 1 proved, 1 failed",
-        "The parameters of wpost-2k, winning-2k are not official",
-        "title=\"partition 0: being proved\"",
-        ">device-0</span>",
-        "title=\"msm_h, ",
-        ">&lt;b id=\"bold\"&gt;a &amp; \\ \"b\"&lt;/b&gt;</span>",
-    ] {
-        assert!(page.contains(shown), "{shown} is not in {page}");
-    }
-    assert!(!page.contains("<b id=\"bold\">"));
+    assert_eq!(rig.get("/health").1, "serving\n");
+    rig.stopper.stop();
+    until("it drained", async || rig.get("/health").1 == "draining\n").await;
+    assert!(rig.get("/health").0.contains(" 503 "));
+}
+
+#[tokio::test]
+async fn only_a_browser_gets_the_metrics_as_plain_text() {
+    let rig = Rig::start(Mode::Work);
+    assert!(rig.get("/metrics").0.contains("content-type: application/openmetrics-text"));
+    let (head, _) = get_with_headers(&rig.pages, "/metrics", "Accept: text/html,*/*;q=0.8\r\n");
+    assert!(head.contains("content-type: text/plain"), "{head}");
+}
+
+#[tokio::test]
+async fn the_alerts_use_only_metrics_and_kinds_that_exist() {
+    let metrics = Rig::start(Mode::Work).get("/metrics").1;
+    let rules = concat!(env!("CARGO_MANIFEST_DIR"), "/../../packaging/precast.rules.yml");
+    let rules = std::fs::read_to_string(rules).unwrap();
+    let words = |text: &str| -> BTreeSet<String> {
+        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        words.filter(|word| word.contains('_')).map(str::to_owned).collect()
+    };
+    let used = words(&rules);
+    assert!(used.contains("precast_serving") && used.contains("window_post"));
+    assert_eq!(used.difference(&words(&metrics)).collect::<Vec<_>>(), ["label_replace"]);
 }

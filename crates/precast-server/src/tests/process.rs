@@ -112,6 +112,10 @@ impl Process {
         writeln!(self.child.stdin.as_ref().unwrap(), "{mode:?}").unwrap();
     }
 
+    pub(super) fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub(super) fn signal(&self, name: &str) {
         let kill = format!("kill -{name} {}", self.child.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
@@ -140,6 +144,8 @@ fn command(test: &str, params: &Path, settings: &str, setup: &str) -> (Command, 
     writeln!(config, "srs.param_cache = {params:?}\nsrs.cache_dir = {CACHE:?}\n{settings}").unwrap();
     let mut command = Command::new("sh");
     command.args(["-c", &format!("{setup} exec \"$@\""), "sh"]).env_remove("RUST_LOG").stdin(Stdio::piped());
+    // A real daemon would otherwise keep its history in the user's own folder.
+    command.env("STATE_DIRECTORY", concat!(env!("OUT_DIR"), "/test-state"));
     match setting::<PathBuf>("PRECAST_BINARY") {
         Some(binary) => {
             command.arg(binary).args(["serve", "--json", "--backend", "cpu", "--config"]).arg(config.path())

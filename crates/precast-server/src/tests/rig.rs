@@ -88,9 +88,13 @@ pub(super) async fn channel(address: &Address) -> Channel {
 
 /// The head and the body of the answer to an HTTP GET.
 pub(super) fn get(address: &Address, path: &str) -> (String, String) {
+    get_with_headers(address, path, "")
+}
+
+pub(super) fn get_with_headers(address: &Address, path: &str, headers: &str) -> (String, String) {
     let mut stream = TcpStream::connect(address.to_string()).unwrap();
     let mut answer = String::new();
-    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+    write!(stream, "GET {path} HTTP/1.0\r\n{headers}\r\n").unwrap();
     stream.read_to_string(&mut answer).unwrap();
     let (head, body) = answer.split_once("\r\n\r\n").unwrap();
     (head.to_owned(), body.to_owned())
@@ -102,6 +106,11 @@ pub(super) fn request(circuit: &str, seed: u64) -> Request {
 
 pub(super) fn window(seed: u64) -> Request {
     request("wpost-2k", seed)
+}
+
+/// A WindowPoSt request that is refused as bad input.
+pub(super) fn damaged(request_id: &str) -> Request {
+    Request { request_id: request_id.into(), randomness: vec![1; 31], ..window(1) }
 }
 
 pub(super) fn proves(request: &Request, proof: &[u8]) -> bool {
@@ -136,6 +145,8 @@ pub(super) enum Mode {
     /// It proves PoSts. A sealing batch would take half a minute, so it never ends, but lets others in.
     Work,
     Stall,
+    /// It gives wrong sums for one batch, and then works.
+    LieOnce,
     Die,
 }
 
@@ -205,6 +216,14 @@ impl Backend for Scripted {
         let is_sealing = self.sealing.contains(&batch);
         match mode {
             Mode::Work if !is_sealing => self.work(batch),
+            Mode::LieOnce => {
+                let mut step = self.work(batch)?;
+                if let Step::Done(outcome) = &mut step {
+                    outcome.sums[0].h = outcome.sums[0].a;
+                    *self.mode.lock().unwrap() = Mode::Work;
+                }
+                Ok(step)
+            }
             Mode::Work | Mode::Stall => {
                 std::thread::sleep(Duration::from_millis(5));
                 Ok(Step::Running { stage: Stage::Rows, switchable: is_sealing })
@@ -275,6 +294,11 @@ impl Rig {
 
     pub(super) fn get(&self, path: &str) -> (String, String) {
         get(&self.pages, path)
+    }
+
+    /// What `/jobs` says.
+    pub(super) fn jobs(&self) -> serde_json::Value {
+        serde_json::from_str(&self.get("/jobs").1).unwrap()
     }
 
     /// Waits for the daemon to stop by itself.

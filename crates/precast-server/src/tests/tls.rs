@@ -10,7 +10,7 @@ use crate::tls::Certificates;
 use crate::{Client, Config, Server, Tls};
 
 /// Writes a new authority, and returns the files of two ends that it vouches for and that trust it.
-fn authority(folder: &Path, name: &str) -> [Tls; 2] {
+pub(super) fn authority(folder: &Path, name: &str) -> [Tls; 2] {
     let write = |file: &str, pem: String| {
         let path = folder.join(format!("{name}-{file}"));
         std::fs::write(&path, pem).unwrap();

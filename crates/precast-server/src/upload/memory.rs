@@ -63,6 +63,11 @@ impl UploadMemory {
         [decoder, self.decoding.acquire(DECODING_FACTOR * length).await]
     }
 
+    /// The size of the largest message that fits the pools.
+    pub(crate) fn largest_message(&self) -> u64 {
+        self.budget / BUDGET_PER_MESSAGE
+    }
+
     pub(crate) fn size(&self) -> u64 {
         self.waiting.size() + self.sealing.size + self.post.size + self.decoding.size()
     }
@@ -82,7 +87,7 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    fn new(bytes: u64) -> Self {
+    pub(crate) fn new(bytes: u64) -> Self {
         let units = u32::try_from(bytes / UNIT).unwrap_or(u32::MAX);
         Self { units, free: Arc::new(Semaphore::new(units as usize)) }
     }

@@ -1,10 +1,11 @@
 //! The messages that ask for a proof: what their beginning says, and their decoding.
 
 use axum::http::Extensions;
-use precast_filecoin::Kind;
+use precast_filecoin::{Kind, Request};
 use prost::bytes::{Buf, Bytes};
 use prost::{DecodeError, Message};
 
+use crate::history::labels_of;
 use crate::protocol::{kind_of, pb};
 
 /// The sectors of a 32 GiB WindowPoSt. The engine checks the exact limit of each circuit.
@@ -27,6 +28,27 @@ pub(super) struct Summary {
     pub(super) request_id: String,
     pub(super) kind: Option<Kind>,
     pub(super) has_too_many_proofs: bool,
+    /// These three follow the vanilla proofs, so they are zero until nearly all of a message has come.
+    sector_number: u64,
+    miner_id: u64,
+    partition_index: u32,
+}
+
+impl Summary {
+    /// What the history says of a request that was refused before the engine had it.
+    pub(super) fn labels(self) -> pb::JobLabels {
+        let mut labels = labels_of(&Request {
+            request_id: self.request_id,
+            proof_kind: self.kind,
+            sector_number: self.sector_number,
+            miner_id: self.miner_id,
+            partition_index: self.partition_index,
+            ..Request::default()
+        });
+        // The partition follows the miner in a message. Without the miner, a zero is a partition that was not read.
+        labels.partition_index = labels.miner_id.and(labels.partition_index);
+        labels
+    }
 }
 
 /// The fields of `SubmitProofRequest` that a [`Summary`] is made of. Decoding them copies nothing.
@@ -38,6 +60,12 @@ struct SubmitFields {
     proof_kind: i32,
     #[prost(bytes = "bytes", repeated, tag = "11")]
     vanilla_proofs: Vec<Bytes>,
+    #[prost(uint64, tag = "20")]
+    sector_number: u64,
+    #[prost(uint64, tag = "21")]
+    miner_id: u64,
+    #[prost(uint32, tag = "23")]
+    partition_index: u32,
 }
 
 /// The same for `ProveRequest`.
@@ -69,12 +97,16 @@ impl Submission {
         if let (Self::Prove, Some(submit)) = (self, unfinished_submit(message)) {
             return Self::SubmitProof.summarize(submit);
         }
-        let SubmitFields { request_id, proof_kind, vanilla_proofs } = fields.submit;
+        let SubmitFields { request_id, proof_kind, vanilla_proofs, sector_number, miner_id, partition_index } =
+            fields.submit;
         Summary {
             request_id: String::from_utf8_lossy(&request_id[..request_id.len().min(MAX_ID_BYTES)])
                 .into_owned(),
             kind: kind_of(proof_kind),
             has_too_many_proofs: vanilla_proofs.len() > MAX_VANILLA_PROOFS || input.values_left == 0,
+            sector_number,
+            miner_id,
+            partition_index,
         }
     }
 
@@ -137,8 +169,6 @@ impl Buf for BoundedInput {
 
 #[cfg(test)]
 mod tests {
-    use precast_filecoin::Request;
-
     use super::*;
 
     fn submit(proofs: usize) -> pb::SubmitProofRequest {
@@ -159,7 +189,7 @@ mod tests {
     #[test]
     fn a_message_is_summarized_wherever_it_is_cut_after_its_kind() {
         let expected =
-            Summary { request_id: "id".into(), kind: Some(Kind::WindowPost), has_too_many_proofs: false };
+            Summary { request_id: "id".into(), kind: Some(Kind::WindowPost), ..Summary::default() };
         for (submission, message) in both_calls(submit(20)) {
             for length in 9..=message.len() {
                 assert_eq!(submission.summarize(message.slice(..length)), expected, "{length}");

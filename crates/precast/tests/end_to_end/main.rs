@@ -11,6 +11,8 @@ mod daemon;
 #[expect(dead_code, reason = "the example's `main`")]
 mod drop_in;
 mod interruptions;
+#[cfg(feature = "server")]
+mod jobs;
 mod kinds;
 mod lagrange;
 mod library;

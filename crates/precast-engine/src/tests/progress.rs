@@ -1,0 +1,84 @@
+//! What an onlooker sees of work that is under way.
+
+use precast_filecoin::Kind::{PoRep, WinningPost};
+use precast_filecoin::{Priority, Request};
+use precast_groth16::Stage;
+
+use super::Rig;
+use super::device::Call;
+use super::toy::{request, tricky};
+use crate::{PartitionState, Phase, SpanState, SubmitOptions};
+
+fn spans_in(rig: &Rig, state: SpanState) -> Vec<(&'static str, String)> {
+    let spans = rig.engine.timeline_with_running().into_iter().filter(|span| span.state == state);
+    spans.map(|span| (span.name, span.subject)).collect()
+}
+
+#[test]
+fn a_stage_is_shown_while_it_runs_and_no_longer() {
+    let rig = Rig::new(1);
+    let slow = tricky("slow", request(PoRep, 1, 1));
+    let job = rig.submit(&slow);
+    rig.toy.gate.wait_reached();
+    assert!(spans_in(&rig, SpanState::Running).contains(&("witness", "porep-1".into())));
+    assert!(rig.engine.timeline().iter().all(|span| span.name != "witness"));
+    rig.toy.gate.open();
+    rig.expect_proof(&job, &slow);
+
+    let (job, held, gate) = rig.hold_device();
+    assert_eq!(spans_in(&rig, SpanState::Running), [("rows", held.request_id.clone())]);
+    gate.open();
+    rig.expect_proof(&job, &held);
+    rig.until(|_| spans_in(&rig, SpanState::Running).is_empty());
+    assert_eq!(spans_in(&rig, SpanState::Failed), []);
+}
+
+#[test]
+fn a_verification_that_finds_an_invalid_proof_is_shown_as_failed() {
+    let rig = Rig::new(1);
+    let bad_witness = tricky("unsatisfied once", request(PoRep, 1, 1));
+    rig.prove(&bad_witness);
+    let verification = ("verify", "porep-1".into());
+    assert!(spans_in(&rig, SpanState::Failed).contains(&verification));
+    assert!(spans_in(&rig, SpanState::Done).contains(&verification));
+}
+
+#[test]
+fn an_interrupted_job_is_paused_and_behind_the_one_that_passed_it() {
+    let rig = Rig::new(1);
+    let (sealing, held, sealing_gate) = rig.hold_device();
+    let block = request(WinningPost, 1, 1);
+    let post = rig.submit(&block);
+    rig.until(|status| status.jobs[1].partitions[0].state == PartitionState::Running);
+    let post_gate = rig.devices[0].hold_at(Call::Step(Stage::MsmH));
+    sealing_gate.open();
+    post_gate.wait_reached();
+    let seen: Vec<_> = rig.engine.status().jobs.iter().map(|job| (job.phase, job.queue_position)).collect();
+    assert_eq!(seen, [(Phase::Paused, 1), (Phase::Proving, 0)]);
+    post_gate.open();
+    rig.expect_proof(&post, &block);
+    rig.expect_proof(&sealing, &held);
+}
+
+#[test]
+fn a_request_comes_back_whole_and_uncopied_whatever_became_of_it() {
+    let rig = Rig::new(1);
+    let (_held, _, gate) = rig.hold_device();
+    let submit = |trick: &str, id: &str| {
+        let sent = Request {
+            request_id: id.into(),
+            priority: Some(Priority::Low),
+            ..tricky(trick, request(PoRep, 1, 1))
+        };
+        let copy = sent.clone();
+        let buffer = copy.vanilla_proof.as_ptr();
+        let (submitted, returned) = rig.engine.submit_and_return(copy, SubmitOptions::default());
+        assert_eq!((&returned, returned.vanilla_proof.as_ptr()), (&sent, buffer));
+        submitted
+    };
+    let first = submit("valid", "first").unwrap();
+    let second = submit("valid", "second").unwrap();
+    assert_eq!((first.was_joined(), second.was_joined(), second.id()), (false, true, "first"));
+    assert!(submit("malformed", "third").is_err());
+    gate.open();
+}

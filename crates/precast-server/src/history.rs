@@ -1,0 +1,236 @@
+//! How recent requests ended, in memory and on disk, and the last few failed requests themselves.
+//!
+//! Threads that answer calls only add to the lists in memory. One thread of the history's own does all that
+//! touches the disk, and never while it holds the lock, so a disk that is full, slow or hung delays no proof.
+
+mod journal;
+mod recent;
+mod record;
+mod requests;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+use std::collections::{HashMap, VecDeque};
+use std::path::PathBuf;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use precast_engine::{EngineError, Job};
+use precast_filecoin::Request;
+
+use self::recent::{Recent, Serial};
+pub(crate) use self::record::{Outcome, Record, labels_of, unix_ms_now};
+use self::writer::Writer;
+use crate::protocol::is_post;
+use crate::protocol::pb::JobLabels;
+use crate::upload::{Permit, Pool};
+
+/// The longest that a reader waits for the file to be loaded, and an exit for it to be saved.
+const DISK_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// What a daemon keeps of the requests that have ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HistoryConfig {
+    /// The folder of the history. Without one, the history ends with the process and no request is kept.
+    pub dir: Option<PathBuf>,
+    /// The most records of each outcome, so that a day of proofs does not push out a failure.
+    pub keep_jobs: usize,
+    /// The most failed requests that are kept for replay.
+    pub keep_requests: usize,
+    /// The most bytes that their files take together.
+    pub max_request_bytes: u64,
+}
+
+impl Default for HistoryConfig {
+    fn default() -> Self {
+        Self { dir: None, keep_jobs: 1000, keep_requests: 5, max_request_bytes: 1 << 30 }
+    }
+}
+
+pub(crate) struct History {
+    config: HistoryConfig,
+    opened: Instant,
+    /// The memory for requests that may yet have to be saved. Each use has its own, so that a long queue of
+    /// sealing jobs leaves room for a PoSt and for a refusal.
+    sealing_memory: Pool,
+    post_memory: Pool,
+    refusal_memory: Pool,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    recent: Recent,
+    /// The labels of each unanswered job, by its id.
+    unanswered: HashMap<String, JobLabels>,
+    /// The failed requests that are not yet on the disk, each with the serial number of its record.
+    failed_requests: VecDeque<(Serial, HeldRequest)>,
+    /// Requests for the writer to free. Freeing tens of megabytes would hold up the thread that delivers answers.
+    unwanted_requests: Vec<HeldRequest>,
+    /// The path of each kept request, by its file's name.
+    request_files: HashMap<String, PathBuf>,
+    /// Why the history is not being saved.
+    fault: Option<String>,
+    /// Whether the writer has yet to make its first attempt at the disk.
+    is_loading: bool,
+    is_closing: bool,
+    has_writer: bool,
+}
+
+/// A request, and the memory that it takes.
+struct HeldRequest {
+    request: Request,
+    _memory: Permit,
+}
+
+/// The history at one moment.
+pub(crate) struct Snapshot {
+    /// Newest first.
+    pub(crate) records: Vec<Arc<Record>>,
+    pub(crate) unanswered: HashMap<String, JobLabels>,
+    pub(crate) request_files: HashMap<String, PathBuf>,
+    pub(crate) fault: Option<String>,
+}
+
+impl History {
+    /// Starts to load the history in the background. Each use of requests may hold `memory` bytes of them.
+    pub(crate) fn open(config: HistoryConfig, memory: u64) -> Arc<Self> {
+        let has_writer = config.dir.is_some();
+        let history = Arc::new(Self {
+            config,
+            opened: Instant::now(),
+            sealing_memory: Pool::new(memory),
+            post_memory: Pool::new(memory),
+            refusal_memory: Pool::new(memory),
+            state: Mutex::new(State { is_loading: has_writer, has_writer, ..State::default() }),
+            changed: Condvar::new(),
+        });
+        if let Some(dir) = history.config.dir.clone() {
+            let writer = Writer::new(history.clone(), dir);
+            if let Err(error) = std::thread::Builder::new().name("history".into()).spawn(|| writer.run()) {
+                history.set_fault(Some(format!("its thread cannot start: {error}")));
+                history.lock().has_writer = false;
+            }
+        }
+        history
+    }
+
+    /// Records the end of the job that `request` was submitted as. A job that several requests share has one record.
+    pub(crate) fn follow(self: &Arc<Self>, job: &Job, request: Request) {
+        if job.was_joined() {
+            return;
+        }
+        let labels = JobLabels {
+            job_id: job.id().into(),
+            circuit_id: job.circuit().to_string(),
+            ..labels_of(&request)
+        };
+        self.lock().unanswered.insert(labels.job_id.clone(), labels.clone());
+        let memory = if is_post(job.circuit().kind()) { &self.post_memory } else { &self.sealing_memory };
+        let held = self.hold(request, memory);
+        let history = self.clone();
+        job.on_answer(move |answer| {
+            history.lock().unanswered.remove(&answer.job_id);
+            history.add(Record::of_answer(labels, &answer), held);
+        });
+    }
+
+    /// Records a request that the engine refused.
+    pub(crate) fn record_refusal(&self, request: Request, arrived: Instant, error: &EngineError) {
+        let record = Record::of_refusal(labels_of(&request), arrived.elapsed(), error);
+        let held = if record.is_failure() { self.hold(request, &self.refusal_memory) } else { None };
+        self.add(record, held);
+    }
+
+    /// Records a request that was refused before it had been read or decoded, so that there is nothing to keep.
+    pub(crate) fn record_unread(&self, labels: JobLabels, arrived: Instant, error: &EngineError) {
+        self.add(Record::of_refusal(labels, arrived.elapsed(), error), None);
+    }
+
+    /// It blocks for a moment if the daemon has only just started.
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        let timeout = DISK_TIMEOUT.saturating_sub(self.opened.elapsed());
+        let state = self.wait_while(timeout, |state| state.is_loading);
+        Snapshot {
+            records: state.recent.between(Serial::MIN, Serial::MAX).into_iter().rev().collect(),
+            unanswered: state.unanswered.clone(),
+            request_files: state.request_files.clone(),
+            fault: state.fault.clone(),
+        }
+    }
+
+    /// Why the history is not being saved, if so.
+    pub(crate) fn fault(&self) -> Option<String> {
+        self.lock().fault.clone()
+    }
+
+    /// Saves what is left, and waits for that unless the disk is too slow.
+    pub(crate) fn close(&self) {
+        self.lock().is_closing = true;
+        self.changed.notify_all();
+        if self.wait_while(DISK_TIMEOUT, |state| state.has_writer).has_writer {
+            tracing::warn!("the disk is too slow, so the last of the history may not be saved");
+        }
+    }
+
+    fn hold(&self, request: Request, memory: &Pool) -> Option<HeldRequest> {
+        if self.config.keep_requests == 0 || !self.lock().has_writer {
+            return None;
+        }
+        Some(HeldRequest { _memory: memory.try_acquire(size_of_request(&request))?, request })
+    }
+
+    fn add(&self, record: Record, held: Option<HeldRequest>) {
+        let is_failure = record.is_failure();
+        let mut state = self.lock();
+        let serial = state.recent.push(record, self.config.keep_jobs);
+        let unwanted = match held {
+            Some(held) if is_failure => {
+                state.failed_requests.push_back((serial, held));
+                let is_over = state.failed_requests.len() > self.config.keep_requests;
+                state.failed_requests.pop_front_if(|_| is_over).map(|(_, oldest)| oldest)
+            }
+            held => held,
+        };
+        state.unwanted_requests.extend(unwanted);
+        self.changed.notify_all();
+    }
+
+    /// Logs each change once, however often the disk is tried.
+    fn set_fault(&self, fault: Option<String>) {
+        let before = {
+            let mut state = self.lock();
+            state.is_loading = false;
+            std::mem::replace(&mut state.fault, fault.clone())
+        };
+        self.changed.notify_all();
+        match fault {
+            fault if fault == before => {}
+            Some(fault) => tracing::warn!(?fault, "the history is not being saved; proofs are not affected"),
+            None => tracing::info!("the history is being saved again"),
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn wait_while(
+        &self,
+        timeout: Duration,
+        condition: impl FnMut(&mut State) -> bool,
+    ) -> MutexGuard<'_, State> {
+        let waited = self.changed.wait_timeout_while(self.lock(), timeout, condition);
+        waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+}
+
+/// In a malformed request any field may be the large one.
+fn size_of_request(request: &Request) -> u64 {
+    let fields = [&request.randomness, &request.comm_r_old, &request.comm_r_new, &request.comm_d_new];
+    let others = fields.into_iter().map(Vec::len).sum::<usize>() + request.request_id.len();
+    (size_of::<Request>() + request.payload_bytes() + others) as u64
+}

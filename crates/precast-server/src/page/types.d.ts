@@ -1,0 +1,117 @@
+// What the live page reads from the daemon. Only the type checker uses this file.
+
+/** `/status`, from status.rs. */
+interface Status {
+  state: string;
+  version: string;
+  uptime_secs: number;
+  problems: string[];
+  unofficial_params: string[];
+  pipelines: { job_id: string; partitions: Partition[] }[];
+  gpu_workers: Device[];
+  memory: { total_bytes: number; used_bytes: number };
+  allocations: { srs: Allocation[]; pce: Allocation[] };
+  circuits: Circuit[];
+  counters: { total_completed: number; total_failed: number; total_refused_as_busy: number };
+}
+
+interface Partition {
+  index: number;
+  state: string;
+}
+
+interface Device {
+  worker_id: number;
+  gpu_ordinal: number;
+  name: string;
+  current_job: string | null;
+  fault: string | null;
+  memory_used_bytes: number;
+  memory_total_bytes: number;
+}
+
+interface Allocation {
+  circuit_id: string;
+  bytes: number;
+  last_used_secs_ago: number;
+}
+
+interface Circuit {
+  circuit_id: string;
+  provable: boolean;
+  parameters: string | null;
+  lagrange_key: boolean;
+}
+
+/** `/jobs`, which is `ListJobsResponse` in proving.proto. */
+interface Jobs {
+  queue: UnansweredJob[];
+  failures: EndedJob[];
+  other_results: EndedJob[];
+  kinds: KindSummary[];
+  backlog_ms: number | null;
+  failures_in_last_hour: number;
+  history_fault: string;
+}
+
+interface JobLabels {
+  job_id: string;
+  proof_kind: string;
+  miner_id: number | null;
+  sector_number: number | null;
+  partition_index: number | null;
+}
+
+interface UnansweredJob extends JobLabels {
+  phase: string;
+  running: boolean;
+  age_ms: number;
+  expected_ms: number | null;
+}
+
+interface EndedJob extends JobLabels {
+  outcome: string;
+  ended_unix_ms: number;
+  total_ms: number;
+  cause: string;
+  error_message: string;
+  request_file: string;
+}
+
+interface KindSummary {
+  proof_kind: string;
+  waiting: number;
+  running: number;
+  proved: number;
+  failed: number;
+  cancelled: number;
+  median_ms: number | null;
+  slowest_ms: number | null;
+}
+
+/** `/timeline`, in Chrome's trace format. Times are in microseconds. */
+interface Trace {
+  traceEvents: {
+    ph: string;
+    name: string;
+    tid: number;
+    ts: number;
+    dur: number;
+    args: { name?: string; subject?: string; state?: string };
+  }[];
+}
+
+type Content = Node | string;
+type Tone = "good" | "warn" | "bad";
+type Notice = [tone: Tone, text: string];
+
+/** A table's heading, and what stands before the cell on a screen that is too narrow for headings. */
+type Column = [heading: string, narrowLabel?: string];
+
+interface Row {
+  /** What tells this row from the others from one refresh to the next. */
+  key: string;
+  cells: Content[];
+  /** What goes below the cells, across the table. */
+  notes?: Content[];
+}

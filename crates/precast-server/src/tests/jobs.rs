@@ -1,0 +1,167 @@
+//! The list of jobs, and the history as a whole daemon keeps it.
+
+use std::process::Command;
+
+use precast_filecoin::Request;
+use serde_json::{Value, json};
+
+use super::rig::{Mode, Rig, assert_proved, damaged, request, until, window};
+use crate::Client;
+
+/// These fields of each job in a list.
+fn fields<const N: usize>(list: &Value, names: [&str; N]) -> Value {
+    list.as_array().unwrap().iter().map(|job| json!(names.map(|name| &job[name]).to_vec())).collect()
+}
+
+fn named(id: &str, request: Request) -> Request {
+    Request { request_id: id.into(), ..request }
+}
+
+/// The client blocks, and has a runtime of its own.
+fn with_client<T: Send>(rig: &Rig, call: impl FnOnce(&mut Client) -> T + Send) -> T {
+    let run = || call(&mut Client::connect(&rig.address, &Default::default()).unwrap());
+    std::thread::scope(|scope| scope.spawn(run).join().unwrap())
+}
+
+#[tokio::test]
+async fn the_queue_is_listed_in_the_order_of_service_with_estimates() {
+    let rig = Rig::start(Mode::Work);
+    let mut caller = rig.caller().await;
+    assert_proved(&window(1), &caller.clone().prove(window(1)).await.unwrap());
+    rig.set(Mode::Stall);
+    caller.submit(named("running", window(2))).await.unwrap();
+    caller.until_on_device("running").await;
+    caller
+        .submit(named("low", Request { priority: Some(precast_filecoin::Priority::Low), ..window(3) }))
+        .await
+        .unwrap();
+    caller.submit(named("high", window(4))).await.unwrap();
+    let expected = json!([["running", true], ["high", false], ["low", false]]);
+    until("the witnesses were made", async || {
+        fields(&rig.jobs()["queue"], ["job_id", "running"]) == expected
+    })
+    .await;
+
+    let jobs = rig.jobs();
+    let times: Vec<_> = (0..3).map(|index| jobs["queue"][index]["expected_ms"].as_u64().unwrap()).collect();
+    assert!(
+        times[0] > 0
+            && times.is_sorted()
+            && times[2] > jobs["other_results"][0]["device_ms"].as_u64().unwrap()
+    );
+    assert_eq!(jobs["backlog_ms"], times[2]);
+    assert_eq!(jobs["queue"][0]["miner_id"], window(2).miner_id);
+    assert_eq!(fields(&jobs["kinds"], ["running", "waiting", "proved"])[2], json!([1, 2, 1]));
+
+    // No WinningPoSt has been proved, so nothing behind one can be estimated.
+    caller.submit(named("block", request("winning-2k", 1))).await.unwrap();
+    caller.until_on_device("block").await;
+    let jobs = rig.jobs();
+    let expected = json!([["block", "proving", null], ["running", "paused for other work", null]]);
+    assert_eq!(
+        fields(&jobs["queue"], ["job_id", "phase", "expected_ms"]).as_array().unwrap()[..2],
+        expected.as_array().unwrap()[..]
+    );
+    assert!(jobs["backlog_ms"].is_null());
+    assert!(rig.get("/jobs?last=all").0.contains(" 400 "));
+}
+
+#[tokio::test]
+async fn every_way_to_end_is_recorded_once() {
+    let rig = Rig::with(Mode::Stall, |config| {
+        config.max_message_bytes = 1 << 20;
+        config.engine.max_queue_jobs = 1;
+    });
+    let mut caller = rig.caller().await;
+    caller.submit(damaged("damaged")).await.unwrap_err();
+    caller.submit(Request { proof_kind: None, ..damaged("no kind") }).await.unwrap_err();
+    caller.submit(Request { vanilla_proof: vec![0; 2 << 20], ..damaged("large") }).await.unwrap_err();
+    caller.submit(named("unwanted", window(1))).await.unwrap();
+    caller.submit(named("shares it", window(1))).await.unwrap();
+    caller.submit(named("one too many", window(2))).await.unwrap_err();
+    caller.until_on_device("unwanted").await;
+    assert!(with_client(&rig, |client| client.cancel("unwanted")).unwrap());
+    caller.until_on_device("").await;
+    rig.set(Mode::Work);
+    until("there was room", async || caller.submit(named("wanted", window(1))).await.is_ok()).await;
+    assert_proved(&window(1), &caller.wait("wanted", 0).await);
+    let too_late = with_client(&rig, |client| client.cancel("wanted")).unwrap_err();
+    assert_eq!(too_late.to_string(), "it has already been proved");
+
+    let jobs = with_client(&rig, |client| client.jobs(1000)).unwrap().to_json();
+    let miner = window(1).miner_id;
+    assert_eq!(
+        fields(&jobs["failures"], ["job_id", "outcome", "cause", "proof_kind", "miner_id"]),
+        json!([
+            ["large", "refused", "too_large", "window-post", null],
+            ["no kind", "refused", "bad_input", "", miner],
+            ["damaged", "refused", "bad_input", "window-post", miner],
+        ])
+    );
+    let mut others = fields(&jobs["other_results"], ["job_id", "outcome", "cause"]);
+    others.as_array_mut().unwrap().retain(|job| *job != json!(["wanted", "refused", "busy"]));
+    assert_eq!(
+        others,
+        json!([
+            ["wanted", "proved", ""],
+            ["unwanted", "cancelled", "cancelled"],
+            ["one too many", "refused", "busy"]
+        ])
+    );
+    assert_eq!(jobs["failures_in_last_hour"], 3);
+}
+
+#[tokio::test]
+async fn a_clients_text_cannot_add_a_line_or_a_control_character_to_the_list() {
+    let rig = Rig::start(Mode::Work);
+    rig.caller().await.submit(damaged("a\tb\n\x1b[2J\u{202e}")).await.unwrap_err();
+    let text = with_client(&rig, |client| client.jobs(10)).unwrap().only_failures().to_string();
+    let lines: Vec<_> = text.lines().collect();
+    assert_eq!(lines.len(), 4, "{text}");
+    assert!(lines[2].ends_with(r#"  "a\tb\n\u{1b}[2J\u{202e}""#), "{text}");
+}
+
+#[tokio::test]
+async fn the_job_that_a_daemon_dies_on_is_kept_for_the_next() {
+    let folder = tempfile::tempdir().unwrap();
+    let start = |mode| Rig::with(mode, |config| config.history.dir = Some(folder.path().into()));
+    let mut first = start(Mode::Die);
+    first.caller().await.prove(window(1)).await.unwrap();
+    first.ended().await.unwrap_err();
+
+    let second = start(Mode::Work);
+    let failure = &second.jobs()["failures"][0];
+    assert_eq!((&failure["outcome"], &failure["circuit_id"]), (&json!("failed"), &json!("wpost-2k")));
+    assert!(failure["error_message"].as_str().unwrap().contains("the card fell off the bus"));
+    let kept =
+        Request::from_json(&std::fs::read(failure["request_file"].as_str().unwrap()).unwrap()).unwrap();
+    assert_eq!(kept, window(1));
+    assert_proved(&window(1), &second.caller().await.prove(kept).await.unwrap());
+}
+
+#[tokio::test]
+async fn a_disk_that_hangs_holds_up_no_proof_and_no_exit() {
+    // Reading a pipe that nobody writes to never ends.
+    let folder = tempfile::tempdir().unwrap();
+    assert!(Command::new("mkfifo").arg(folder.path().join("history.jsonl")).status().unwrap().success());
+    let mut rig = Rig::with(Mode::Work, |config| config.history.dir = Some(folder.path().into()));
+    let mut caller = rig.caller().await;
+    for _ in 0..20 {
+        caller.submit(damaged("damaged")).await.unwrap_err();
+    }
+    assert_proved(&window(1), &caller.prove(window(1)).await.unwrap());
+    assert_eq!(rig.jobs()["failures_in_last_hour"], 20);
+    rig.stopper.stop();
+    rig.ended().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_folder_that_cannot_be_written_is_shown_and_costs_no_proof() {
+    let rig = Rig::with(Mode::Work, |config| config.history.dir = Some("/dev/null/history".into()));
+    assert_proved(&window(1), &rig.caller().await.prove(window(1)).await.unwrap());
+    until("it was shown", async || rig.get("/metrics").1.contains("\nprecast_history_failing 1\n")).await;
+    let text = with_client(&rig, |client| client.jobs(10)).unwrap().to_string();
+    assert!(text.contains("The history is not being saved: /dev/null/history: Not a directory"), "{text}");
+    assert!(text.contains(" proved "), "{text}");
+    assert_eq!(rig.get("/health").1, "serving\n");
+}

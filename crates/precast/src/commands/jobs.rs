@@ -1,0 +1,112 @@
+//! The commands that look at a daemon's work and steer it: `jobs`, `cancel`, `preload` and `evict`.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use precast_filecoin::CircuitId;
+use precast_io::Size;
+use precast_server::{Client, ServerError};
+use serde_json::{Value, json};
+
+use super::remote::Daemon;
+use crate::options::Options;
+use crate::output;
+
+#[derive(clap::Args)]
+pub(crate) struct ListArgs {
+    /// Show only the failures
+    #[arg(long)]
+    failed: bool,
+    /// How many failures to show, and how many other results
+    #[arg(long, short = 'n', value_name = "N", default_value_t = 10)]
+    last: u32,
+    #[command(flatten)]
+    daemon: Daemon,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct CancelArgs {
+    /// The ids that `precast jobs` shows
+    #[arg(value_name = "JOB", required = true)]
+    jobs: Vec<String>,
+    #[command(flatten)]
+    daemon: Daemon,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct CircuitArgs {
+    /// Circuits such as porep-32g
+    #[arg(value_name = "CIRCUIT", required = true)]
+    circuits: Vec<CircuitId>,
+    #[command(flatten)]
+    daemon: Daemon,
+}
+
+pub(crate) fn list(args: &ListArgs, options: &Options) -> Result<()> {
+    let mut jobs = args.daemon.connect(options)?.jobs(args.last)?;
+    if args.failed {
+        jobs = jobs.only_failures();
+    }
+    output::print(options.json, &jobs.to_json(), jobs.to_string().trim_end())
+}
+
+pub(crate) fn cancel(args: &CancelArgs, options: &Options) -> Result<()> {
+    for_each(&args.jobs, &args.daemon, options, |client, job| {
+        let was_running = client.cancel(job).with_context(|| format!("cannot cancel {job:?}"))?;
+        let note = if was_running { ", and stopped its work" } else { "" };
+        Ok((json!({ "job_id": job, "was_running": was_running }), format!("cancelled {job:?}{note}")))
+    })
+}
+
+pub(crate) fn preload(args: &CircuitArgs, options: &Options) -> Result<()> {
+    for_each(&args.circuits, &args.daemon, options, |client, &circuit| {
+        let _spinner = output::spinner(format_args!("loading {circuit}"));
+        let start = Instant::now();
+        let already_loaded = client.preload(circuit).with_context(|| format!("cannot preload {circuit}"))?;
+        let seconds = start.elapsed().as_secs_f64();
+        let note = if already_loaded { "; it was loaded already" } else { "" };
+        Ok((
+            json!({ "circuit": circuit.to_string(), "already_loaded": already_loaded, "seconds": seconds }),
+            format!("preloaded {circuit} in {seconds:.1} s{note}"),
+        ))
+    })
+}
+
+pub(crate) fn evict(args: &CircuitArgs, options: &Options) -> Result<()> {
+    for_each(&args.circuits, &args.daemon, options, |client, &circuit| {
+        let freed = client.evict(circuit).with_context(|| format!("cannot evict {circuit}"))?;
+        let result = json!({
+            "circuit": circuit.to_string(),
+            "was_loaded": freed.is_some(),
+            "freed_bytes": freed.unwrap_or(0),
+        });
+        let text = match freed {
+            Some(bytes) => format!("evicted {circuit}, which freed {}", Size(bytes)),
+            None => format!("{circuit} was not loaded"),
+        };
+        Ok((result, text))
+    })
+}
+
+/// Makes one call for each item, and prints each result as JSON or as text. An item that the daemon refuses
+/// does not stop the others.
+fn for_each<T>(
+    items: &[T],
+    daemon: &Daemon,
+    options: &Options,
+    call: impl Fn(&mut Client, &T) -> Result<(Value, String)>,
+) -> Result<()> {
+    let mut client = daemon.connect(options)?;
+    let mut refusals = Vec::new();
+    for item in items {
+        match call(&mut client, item) {
+            Ok((result, text)) => output::print(options.json, &result, text)?,
+            Err(error) if matches!(error.downcast_ref(), Some(ServerError::Rejected(_))) => {
+                refusals.push(format!("{error:#}"));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    ensure!(refusals.is_empty(), "{}", refusals.join(". Also: "));
+    Ok(())
+}

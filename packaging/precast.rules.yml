@@ -1,0 +1,110 @@
+# Prometheus alerts for precast. They expect the scrape job to be named "precast".
+# A critical alert can cost a block, a deadline or a sector. docs/monitoring.md says what to do about each.
+groups:
+  - name: precast
+    rules:
+      - alert: PrecastDown
+        expr: up{job="precast"} == 0 or absent(up{job="precast"})
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "precast does not answer Prometheus at {{ or $labels.instance \"any address\" }}"
+
+      # A start that compiles circuits, or a drain, may take a quarter of an hour.
+      - alert: PrecastNotServing
+        expr: precast_serving == 0
+        for: 20m
+        labels:
+          severity: critical
+        annotations:
+          summary: "precast at {{ $labels.instance }} has not been serving for 20 minutes"
+
+      # A circuit without parameters has no series. So this counts the provable PoSts of each sector size that
+      # has any circuit, and also fires for a daemon that has none at all.
+      - alert: PrecastCannotProvePost
+        expr: |
+          count by (job, instance, size) (
+            label_replace(precast_circuit_provable, "size", "$1", "circuit", ".*-(.*)")
+          )
+          unless sum by (job, instance, size) (
+            label_replace(precast_circuit_provable{circuit=~"(wpost|winning)-.*"}, "size", "$1", "circuit", ".*-(.*)")
+          ) == 2
+          or (precast_serving unless on (job, instance) precast_circuit_provable)
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "precast at {{ $labels.instance }} cannot prove both PoSts for {{ or $labels.size \"any\" }} sectors"
+
+      - alert: PrecastUnofficialParameters
+        expr: precast_circuit_unofficial == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "The network rejects the {{ $labels.circuit }} proofs of {{ $labels.instance }}"
+
+      - alert: PrecastPostFailed
+        expr: increase(cuzk_proofs_failed{proof_kind=~"window_post|winning_post"}[15m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "A {{ $labels.proof_kind }} proof has failed at {{ $labels.instance }}"
+
+      - alert: PrecastSealingFailed
+        expr: increase(cuzk_proofs_failed{proof_kind=~"porep_c2|snap_update"}[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "A {{ $labels.proof_kind }} proof has failed at {{ $labels.instance }}"
+
+      - alert: PrecastDeviceOutOfService
+        expr: precast_device_in_service == 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "Device {{ $labels.worker }} of {{ $labels.instance }} is out of service"
+
+      # An epoch lasts 30 seconds, and a WindowPoSt deadline 30 minutes.
+      - alert: PrecastPostStuck
+        expr: |
+          precast_oldest_job_age_seconds{proof_kind="winning_post"} > 15
+          or precast_oldest_job_age_seconds{proof_kind="window_post"} > 300
+        labels:
+          severity: critical
+        annotations:
+          summary: "A {{ $labels.proof_kind }} job is overdue at {{ $labels.instance }}"
+
+      # A long queue that moves is not stuck.
+      - alert: PrecastQueueStuck
+        expr: |
+          max by (job, instance) (precast_oldest_job_age_seconds{proof_kind=~"porep_c2|snap_update"}) > 900
+          and sum by (job, instance) (increase(cuzk_proofs_completed{proof_kind=~"porep_c2|snap_update"}[15m])) == 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "Sealing jobs wait at {{ $labels.instance }}, and none has been proved for 15 minutes"
+
+      # A daemon exits after a fatal device error, perhaps before its failures are scraped.
+      - alert: PrecastRestarting
+        expr: resets(cuzk_uptime_seconds{job="precast"}[1h]) >= 3
+        labels:
+          severity: warning
+        annotations:
+          summary: "precast at {{ $labels.instance }} has restarted {{ $value }} times in an hour"
+
+      - alert: PrecastProblem
+        expr: precast_problems > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "precast at {{ $labels.instance }} has a problem, which `precast status` names"
+
+      - alert: PrecastHistoryNotSaved
+        expr: precast_history_failing == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "precast at {{ $labels.instance }} cannot save its history"
