@@ -8,11 +8,13 @@ use super::{Outcome, Record};
 /// A record's place in the order of events. This process counts up from 1, and those that it loads are below that.
 pub(super) type Serial = i64;
 
+/// Records of one outcome, oldest first.
+type Group = VecDeque<(Serial, Arc<Record>)>;
+
 #[derive(Default)]
 pub(super) struct Recent {
-    /// The records of each outcome, oldest first. Refusals that are failures are apart from the others, because
-    /// clients retry a busy daemon all the time.
-    groups: BTreeMap<(Outcome, bool), VecDeque<(Serial, Arc<Record>)>>,
+    /// Refusals that are failures are apart from the others, because clients retry a busy daemon all the time.
+    groups: BTreeMap<(Outcome, bool), Group>,
     newest: Serial,
 }
 

@@ -316,9 +316,9 @@ impl World {
         assert!(holders.count() <= 1, "two batches use the shared memory");
         let Some(lane) = next_turn(contenders) else { return card.stepping = false };
         let mut batch = card.batches.remove(&lane).unwrap();
-        batch.steps = batch.steps + 1;
+        batch.steps += 1;
         batch.last_step = self.now;
-        card.busy = card.busy + STEP;
+        card.busy += STEP;
         let steps = if lane == Lane::Realtime { 1 } else { STEPS_A_PARTITION } * batch.parts.len();
         let circuit = batch.circuit;
         if card.too_small_for == Some(circuit) {
