@@ -21,7 +21,12 @@ from pathlib import Path
 from typing import Any
 
 import grpc
-from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
+from google.protobuf import (
+    descriptor_pb2,
+    descriptor_pool,
+    json_format,
+    message_factory,
+)
 
 MESSAGE_LIMIT = 256 << 20
 PROVE_TIMEOUT_S = 30 * 60
@@ -213,7 +218,7 @@ def report(answers: list[Answer], start: float, share: float, winning: list[Answ
     print(f"first call to first device work: {start - min(answer.sent for answer in answers):.3f} s")
     print(f"a sector, first start to last finish: {(ends[-1] - start) / len(ends):.3f} s")
     if len(ends) > 1:
-        gaps = " ".join(f"{later - earlier:.2f}" for earlier, later in zip(ends, ends[1:]))
+        gaps = " ".join(f"{later - earlier:.2f}" for earlier, later in itertools.pairwise(ends))
         print(f"a sector, between completions: {(ends[-1] - ends[0]) / (len(ends) - 1):.3f} s ({gaps})")
     print(f"device busy after the first start: {share:.1%}")
     if winning:

@@ -8,8 +8,17 @@ use crate::bench::PEERS;
 use crate::shell::{cargo, root, run as shell};
 
 /// The features of the `precast` crate, as the distinct sets that they make: every front with every set
-/// of backends. `server`, `equivalence` and `peers` each imply `cli`.
-const FRONTS: [&str; 5] = ["server", "cli", "", "server,equivalence,peers", "equivalence"];
+/// of backends. `lotus` and `damocles` each imply `server`, and `server`, `equivalence` and `peers` each imply `cli`.
+const FRONTS: [&str; 8] = [
+    "lotus,damocles",
+    "lotus",
+    "damocles",
+    "server",
+    "cli",
+    "",
+    "lotus,damocles,equivalence,peers",
+    "equivalence",
+];
 const BACKENDS: [&str; 4] = ["", "cuda,cuda-supraseal", "cuda", "cuda-supraseal"];
 
 /// A package outside the workspace.
