@@ -17,29 +17,29 @@ struct SortedPoints {
 /// stays together, and a bucket is read and written once however many it has.
 template <class F>
 struct AddRoundsXyzz {
-    SortedPoints<F> in;
+    SortedPoints<F> sorted;
     Xyzz<F>* buckets;
 
     INLINE void operator()(u32 slot) const {
-        if (*in.crowded || slot >= in.rounds[0].slots) return;
+        if (*sorted.crowded || slot >= sorted.rounds[0].slots) return;
         u32 next = entry_of(0, slot), after_next = entry_of(1, slot);
-        Xyzz<F> sum = buckets[in.owners[slot]];
+        Xyzz<F> sum = buckets[sorted.owners[slot]];
         NO_UNROLL for (u32 r = 2; next != NO_KEY; r++) {
-            Affine<F> point = *in.points.at(next);
+            Affine<F> point = *sorted.points.at(next);
             if (next & NEGATE) point.y = -point.y;
             next = after_next;
             if (next != NO_KEY) {
-                prefetch_all(in.points.at(next));
+                prefetch_all(sorted.points.at(next));
                 after_next = entry_of(r, slot);
             }
             sum.add(point);
         }
-        buckets[in.owners[slot]] = sum;
+        buckets[sorted.owners[slot]] = sum;
     }
 
   private:
     INLINE u32 entry_of(u32 r, u32 slot) const {
-        Round round = in.rounds[r];
-        return slot < round.slots ? in.entries[round.first_entry + slot] : NO_KEY;
+        Round round = sorted.rounds[r];
+        return slot < round.slots ? sorted.entries[round.first_entry + slot] : NO_KEY;
     }
 };

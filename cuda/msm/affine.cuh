@@ -41,7 +41,7 @@ struct AffineRounds {
     static constexpr u32 KEPT_ELEMENTS = KEPT;
     static constexpr u32 FP_QUADS = sizeof(Fp) / sizeof(Quad);
 
-    SortedPoints<F> in;
+    SortedPoints<F> sorted;
     Affine<F>* buckets;
     /// Room for every slot, and for a whole last warp.
     Quad* kept;
@@ -52,11 +52,11 @@ struct AffineRounds {
     /// product of the next round's.
     template <class Add>
     INLINE void run(u32 t, Add add) const {
-        if (*in.crowded) return;
+        if (*sorted.crowded) return;
         Round last = {0, 0};
         Fp inverse = Fp::one();
-        NO_UNROLL for (u32 r = 0; t < (r ? last.slots : in.rounds[0].slots); r++) {
-            Round next = in.rounds[r];
+        NO_UNROLL for (u32 r = 0; t < (r ? last.slots : sorted.rounds[0].slots); r++) {
+            Round next = sorted.rounds[r];
             u32 left = ((r ? last.slots : next.slots) - 1 - t) / threads;
             bool downwards = r & 1;
             Sweep sweep = {last, next, downwards ? t + left * threads : t, downwards ? 0 - threads : threads, left};
@@ -69,16 +69,16 @@ struct AffineRounds {
 
     /// The entry whose addition ends in this sweep or, in the first, the bucket to read.
     INLINE const u32* ending_of(const Sweep& sweep, u32 slot) const {
-        return sweep.is_first() ? in.owners + slot : in.entries + sweep.last.first_entry + slot;
+        return sweep.is_first() ? sorted.owners + slot : sorted.entries + sweep.last.first_entry + slot;
     }
 
     /// The entry whose addition begins or, where there is none, the bucket to write.
     INLINE const u32* beginning_of(const Sweep& sweep, u32 slot) const {
-        return slot < sweep.next.slots ? in.entries + sweep.next.first_entry + slot : in.owners + slot;
+        return slot < sweep.next.slots ? sorted.entries + sweep.next.first_entry + slot : sorted.owners + slot;
     }
 
     INLINE const Affine<F>* ending_point(const Sweep& sweep, u32 ending) const {
-        return sweep.is_first() ? buckets + ending : in.points.at(ending);
+        return sweep.is_first() ? buckets + ending : sorted.points.at(ending);
     }
 
     /// Quad `i` of a slot. A slot's quads lie 32 apart, so that each access of a warp is one run of memory.

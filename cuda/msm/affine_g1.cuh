@@ -29,7 +29,7 @@ struct AddRoundsAffineG1 : AffineRounds<Fp, 2> {
             beginning = inbox[INDICES].word[1];
             order_point(inbox, ENDING, ending_point(sweep, ending));
             if (!sweep.is_first()) UNROLL for (u32 i = 0; i < PAIR; i++) inbox.order(inbox[KEPT + i], kept_quad(s, i));
-            if (s < sweep.next.slots) order_point(inbox, BEGINNING, in.points.at(beginning));
+            if (s < sweep.next.slots) order_point(inbox, BEGINNING, sorted.points.at(beginning));
         };
 
         order_indices(slot);

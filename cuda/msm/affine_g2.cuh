@@ -24,9 +24,9 @@ struct AddRoundsAffineG2 : AffineRounds<Fp2, 6> {
             bool begins = slot < sweep.next.slots;
             Affine<Fp2> sum = sweep.is_first() ? buckets[ending] : end_addition(slot, ending, inverse);
             // A call waits for every load before it, so the loads come together and wait once.
-            Affine<Fp2> point = begins ? *in.points.at(beginning) : sum;
+            Affine<Fp2> point = begins ? *sorted.points.at(beginning) : sum;
             prefetch_all(ending_point(sweep, next_ending));
-            if (following < sweep.next.slots) prefetch_all(in.points.at(next_beginning));
+            if (following < sweep.next.slots) prefetch_all(sorted.points.at(next_beginning));
             if (!sweep.is_first()) UNROLL for (u32 i = 0; i < ELEMENTS * FP_QUADS; i++) prefetch(kept_quad(following, i));
             if (begins) begin_addition(slot, {point.x, signed_y(point.y, beginning)}, sum, product);
             else buckets[beginning] = sum;
@@ -48,7 +48,7 @@ struct AddRoundsAffineG2 : AffineRounds<Fp2, 6> {
     }
 
     INLINE Affine<Fp2> end_addition(u32 slot, u32 entry, Fp& inverse) const {
-        Affine<Fp2> point = *in.points.at(entry);
+        Affine<Fp2> point = *sorted.points.at(entry);
         Fp2 norm_and_before = kept_pair(slot, NORM), x = kept_pair(slot, X), rise = kept_pair(slot, RISE);
         Fp2 unwound = norm_and_before.scaled(inverse);
         inverse = unwound.c0;

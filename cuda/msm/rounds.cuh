@@ -56,21 +56,22 @@ struct Tiles {
 
 /// One block for each tile of each window.
 struct SortTiles {
-    Tiles in;
+    Tiles pass;
 
     INLINE void operator()(u32 block) const {
         constexpr u32 RUN = RUN_BINS / 4;
         SHARED Quad staged[KEY_TILE / 4], counts[MOST_BINS / 4];
         u32 *cursors = counts[0].word, *sorted = staged[0].word, &total = sorted[0];
-        u32 window = block / in.tiles, tile = block % in.tiles, first = in.first_bin(window), bins = in.bins(window);
-        u32 length = lesser(in.scalars - tile * KEY_TILE, KEY_TILE), runs = (bins + 4 * RUN - 1) / (4 * RUN);
-        Quad* keys = (Quad*)in.keys + block * (KEY_TILE / 4);
+        u32 window = block / pass.tiles, tile = block % pass.tiles;
+        u32 first = pass.first_bin(window), bins = pass.bins(window);
+        u32 length = lesser(pass.scalars - tile * KEY_TILE, KEY_TILE), runs = (bins + 4 * RUN - 1) / (4 * RUN);
+        Quad* keys = (Quad*)pass.keys + block * (KEY_TILE / 4);
         auto across_keys = [&](auto visit) {
             across_block((length + 3) / 4, [&](u32 t) {
                 Quad q = keys[t];
                 UNROLL for (u32 k = 0; k < 4; k++) {
                     u32 key = q.word[k], i = 4 * t + k;
-                    if (i < length && key != NO_KEY) visit(cursors + (((key & ~NEGATE) >> in.log_bin) - first), key, i);
+                    if (i < length && key != NO_KEY) visit(cursors + (((key & ~NEGATE) >> pass.log_bin) - first), key, i);
                 }
             });
         };
@@ -96,10 +97,10 @@ struct SortTiles {
             UNROLL for (u32 i = 0; i < RUN; i++) counts[t * RUN + i] = run[i];
         });
         across_keys([&](u32* cursor, u32 key, u32 i) {
-            u32 place = fetch_add(cursor, 1), bucket = (key - (first << in.log_bin)) & ((RUN_BINS << in.log_bin) - 1);
+            u32 place = fetch_add(cursor, 1), bucket = (key - (first << pass.log_bin)) & ((RUN_BINS << pass.log_bin) - 1);
             sorted[high_half(place) + low_half(place)] = (key & NEGATE) | bucket << LOG_KEY_TILE | i;
         });
-        across_block(bins, [&](u32 t) { in.segments[first * in.tiles + tile * bins + t] = cursors[t]; });
+        across_block(bins, [&](u32 t) { pass.segments[first * pass.tiles + tile * bins + t] = cursors[t]; });
         across_block((length + 3) / 4, [&](u32 t) { keys[t] = staged[t]; });
     }
 };
@@ -112,7 +113,7 @@ struct alignas(8) Peers {
 /// One block for each run of bins: counts its buckets' entries. A single bin has too few keys in a tile to fill a
 /// sector of the cache.
 struct CountBins {
-    Tiles in;
+    Tiles pass;
     /// For each bucket: its size, and its place among its bin's peers.
     u32* places;
     /// For each bin and size.
@@ -123,21 +124,21 @@ struct CountBins {
 
     INLINE void operator()(u32 block) const {
         SHARED u32 sizes[RUN_BINS * BIN_BUCKETS], counts[RUN_BINS * ROUNDS], totals[RUN_BINS];
-        u32 narrow_runs = (in.narrow_bins + RUN_BINS - 1) / RUN_BINS, window = in.window_of(block, narrow_runs);
-        u32 before = (block - (window + lesser(window, in.wider)) * narrow_runs) * RUN_BINS;
-        if (before >= in.bins(window)) return;
-        u32 first = in.first_bin(window) + before, bins = lesser(in.bins(window) - before, RUN_BINS);
+        u32 narrow_runs = (pass.narrow_bins + RUN_BINS - 1) / RUN_BINS, window = pass.window_of(block, narrow_runs);
+        u32 before = (block - (window + lesser(window, pass.wider)) * narrow_runs) * RUN_BINS;
+        if (before >= pass.bins(window)) return;
+        u32 first = pass.first_bin(window) + before, bins = lesser(pass.bins(window) - before, RUN_BINS);
 
-        across_block(greater(bins << in.log_bin, bins * ROUNDS), [&](u32 t) {
+        across_block(greater(bins << pass.log_bin, bins * ROUNDS), [&](u32 t) {
             sizes[t] = 0;
             if (t < bins * ROUNDS) counts[t] = 0;
             if (t < bins) totals[t] = 0;
         });
-        in.across_bins<8>(first, bins, [&](u32 bucket, u32) { fetch_add(sizes + bucket, 1); });
-        across_block(bins << in.log_bin, [&](u32 t) {
-            u32 size = sizes[t], *of_bin = counts + (t >> in.log_bin) * ROUNDS;
+        pass.across_bins<8>(first, bins, [&](u32 bucket, u32) { fetch_add(sizes + bucket, 1); });
+        across_block(bins << pass.log_bin, [&](u32 t) {
+            u32 size = sizes[t], *of_bin = counts + (t >> pass.log_bin) * ROUNDS;
             if (size >= ROUNDS) *crowded = 1;
-            places[(first << in.log_bin) + t] = size > 0 && size < ROUNDS ? pack(size, fetch_add(of_bin + size, 1)) : 0;
+            places[(first << pass.log_bin) + t] = size > 0 && size < ROUNDS ? pack(size, fetch_add(of_bin + size, 1)) : 0;
         });
         across_block(bins * ROUNDS, [&](u32 t) {
             u32 size = t % ROUNDS, count = counts[t], entries = count * size;
@@ -168,7 +169,7 @@ struct PlanRounds {
 
 /// One block for each bin: writes its entries to their rounds.
 struct PlaceBins {
-    Tiles in;
+    Tiles pass;
     const u32* places;
     const Peers* peers;
     const Round* rounds;
@@ -184,7 +185,7 @@ struct PlaceBins {
         // For each size: its buckets here, their first slot, and the entries and buckets of smaller sizes here.
         SHARED u32 counts[ROUNDS], first_slot[ROUNDS], before[ROUNDS], first_entry[ROUNDS];
         if (*crowded) return;
-        const u32* place = places + (bin << in.log_bin);
+        const u32* place = places + (bin << pass.log_bin);
 
         across_block(ROUNDS, [&](u32 size) {
             Peers these = peers[bin * ROUNDS + size];
@@ -200,19 +201,19 @@ struct PlaceBins {
             }
             before[size] = sum;
         });
-        across_block(1 << in.log_bin, [&](u32 t) {
+        across_block(1 << pass.log_bin, [&](u32 t) {
             u32 size = high_half(place[t]), rank = low_half(place[t]);
             cursors[t] = high_half(before[size]) + rank * size;
             if (size) by_size[low_half(before[size]) + rank] = t;
         });
-        in.across_bins<4>(bin, 1, [&](u32 bucket, u32 entry) {
-            staged[fetch_add(cursors + (bucket & ((1 << in.log_bin) - 1)), 1)] = entry;
+        pass.across_bins<4>(bin, 1, [&](u32 bucket, u32 entry) {
+            staged[fetch_add(cursors + (bucket & ((1 << pass.log_bin) - 1)), 1)] = entry;
         });
         across_block(low_half(before[ROUNDS - 1]) + counts[ROUNDS - 1], [&](u32 t) {
             u32 bucket = by_size[t], size = high_half(place[bucket]);
             u32 slot = first_slot[size] + low_half(place[bucket]);
             const u32* run = staged + cursors[bucket] - size;
-            owners[slot] = (bin << in.log_bin) + bucket;
+            owners[slot] = (bin << pass.log_bin) + bucket;
             NO_UNROLL for (u32 r = 0; r < size; r++) entries[first_entry[r] + slot] = run[r];
         });
     }

@@ -53,7 +53,8 @@ fn start(binary: &Path) -> Result<()> {
     let mut daemons = Vec::new();
     for (grpc, agent) in DAEMONS {
         let addresses = format!("--listen 127.0.0.1:{grpc} --agent-listen 127.0.0.1:{agent}");
-        let mut daemon = Running::start(&mut precast(&format!("serve {addresses}")))?;
+        let mut serve = precast(&format!("serve {addresses}"));
+        let mut daemon = Running::start(serve.env("STATE_DIRECTORY", folder.join(format!("state-{grpc}"))))?;
         daemon.wait_for(agent)?;
         daemons.push(daemon);
     }

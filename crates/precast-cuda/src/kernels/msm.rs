@@ -18,7 +18,7 @@ kernels! {
     REDUCE_BUCKETS_G2: ReduceBuckets = c"reduce_buckets_g2";
     SELECT_BUCKETS_G1: SelectBuckets = c"select_buckets_g1";
     SELECT_BUCKETS_G2: SelectBuckets = c"select_buckets_g2";
-    SORT_TILES: Tiles = c"sort_tiles", per_block = true;
+    SORT_TILES: SortTiles = c"sort_tiles", per_block = true;
     COUNT_BINS: CountBins = c"count_bins", per_block = true;
     PLAN_ROUNDS: PlanRounds = c"plan_rounds";
     PLACE_BINS: PlaceBins = c"place_bins", per_block = true;
@@ -36,7 +36,7 @@ kernels! {
     PLAN_FOLD: PlanFold = c"plan_fold";
     FOLD_SQUARES_G1: FoldSquares = c"fold_squares_g1";
     FOLD_SQUARES_G2: FoldSquares = c"fold_squares_g2";
-    ORDER_GROUPS: TermGroups = c"order_groups", per_block = true;
+    ORDER_GROUPS: OrderGroups = c"order_groups", per_block = true;
     GROUP_TERMS: GroupTerms = c"group_terms";
 }
 
@@ -61,9 +61,10 @@ arguments! {
         keys: Ptr, segments: Ptr, tiles: u32, scalars: u32,
         wider: u32, narrow_bins: u32, log_bin: u32, padding: u32,
     }
-    CountBins { tiles: Tiles, places: Ptr, peers: Ptr, census: Ptr, crowded: Ptr }
+    SortTiles { pass: Tiles }
+    CountBins { pass: Tiles, places: Ptr, peers: Ptr, census: Ptr, crowded: Ptr }
     PlanRounds { census: Ptr, rounds: Ptr }
-    PlaceBins { tiles: Tiles, places: Ptr, peers: Ptr, rounds: Ptr, crowded: Ptr, owners: Ptr, entries: Ptr }
+    PlaceBins { pass: Tiles, places: Ptr, peers: Ptr, rounds: Ptr, crowded: Ptr, owners: Ptr, entries: Ptr }
     SortedPoints { points: PointTable, entries: Ptr, owners: Ptr, rounds: Ptr, crowded: Ptr }
     AddRoundsXyzz { sorted: SortedPoints, buckets: Ptr }
     SeedBuckets { seed: [[u64; 6]; 6], buckets: Ptr, quads: u64 }
@@ -77,6 +78,7 @@ arguments! {
     }
     TermGroups { links: Ptr, followers: Ptr, leaders: Ptr, leader_count: Ptr }
     GroupTerms { groups: TermGroups, scalars: Ptr, table: Ptr, slots: u32, sums: u32 }
+    OrderGroups { groups: TermGroups }
     MergeGroups { groups: TermGroups, scalars: Ptr, points: Ptr }
 }
 

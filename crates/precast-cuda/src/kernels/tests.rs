@@ -73,6 +73,10 @@ impl Claims {
 #[test]
 fn every_declaration_equals_its_twin() {
     let mut claims = Claims::default();
+    // These are templates in C++, and no kernel takes one as its whole arguments.
+    for name in ["PointTable", "SortedPoints"] {
+        claims.aliases.insert(name, vec![format!("{name}<Fp>"), format!("{name}<Fp2>")]);
+    }
     let kernels = [
         curve::claim_kernels,
         field::claim_kernels,

@@ -5,7 +5,7 @@ use crate::Result;
 use crate::gpu::{Arena, Gpu, Span, Stream};
 use crate::kernels::{
     self, BIN_BUCKETS, CountBins, Fr, LOG_KEY_TILE, MOST_BINS, PlaceBins, PlanRounds, ROUNDS, RUN_BINS,
-    SortedPoints, Tiles,
+    SortTiles, SortedPoints, Tiles,
 };
 
 /// The most entries that a pass may give a bucket on average, so that none has `ROUNDS` by chance.
@@ -86,7 +86,7 @@ impl Sorter {
         let log_bin = log_bin(self.plan, scalars.len());
         let keys = windows.keys(scalars, sums, self.keys, count << LOG_KEY_TILE);
         gpu.launch_on(stream, kernels::DENSE_KEYS, scalars.len(), keys)?;
-        let tiles = Tiles {
+        let pass = Tiles {
             keys: self.keys.ptr(),
             segments: self.segments.ptr(),
             tiles: count as u32,
@@ -96,7 +96,7 @@ impl Sorter {
             log_bin,
             padding: 0,
         };
-        gpu.launch_on(stream, kernels::SORT_TILES, windows.count() * count, tiles)?;
+        gpu.launch_on(stream, kernels::SORT_TILES, windows.count() * count, SortTiles { pass })?;
 
         let [places, census, crowded, owners, entries] =
             [self.places, self.census, crowded, out.owners, out.entries].map(Span::ptr);
@@ -104,15 +104,10 @@ impl Sorter {
         let rounds = out.plan.ptr();
         let bins = self.plan.buckets() >> log_bin;
         gpu.zero_on(stream, self.census)?;
-        let runs = windows.groups() * (tiles.narrow_bins as usize).div_ceil(RUN_BINS);
-        gpu.launch_on(
-            stream,
-            kernels::COUNT_BINS,
-            runs,
-            CountBins { tiles, places, peers, census, crowded },
-        )?;
+        let runs = windows.groups() * (pass.narrow_bins as usize).div_ceil(RUN_BINS);
+        gpu.launch_on(stream, kernels::COUNT_BINS, runs, CountBins { pass, places, peers, census, crowded })?;
         gpu.launch_on(stream, kernels::PLAN_ROUNDS, ROUNDS, PlanRounds { census, rounds })?;
-        let arguments = PlaceBins { tiles, places, peers, rounds, crowded, owners, entries };
+        let arguments = PlaceBins { pass, places, peers, rounds, crowded, owners, entries };
         gpu.launch_on(stream, kernels::PLACE_BINS, bins, arguments)
     }
 }

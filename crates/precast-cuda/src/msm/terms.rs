@@ -5,8 +5,8 @@ use std::ops::Range;
 use crate::Result;
 use crate::gpu::{Arena, Gpu, Span};
 use crate::kernels::{
-    self, Fr, GroupTerms, MOST_TERMS, MergeGroups, ORDERED_RUN, QueryChunk, RankedBits, StageTerms,
-    TermGroups,
+    self, Fr, GroupTerms, MOST_TERMS, MergeGroups, ORDERED_RUN, OrderGroups, QueryChunk, RankedBits,
+    StageTerms, TermGroups,
 };
 use crate::points::{Affine, Curve};
 
@@ -86,7 +86,7 @@ impl<C: Curve> Terms<C> {
             sums: self.sums as u32,
         };
         gpu.launch(kernels::GROUP_TERMS, terms, arguments)?;
-        gpu.launch(kernels::ORDER_GROUPS, (terms / 2).div_ceil(ORDERED_RUN), groups)?;
+        gpu.launch(kernels::ORDER_GROUPS, (terms / 2).div_ceil(ORDERED_RUN), OrderGroups { groups })?;
         let arguments = MergeGroups { groups, scalars: self.scalars.ptr(), points: self.points.ptr() };
         gpu.launch(C::MERGE_GROUPS, terms / 2, arguments)
     }

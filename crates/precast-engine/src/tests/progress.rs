@@ -4,9 +4,9 @@ use precast_filecoin::Kind::{PoRep, WinningPost};
 use precast_filecoin::{Priority, Request};
 use precast_groth16::Stage;
 
-use super::Rig;
 use super::device::Call;
 use super::toy::{request, tricky};
+use super::{Gate, Rig};
 use crate::{PartitionState, Phase, SpanState, SubmitOptions};
 
 fn spans_in(rig: &Rig, state: SpanState) -> Vec<(&'static str, String)> {
@@ -46,11 +46,23 @@ fn a_verification_that_finds_an_invalid_proof_is_shown_as_failed() {
 #[test]
 fn an_interrupted_job_is_paused_and_behind_the_one_that_passed_it() {
     let rig = Rig::new(1);
-    let (sealing, held, sealing_gate) = rig.hold_device();
+    let [sealing_gate, post_gate] = [(); 2].map(|()| Gate::default());
+    let (at_ntt, at_h) = (sealing_gate.clone(), post_gate.clone());
+    // The PoSt enters after the sealing job's NTT, so it is the first to reach H.
+    rig.devices[0].on_call(move |call| {
+        match call {
+            Call::Step(Stage::Ntt) => at_ntt.pass(),
+            Call::Step(Stage::MsmH) => at_h.pass(),
+            _ => {}
+        }
+        Ok(())
+    });
+    let held = request(PoRep, 1, 3);
+    let sealing = rig.submit(&held);
+    sealing_gate.wait_reached();
     let block = request(WinningPost, 1, 1);
     let post = rig.submit(&block);
     rig.until(|status| status.jobs[1].partitions[0].state == PartitionState::Running);
-    let post_gate = rig.devices[0].hold_at(Call::Step(Stage::MsmH));
     sealing_gate.open();
     post_gate.wait_reached();
     let seen: Vec<_> = rig.engine.status().jobs.iter().map(|job| (job.phase, job.queue_position)).collect();

@@ -150,7 +150,8 @@ fn check_names_every_mistake_that_would_keep_the_daemon_from_proving() {
         "tls.cert = 'absent.pem'\ntls.key = 'absent.key'\ngpus.backend = '{absent_backend}'\n\
          srs.param_cache = 'nowhere'\nmemory.total_budget = '9000TiB'"
     ));
-    assert_eq!((status, said.lines().count()), (Some(1), 1), "{said}");
+    assert_eq!((status, said.lines().count()), (Some(1), 2), "{said}");
+    assert!(said.lines().next().unwrap().contains("but srs.param_cache wins"), "{said}");
     for cause in ["cannot read absent.pem", " backend", "parameter folder nowhere", "memory.total_budget is"]
     {
         assert!(said.contains(cause), "{said}");

@@ -66,6 +66,7 @@ impl Rig {
         let mut command = Command::new(env!("CARGO_BIN_EXE_precast"));
         command.args(words.split(' ')).current_dir(self.path(""));
         command.env("PRECAST_CONFIG", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/end_to_end/rig.toml"));
+        command.env("STATE_DIRECTORY", self.path("state"));
         command.env("FIL_PROOFS_PARAMETER_CACHE", "params").env_remove("RUST_LOG");
         command
     }

@@ -22,6 +22,8 @@ use crate::output;
 const PARAMS_BYTES: u64 = 480;
 const KEY_BYTES: u64 = 220;
 const DERIVATION_BYTES: u64 = 490;
+/// A WindowPoSt's key has at least one row of tail sums, however small its domain.
+const TAIL_ROW_BYTES: u64 = 16 << 20;
 /// An upper bound on a compiled circuit.
 const COMPILED_BYTES: u64 = 100 << 20;
 
@@ -147,10 +149,11 @@ impl Plan {
             }
             let points = domain_bound(circuit);
             let begun = path.map_or(0, |path| folder_bytes(&optimize::work_folder(&path)));
-            let working = points * if has_trapdoor { KEY_BYTES } else { DERIVATION_BYTES };
+            let key_bytes = points * KEY_BYTES + TAIL_ROW_BYTES;
+            let working = if has_trapdoor { key_bytes } else { points * DERIVATION_BYTES + TAIL_ROW_BYTES };
             peak = peak.max((finished + working).saturating_sub(begun));
-            finished = (finished + points * KEY_BYTES).saturating_sub(begun);
-            self.add(if begun == 0 { "derive" } else { "resume" }, subject, points * KEY_BYTES, true);
+            finished = (finished + key_bytes).saturating_sub(begun);
+            self.add(if begun == 0 { "derive" } else { "resume" }, subject, key_bytes, true);
         }
         if self.keys.len() < circuits.len() {
             let why = choice.fallback().unwrap_or("the backend is cpu".into());
