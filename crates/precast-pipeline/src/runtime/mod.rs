@@ -322,8 +322,14 @@ impl<C: CircuitName> Core<C> {
     }
 
     pub(crate) fn wait_until(&self, timeout: Duration, done: impl Fn(&State<C>) -> bool) -> bool {
-        let waited = self.changed.wait_timeout_while(lock(&self.state), timeout, |state| !done(state));
-        done(&waited.unwrap_or_else(PoisonError::into_inner).0)
+        // `wait_timeout_while` gives up once a panic has poisoned the lock, when answers are still on their way.
+        let began = Instant::now();
+        let mut state = lock(&self.state);
+        while !done(&state) {
+            let Some(left) = timeout.checked_sub(began.elapsed()) else { return false };
+            state = self.changed.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0;
+        }
+        true
     }
 
     pub(crate) fn drain(&self, intake: Intake) {
