@@ -12,7 +12,7 @@ use crate::shell::{self, cargo, output};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// What the tarball takes from the checkout as it is. The package's list is in `crates/precast/Cargo.toml`.
-const FILES: [&str; 10] = [
+const FILES: [&str; 11] = [
     "README.md",
     "LICENSE-MIT",
     "LICENSE-APACHE",
@@ -23,6 +23,7 @@ const FILES: [&str; 10] = [
     "packaging/precast.tmpfiles",
     "packaging/lotus-worker.env",
     "packaging/haproxy.cfg",
+    "packaging/precast.rules.yml",
 ];
 const SERVICES: [&str; 2] = ["precast.service", "precast-lotus-worker.service"];
 const COMPLETIONS: [(&str, &str); 3] =
