@@ -91,17 +91,17 @@ impl<'a> Task<'a> {
 }
 
 /// Who makes the proofs.
-enum Prover<'a> {
+enum Prover {
     Local {
         engine: Engine,
         choice: Choice,
     },
     #[cfg(feature = "server")]
-    Daemon(&'a super::remote::Daemon),
+    Daemon(super::remote::Daemon),
 }
 
-impl<'a> Prover<'a> {
-    fn start(args: &'a Args, options: &Options) -> Result<Self> {
+impl Prover {
+    fn start(args: &Args, options: &Options) -> Result<Self> {
         #[cfg(feature = "server")]
         if args.daemon.addr.is_some() {
             let Method { no_pce, blinding_seed } = args.method;
@@ -109,7 +109,7 @@ impl<'a> Prover<'a> {
                 !no_pce && blinding_seed.is_none(),
                 "with --addr, the daemon's settings decide how to prove"
             );
-            return Ok(Self::Daemon(&args.daemon));
+            return Ok(Self::Daemon(args.daemon.clone()));
         }
         let choice = options.choose_backend()?;
         let engine = options.start_engine(&choice, args.method.engine_config(options))?;

@@ -12,7 +12,7 @@ use crate::options::Options;
 use crate::output::{self, Stages};
 
 /// How to reach a daemon.
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 pub(crate) struct Daemon {
     /// A daemon's address: HOST:PORT or unix://PATH
     #[arg(long, short, value_name = "ADDRESS")]
