@@ -261,6 +261,7 @@ impl Rig {
         adjust(&mut config);
         let mode = Arc::new(Mutex::new(mode));
         let params = config.params.as_ref().map_or_else(|| PARAMS.clone(), ParamsDir::new);
+        let params = params.allow_unofficial(config.allow_unofficial_params);
         // The server has a runtime of its own, which may not start on the thread of a test's runtime.
         let mut server =
             std::thread::scope(|scope| scope.spawn(|| Server::bind(&config)).join()).unwrap().unwrap();
