@@ -137,7 +137,7 @@ impl Rig {
     /// Runs a program with the variables that tell it where everything is, and without the host's configuration.
     fn run_inside(&self, mut command: Command) -> Result<()> {
         command.env("PRECAST_CONFIG", "/dev/null");
-        command.env("STATE_DIRECTORY", self.folder.join("state"));
+        command.env_remove("STATE_DIRECTORY").env("XDG_STATE_HOME", self.folder.join("state"));
         command.env("PRECAST_BIN", self.precast());
         command.env("PRECAST_INTEROP_PARAMS", self.folder.join("params"));
         command.env("PRECAST_INTEROP_CACHE", self.folder.join("cache"));
