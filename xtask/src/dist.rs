@@ -60,6 +60,8 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     fs::create_dir_all(&dist)?;
     let tarball = tarball(&generated, &dist)?;
     fs::write(generated.join("changelog.Debian"), changelog(&maintainer)?)?;
+    // Debian wants these compressed, and cargo-deb leaves files from the target folder as they are.
+    output(Command::new("gzip").current_dir(&generated).args(["-9nr", "man", "changelog.Debian"]))?;
     let mut deb = cargo("deb -p precast --no-build --locked --maintainer");
     let package =
         output(deb.arg(maintainer).arg("--output").arg(&dist).env("CARGO_TARGET_DIR", stage.path()))?;
