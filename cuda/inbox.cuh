@@ -1,6 +1,8 @@
 // Loads that a thread orders now and reads later. They wait in shared memory, so they hold no registers
 // and stall nothing meanwhile.
 #pragma once
+#include <string.h>
+
 #include "platform.cuh"
 
 /// `QUADS` quads for one thread of a block of `THREADS`. A kernel may have one.
@@ -30,6 +32,33 @@ struct Inbox {
 #else
         to = *from;
 #endif
+    }
+
+    /// Starts to copy a whole value to the quads from `at` on.
+    template <class T>
+    INLINE void order_all(u32 at, const T* from) {
+        UNROLL for (u32 i = 0; i < sizeof(T) / sizeof(Quad); i++) order((*this)[at + i], (const Quad*)from + i);
+    }
+
+    /// The value in the quads from `at` on.
+    template <class T>
+    INLINE T read(u32 at) {
+        T value;
+        UNROLL for (u32 i = 0; i < sizeof(T) / sizeof(Quad); i++) {
+            Quad quad = (*this)[at + i];
+            memcpy((Quad*)&value + i, &quad, sizeof quad);
+        }
+        return value;
+    }
+
+    /// Keeps `value` in the quads from `at` on, in place of registers.
+    template <class T>
+    INLINE void write(u32 at, const T& value) {
+        UNROLL for (u32 i = 0; i < sizeof(T) / sizeof(Quad); i++) {
+            Quad quad;
+            memcpy(&quad, (const Quad*)&value + i, sizeof quad);
+            (*this)[at + i] = quad;
+        }
     }
 
     /// Waits for all that was ordered.

@@ -35,7 +35,15 @@ INLINE Quad load_quad(const Quad* from) {
     uint4 q = *(const uint4*)from;
     return {{q.x, q.y, q.z, q.w}};
 }
+/// Reads a word that this kernel does not write, and brings its whole line of 128 bytes into the L2 cache.
+INLINE u32 load_with_line(const u32* from) {
+    u32 word;
+    asm("ld.global.nc.L2::128B.u32 %0, [%1];" : "=r"(word) : "l"(from));
+    return word;
+}
 INLINE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+INLINE void wait_for_block() { __syncthreads(); }
 
 /// Runs `body(i)` for every `i < count` on the threads of a block, then waits for all of them.
 template <class Body>
@@ -84,7 +92,10 @@ INLINE u32 exchange(u32* word, u32 x) {
 INLINE u32 compare_swap(u32* word, u32 expected, u32 x) { return *word == expected ? exchange(word, x) : *word; }
 INLINE int64_t multiply_add(int32_t a, int32_t b, int64_t c) { return int64_t(a) * b + c; }
 INLINE Quad load_quad(const Quad* from) { return *from; }
+INLINE u32 load_with_line(const u32* from) { return *from; }
 INLINE void prefetch(const void*) {}
+
+INLINE void wait_for_block() {}
 
 template <class Body>
 INLINE void across_block(u32 count, Body body) {

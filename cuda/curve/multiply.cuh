@@ -2,8 +2,6 @@
 #pragma once
 #include "xyzz.cuh"
 
-OUTLINE Fp called_square(Fp a) { return a.squared(); }
-
 /// The point (x / z^2, y / z^3). It doubles in fewer products than `Xyzz`, and every product is a call,
 /// so that a whole multiplication stays in the instruction cache. Zeroed memory is infinity.
 struct Jacobian {

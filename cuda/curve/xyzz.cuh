@@ -21,7 +21,7 @@ struct Xyzz {
 
     INLINE bool is_infinity() const { return zz.is_null(); }
 
-    /// Adds any affine point (madd-2008-s). This is the inner loop of every sum.
+    /// Adds any affine point (madd-2008-s).
     INLINE void add(const Affine<F>& b) {
         if (b.is_infinity()) return;
         if (is_infinity()) {
@@ -62,11 +62,10 @@ struct Xyzz {
   private:
     /// Adds the point that lies `p` across and `r` up from this one, at this one's scale.
     INLINE void chord(const F& p, const F& r) {
-        F pp = p.squared();
-        zz = times(zz, pp);
-        auto [ppp, q] = times_both(pp, p, x);
+        auto [new_zz, q, ppp] = times_all(square(p), zz, x, p);
+        zz = new_zz;
         zzz = times(zzz, ppp);
-        x = r.squared() - ppp - q - q;
+        x = square(r) - ppp - q - q;
         y = F::difference_of_products(r, q - x, ppp, y);
     }
 

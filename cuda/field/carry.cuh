@@ -22,14 +22,6 @@ struct Chain {
         return r;
     }
 
-    /// Adds `b` to `a` if `mask` is not zero. A whole chain must use the same mask.
-    INLINE void add_if(u32 mask, u32& a, u32 b, bool linked) {
-        if (linked)
-            asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p addc.cc.u32 %0, %0, %1;}" : "+r"(a) : "r"(b), "r"(mask));
-        else
-            asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p add.cc.u32 %0, %0, %1;}" : "+r"(a) : "r"(b), "r"(mask));
-    }
-
     /// (high, low) += a * b. The assembler fuses the pair into one wide multiplication.
     INLINE void multiply_add(u32& low, u32& high, u32 a, u32 b, bool linked) {
         if (linked)
@@ -52,10 +44,6 @@ struct Chain {
         u64 r = u64(a) - b - (linked ? flag : 0);
         flag = u32(r >> 63);
         return u32(r);
-    }
-
-    void add_if(u32 mask, u32& a, u32 b, bool linked) {
-        if (mask) a = add(a, b, linked);
     }
 
     void multiply_add(u32& low, u32& high, u32 a, u32 b, bool linked) {

@@ -83,7 +83,7 @@ struct alignas(16) Montgomery {
         Chain chain;
         UNROLL for (int i = 0; i < N; i++) r.limb[i] = chain.sub(limb[i], b.limb[i], i > 0);
         u32 mask = chain.borrow_mask();
-        UNROLL for (int i = 0; i < N; i++) chain.add_if(mask, r.limb[i], bound(i), i > 0);
+        UNROLL for (int i = 0; i < N; i++) r.limb[i] = chain.add(r.limb[i], bound(i) & mask, i > 0);
         return r;
     }
 
@@ -132,6 +132,35 @@ struct alignas(16) Montgomery {
     static INLINE Montgomery difference_of_products(const Montgomery& a, const Montgomery& b, const Montgomery& c,
                                                     const Montgomery& d) {
         return sum_of_products(a, b, c, d.complement());
+    }
+
+    /// A product of two elements that is not yet reduced.
+    struct Unreduced {
+        u32 low[N], high[N];
+    };
+
+    static INLINE Unreduced unreduced_product(const Montgomery& a, const Montgomery& b) {
+        Columns<N> sum;
+        Unreduced product;
+        UNROLL for (int i = 0; i < N; i++) {
+            if (i > 0) sum.shift();
+            sum.add_row(a.limb, b.limb[i], i > 0);
+            product.low[i] = sum.even[0];
+        }
+        sum.finish(product.high);
+        return product;
+    }
+
+    /// `a b + other`, at the cost of one product.
+    static INLINE Montgomery product_plus(const Montgomery& a, const Montgomery& b, const Unreduced& other) {
+        static_assert(LAZY, "the sum needs the spare bits");
+        Montgomery r = reduce_rows([&](Columns<N>& sum, int i) {
+            if (i == 0) UNROLL for (int j = 0; j < N; j++) sum.even[j] = other.low[j];
+            sum.add_row(a.limb, b.limb[i], i > 0);
+        });
+        Chain chain;
+        UNROLL for (int i = 0; i < N; i++) r.limb[i] = chain.add(r.limb[i], other.high[i], i > 0);
+        return r;
     }
 
     /// `x word / 2^32`, at the cost of one row of a product.

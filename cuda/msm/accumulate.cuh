@@ -47,8 +47,6 @@ struct Accumulate {
             Affine<F> point = *points.at(next);
             if (next & NEGATE) point.y = -point.y;
             next = entries[lesser(i + 1, end - 1)];
-            prefetch_all(points.at(next));
-            if (i + 1 == stop && i + 1 < end) prefetch_all(buckets + bucket + 1);
             sum.add(point);
         }
         *target = sum;

@@ -4,7 +4,7 @@
 // Only the chord rule is here. Buckets start from a point that no parameters hold, so infinity, doubling
 // and cancelling come only with degenerate points. They set `degenerate`, and the host turns to XYZZ.
 #pragma once
-#include "add_rounds.cuh"
+#include "sorted_points.cuh"
 
 /// Starts each four buckets at P, -P, -P, P. Both their sum and their moment are then zero. One thread for each quad.
 struct SeedBuckets {
@@ -87,16 +87,5 @@ struct AffineRounds {
     INLINE void keep(u32 slot, u32 element, const Fp& f) const {
         UNROLL for (u32 i = 0; i < FP_QUADS; i++)
             *kept_quad(slot, element * FP_QUADS + i) = {{f.limb[4 * i], f.limb[4 * i + 1], f.limb[4 * i + 2], f.limb[4 * i + 3]}};
-    }
-
-    /// The element whose quad `i` is `quad(i)`.
-    template <class Quads>
-    static INLINE Fp from_quads(Quads quad) {
-        Fp f;
-        UNROLL for (u32 i = 0; i < FP_QUADS; i++) {
-            Quad q = quad(i);
-            UNROLL for (u32 k = 0; k < 4; k++) f.limb[4 * i + k] = q.word[k];
-        }
-        return f;
     }
 };

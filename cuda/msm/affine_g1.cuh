@@ -27,9 +27,9 @@ struct AddRoundsAffineG1 : AffineRounds<Fp, 2> {
         auto order_operands = [&](u32 s) {
             ending = inbox[INDICES].word[0];
             beginning = inbox[INDICES].word[1];
-            order_point(inbox, ENDING, ending_point(sweep, ending));
+            inbox.order_all(ENDING, ending_point(sweep, ending));
             if (!sweep.is_first()) UNROLL for (u32 i = 0; i < PAIR; i++) inbox.order(inbox[KEPT + i], kept_quad(s, i));
-            if (s < sweep.next.slots) order_point(inbox, BEGINNING, sorted.points.at(beginning));
+            if (s < sweep.next.slots) inbox.order_all(BEGINNING, sorted.points.at(beginning));
         };
 
         order_indices(slot);
@@ -72,13 +72,7 @@ struct AddRoundsAffineG1 : AffineRounds<Fp, 2> {
         }
     }
 
-    static INLINE void order_point(Mail& inbox, u32 to, const Affine<Fp>* point) {
-        UNROLL for (u32 i = 0; i < PAIR; i++) inbox.order(inbox[to + i], (const Quad*)point + i);
-    }
-
-    static INLINE Fp read(Mail& inbox, u32 at) {
-        return from_quads([&](u32 i) { return inbox[at + i]; });
-    }
+    static INLINE Fp read(Mail& inbox, u32 at) { return inbox.read<Fp>(at); }
 
     static INLINE Fp read_y(Mail& inbox, u32 point, u32 entry) {
         Fp y = read(inbox, point + FP_QUADS);

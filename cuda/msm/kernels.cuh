@@ -8,6 +8,7 @@
 #include "reduce.cuh"
 #include "sort.cuh"
 #include "terms.cuh"
+#include "xyzz_rounds.cuh"
 
 PER_THREAD(dense_keys, DenseKeys, 256, 4)
 PER_THREAD(bit_keys, BitKeys, 256, 4)
@@ -15,19 +16,21 @@ PER_THREAD(count_keys, CountKeys, 256, 4)
 PER_THREAD(sum_counts, SumCounts, 256, 4)
 PER_THREAD(spread_counts, SpreadCounts, 256, 4)
 PER_THREAD(scatter_keys, ScatterKeys, 256, 4)
-PER_CURVE(accumulate, Accumulate, 4)
+PER_CURVE(accumulate, Accumulate, 3)
 PER_CURVE(merge_carries, MergeCarries, 2)
-PER_CURVE(reduce_buckets, ReduceBuckets, 2)
+PER_CURVE(reduce_buckets, ReduceBuckets, 3)
 PER_CURVE(select_buckets, SelectBuckets, 2)
 
 PER_BLOCK(sort_tiles, SortTiles, 512, 2)
 PER_BLOCK(count_bins, CountBins, 512, 4)
 PER_THREAD(plan_rounds, PlanRounds, 128, 1)
 PER_BLOCK(place_bins, PlaceBins, 512, 2)
-PER_CURVE(add_rounds_xyzz, AddRoundsXyzz, 4)
+// With more blocks these spill registers, and the spills reach device memory.
+PER_THREAD(add_rounds_xyzz_g1, AddRoundsXyzz<Fp>, XYZZ_BLOCK<Fp>, 3)
+PER_THREAD(add_rounds_xyzz_g2, AddRoundsXyzz<Fp2>, XYZZ_BLOCK<Fp2>, 4)
 PER_THREAD(seed_buckets, SeedBuckets, 256, 4)
 PER_THREAD(add_rounds_affine_g1, AddRoundsAffineG1, AddRoundsAffineG1::BLOCK, 4)
-PER_THREAD(add_rounds_affine_g2, AddRoundsAffineG2, 128, 2)
+PER_THREAD(add_rounds_affine_g2, AddRoundsAffineG2, AddRoundsAffineG2::BLOCK, 2)
 PER_CURVE(reduce_affine_buckets, ReduceAffineBuckets, 3)
 PER_THREAD(plan_fold, PlanFold, 256, 4)
 PER_CURVE(fold_squares, FoldSquares, 3)

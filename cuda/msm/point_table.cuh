@@ -12,9 +12,3 @@ struct PointTable {
     /// The point that an entry names, whatever its sign.
     INLINE const Affine<F>* at(u32 entry) const { return pieces[(entry & ~NEGATE) >> log_piece] + (entry & piece_mask); }
 };
-
-/// Starts to bring all of `value` into the L2 cache.
-template <class T>
-INLINE void prefetch_all(const T* value) {
-    UNROLL for (u32 offset = 0; offset < sizeof(T); offset += 64) prefetch((const char*)value + offset);
-}

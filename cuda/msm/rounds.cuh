@@ -1,4 +1,4 @@
-// Sorts well-spread keys into rounds, for affine additions. Round r holds entry r of every bucket that has
+// Sorts well-spread keys into rounds. Round r holds entry r of every bucket that has
 // one. Buckets get slots in order of their size, fullest first, so each round fills its first slots.
 //
 // The sort runs in shared memory: each tile of keys is ordered by bin, a run of buckets; then one block
@@ -37,17 +37,19 @@ struct Tiles {
 
     /// Runs `visit(bucket, entry)` on a whole block, for all entries of `count` bins of one run from `bin` on.
     /// `LANES` threads share a tile's keys. `bucket` is counted from the start of the run.
+    ///
+    /// Neighbouring blocks read the rest of each line soon after, so whole lines are fetched.
     template <u32 LANES, class Visit>
     INLINE void across_bins(u32 bin, u32 count, Visit visit) const {
         u32 window = window_of(bin, narrow_bins), first = first_bin(window), stride = bins(window);
         const u32* segment = segments + first * tiles + (bin - first);
         across_block(tiles * LANES, [&](u32 t) {
-            u32 tile = t / LANES, first_place = segment[tile * stride];
-            u32 last_place = count == 1 ? first_place : segment[tile * stride + count - 1];
+            u32 tile = t / LANES, first_place = load_with_line(segment + tile * stride);
+            u32 last_place = count == 1 ? first_place : load_with_line(segment + tile * stride + count - 1);
             const u32* sorted = keys + (window * tiles + tile) * KEY_TILE;
             u32 end = high_half(last_place) + low_half(last_place);
             NO_UNROLL for (u32 i = high_half(first_place) + t % LANES; i < end; i += LANES) {
-                u32 key = sorted[i];
+                u32 key = load_with_line(sorted + i);
                 visit((key & ~NEGATE) >> LOG_KEY_TILE, (key & (NEGATE | (KEY_TILE - 1))) | tile << LOG_KEY_TILE);
             }
         });
@@ -96,12 +98,15 @@ struct SortTiles {
             }
             UNROLL for (u32 i = 0; i < RUN; i++) counts[t * RUN + i] = run[i];
         });
+        // The total lies where the first key goes, so every thread reads it before any key is placed.
+        u32 key_count = total;
+        wait_for_block();
         across_keys([&](u32* cursor, u32 key, u32 i) {
             u32 place = fetch_add(cursor, 1), bucket = (key - (first << pass.log_bin)) & ((RUN_BINS << pass.log_bin) - 1);
             sorted[high_half(place) + low_half(place)] = (key & NEGATE) | bucket << LOG_KEY_TILE | i;
         });
         across_block(bins, [&](u32 t) { pass.segments[first * pass.tiles + tile * bins + t] = cursors[t]; });
-        across_block((length + 3) / 4, [&](u32 t) { keys[t] = staged[t]; });
+        across_block((key_count + 3) / 4, [&](u32 t) { keys[t] = staged[t]; });
     }
 };
 

@@ -137,7 +137,6 @@ struct MergeGroups {
         NO_UNROLL for (u32 link = leader + 1; link != 0;) {
             Affine<F> point = points[link - 1];
             link = groups.links[link - 1];
-            if (link != 0) prefetch_all(points + link - 1);
             sum.add(point);
         }
         if (sum.is_infinity()) {

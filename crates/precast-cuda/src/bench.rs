@@ -30,7 +30,7 @@ pub struct Rates {
 pub enum Method {
     /// As the prover would on this device.
     Best,
-    /// In XYZZ coordinates, at ten products an addition.
+    /// In XYZZ coordinates.
     Xyzz,
 }
 

@@ -26,7 +26,8 @@ pub(crate) trait Curve: Group<Scalar = Scalar> {
 
     /// The elements of Fp that a slot keeps between the halves of an affine addition.
     const KEPT: usize;
-    /// The time of a round's inversion, in products of coordinates.
+    /// The times of an addition in XYZZ rounds and of an affine round's inversion, in products of coordinates.
+    const XYZZ_COST: f64;
     const INVERSION_COST: f64;
 
     const ACCUMULATE: Kernel<kernels::Accumulate>;
@@ -72,6 +73,7 @@ impl Curve for G1Projective {
     type Limbs = [u64; 6];
 
     const KEPT: usize = kernels::KEPT_G1;
+    const XYZZ_COST: f64 = 7.1;
     const INVERSION_COST: f64 = 24.0;
 
     const ACCUMULATE: Kernel<kernels::Accumulate> = kernels::ACCUMULATE_G1;
@@ -117,6 +119,7 @@ impl Curve for G2Projective {
     type Limbs = [[u64; 6]; 2];
 
     const KEPT: usize = kernels::KEPT_G2;
+    const XYZZ_COST: f64 = 8.8;
     const INVERSION_COST: f64 = 9.0;
 
     const ACCUMULATE: Kernel<kernels::Accumulate> = kernels::ACCUMULATE_G2;

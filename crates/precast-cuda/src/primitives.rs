@@ -48,7 +48,7 @@ impl CudaBackend {
         Ok(gpu.download(data)?.into_iter().map(scalar).collect())
     }
 
-    /// The plan's sums of these interleaved terms, in one pass; `None` if its method gives up.
+    /// The plan's sums of these interleaved terms; `None` if its method gives up.
     pub(crate) fn msm<C: Curve>(
         &mut self,
         points: impl Iterator<Item = C>,
@@ -71,7 +71,10 @@ impl CudaBackend {
         self.uploader.copy(bases, &points.map(|point| point.to_device()).collect::<Vec<_>>())?;
         self.uploader.copy(exponents, &scalars.iter().copied().map(fr).collect::<Vec<_>>())?;
         sum.clear(&gpu)?;
-        sum.add(&gpu, Points::of::<C>(bases), exponents)?;
+        for first in (0..count).step_by(plan.pass.max(1)) {
+            let pass = first..count.min(first + plan.pass);
+            sum.add(&gpu, Points::of::<C>(bases.slice(pass.clone())), exponents.slice(pass))?;
+        }
         if !sum.reduce(&gpu, out.points)? {
             return Ok(None);
         }

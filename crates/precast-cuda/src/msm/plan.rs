@@ -127,7 +127,7 @@ impl Plan {
         upkeep
             + match self.method {
                 Method::Affine => 5.4 * additions + rounds * affine_threads * C::INVERSION_COST,
-                Method::Xyzz => 8.4 * additions.max(rounds * xyzz_threads),
+                Method::Xyzz => C::XYZZ_COST * additions.max(rounds * xyzz_threads),
                 Method::General => 9.6 * additions,
             }
     }

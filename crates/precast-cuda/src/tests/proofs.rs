@@ -35,7 +35,7 @@ fn every_method(platform: &Platform) {
 }
 
 fn passes_of_several_chunks(platform: &Platform) {
-    for method in [Method::Affine, Method::General] {
+    for method in [Method::Affine, Method::Xyzz, Method::General] {
         let tuning = Tuning { chunk_points: 16, pass_points: 64, forced_method: Some(method), ..SMALL };
         let circuit = RandomCircuit::new(Family::Mixed, 100, 3);
         conformance::check_circuit(&mut platform.backend(None, tuning), circuit, 1, RowSource::Pce).unwrap();

@@ -19,6 +19,7 @@ on_both!(
     rounds_keep_interleaved_sums_apart,
     affine_additions_give_up_on_degenerate_terms,
     xyzz_rounds_give_up_only_on_crowded_buckets,
+    xyzz_rounds_add_an_awkward_point_at_any_place,
     the_race_runs_within_its_room,
 );
 
@@ -173,6 +174,33 @@ fn xyzz_rounds_give_up_only_on_crowded_buckets(platform: &Platform) {
     let how = (Method::Xyzz, Windows::of(51));
     check(&mut backend, "the fullest bucket", how, &[term; 127]);
     assert_eq!(msm(&mut backend, how, 1, &[term; 128]), None);
+}
+
+/// A point that the chord rule cannot add must cost the bucket nothing of this pass or of those before it.
+fn awkward_points<C: Curve>(platform: &Platform) {
+    let mut backend = platform.backend(None, SMALL);
+    let mut rng = rng(10);
+    let ordinary = [(); 5].map(|()| C::random(&mut rng));
+    for place in 0..=ordinary.len() {
+        let so_far: C = ordinary[..place].iter().sum();
+        for (case, awkward) in [("doubles", so_far), ("cancels", -so_far), ("is at infinity", C::identity())]
+        {
+            let mut points = ordinary.to_vec();
+            points.insert(place, awkward);
+            let scalars = vec![spelling(Scalar::ONE); points.len()];
+            let expected = points.iter().sum::<C>() * scalars[0];
+            for pass in [1, 3, points.len()] {
+                let plan = Plan { method: Method::Xyzz, windows: Windows::of(51), sums: 1, pass };
+                let found = backend.msm(points.iter().copied(), &scalars, plan).unwrap();
+                assert_eq!(found, Some(vec![expected]), "point {place} {case}, in passes of {pass}");
+            }
+        }
+    }
+}
+
+fn xyzz_rounds_add_an_awkward_point_at_any_place(platform: &Platform) {
+    awkward_points::<G1>(platform);
+    awkward_points::<G2>(platform);
 }
 
 fn the_race_runs_within_its_room(platform: &Platform) {
