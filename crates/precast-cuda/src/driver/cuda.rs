@@ -29,6 +29,8 @@ fn check(call: &str, result: CUresult) -> Result<()> {
     let message = || format!("{call} failed with {result:?}");
     match result {
         CUDA_SUCCESS => Ok(()),
+        // The only limit that is set is a hint, which changes no result.
+        CUDA_ERROR_UNSUPPORTED_LIMIT => Ok(()),
         CUDA_ERROR_NO_DEVICE => Err(ProverError::Unavailable("the NVIDIA driver finds no GPU".into())),
         CUDA_ERROR_NO_BINARY_FOR_GPU => Err(ProverError::Unavailable(format!(
             "this build has no kernels for the GPU; it has {}. Cards before Turing (sm_75) are not supported; \
@@ -130,6 +132,10 @@ impl Driver for Cuda {
 
     fn bind(&self, context: Handle) -> Result<()> {
         call!(cuCtxSetCurrent(context.raw()))
+    }
+
+    fn fetch_single_sectors(&self) -> Result<()> {
+        call!(cuCtxSetLimit(sys::CUlimit::CU_LIMIT_MAX_L2_FETCH_GRANULARITY, 32))
     }
 
     fn module(&self, image: &[u8]) -> Result<Handle> {

@@ -126,6 +126,10 @@ impl Driver for Emulator {
         Ok(())
     }
 
+    fn fetch_single_sectors(&self) -> Result<()> {
+        Ok(())
+    }
+
     fn module(&self, _: &[u8]) -> Result<Handle> {
         self.make(c"")
     }

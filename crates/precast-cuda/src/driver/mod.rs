@@ -60,6 +60,9 @@ pub(crate) trait Driver: Send + Sync {
     fn context(&self, ordinal: u32) -> Result<Handle>;
     fn bind(&self, context: Handle) -> Result<()>;
 
+    /// Asks that a load which misses the L2 cache fetch 32 bytes in place of 64. A point of 96 bytes then costs
+    /// no more than those. It holds for the context, and so for other libraries of the process that share it.
+    fn fetch_single_sectors(&self) -> Result<()>;
     fn module(&self, image: &[u8]) -> Result<Handle>;
     fn function(&self, module: Handle, name: &CStr) -> Result<Function>;
     /// Waiting blocks of an `urgent` stream start before those of others.

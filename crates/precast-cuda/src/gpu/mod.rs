@@ -67,6 +67,7 @@ impl Gpu {
             used: overhead.into(),
             peak: overhead.into(),
         };
+        gpu.bound()?.fetch_single_sectors()?;
         let module = gpu.bound()?.module(image)?;
         gpu.owned.push(Resource::Module(module));
         for &name in names {
