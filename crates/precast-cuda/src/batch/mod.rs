@@ -50,6 +50,12 @@ trait Phase: Send {
         false
     }
 
+    /// Whether its next step is one of a few brief ones that do not count as in flight. The host then gets far
+    /// enough ahead to stream their parameters while the device is busy.
+    fn runs_ahead(&self) -> bool {
+        false
+    }
+
     /// Once it is done: whether it has found that the partition can have no valid proof.
     fn is_hopeless(&self, _: &Gpu) -> Result<bool> {
         Ok(false)
@@ -117,12 +123,15 @@ impl CudaBatch {
                 None => return self.finish(context).map(Step::Done),
             },
         };
+        let runs_ahead = section.phases[0].runs_ahead();
         let stage = self.step_section(context, &mut section)?;
         self.section = Some(section).filter(|section| !section.phases.is_empty());
         if stage == Stage::MsmH {
             self.step_overlapped(context)?;
         }
-        self.in_flight.push_back(context.gpu.record(Stream::Compute)?);
+        if !runs_ahead {
+            self.in_flight.push_back(context.gpu.record(Stream::Compute)?);
+        }
         if self.in_flight.len() > MOST_STEPS_IN_FLIGHT {
             self.in_flight.pop_front().as_ref().map_or(Ok(()), Event::wait)?;
         }

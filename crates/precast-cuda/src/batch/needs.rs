@@ -29,7 +29,7 @@ pub(crate) fn memory_needs(key: &LoadedKey, limit: u64) -> MemoryNeeds {
     // Beyond this, the witnesses' sums would lose more by streaming parameters than they gain.
     let ample = most.max(limit as usize / 4);
     for query in WITNESS_QUERIES {
-        let load = Load { query, partitions: 1, terms: key.points(query) };
+        let load = Load::all_wide(key, query, 1);
         let sum =
             if query == Query::B2 { Memory::<G2>::most(key, load) } else { Memory::<G1>::most(key, load) };
         most = most.max((Witnesses::size(key, 1) + sum).min(ample));
@@ -48,7 +48,7 @@ pub(crate) fn memory_needs(key: &LoadedKey, limit: u64) -> MemoryNeeds {
 /// The least memory in which the witness sums of so many partitions run, if every value is wide.
 pub(super) fn least_for_witness_sums(key: &LoadedKey, partitions: usize) -> usize {
     let least = |query| {
-        let load = Load { query, partitions, terms: key.points(query) };
+        let load = Load::all_wide(key, query, partitions);
         if query == Query::B2 { Memory::<G2>::least(key, load) } else { Memory::<G1>::least(key, load) }
     };
     Witnesses::size(key, partitions) + WITNESS_QUERIES.map(least).into_iter().fold(0, usize::max)

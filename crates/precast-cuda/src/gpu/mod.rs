@@ -1,5 +1,6 @@
 //! One device: its context, its kernels and its streams.
 
+mod feed;
 mod memory;
 mod transfer;
 
@@ -10,9 +11,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytemuck::Pod;
+pub(crate) use feed::Feed;
 pub(crate) use memory::{Arena, Buffer, Ptr, Span};
 use precast_groth16::ProverError;
-pub(crate) use transfer::{Feed, Uploader};
+pub(crate) use transfer::Uploader;
 
 use crate::Result;
 use crate::driver::{DeviceInfo, Driver, Function, Handle, Resource};

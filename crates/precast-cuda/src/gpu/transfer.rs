@@ -7,13 +7,13 @@ use bytemuck::Pod;
 use precast_groth16::ProverError;
 use rayon::prelude::*;
 
-use super::{Arena, Event, Gpu, Span, Stream};
+use super::{Event, Gpu, Span, Stream};
 use crate::Result;
 use crate::driver::Pinned;
 
 /// Writes the bytes of an upload from some offset on. Several threads call it at once, each with a
 /// multiple of 192 bytes, which is whole points and whole scalars alike.
-type Source<'a> = &'a (dyn Fn(usize, &mut [u8]) -> Result<()> + Sync);
+pub(super) type Source<'a> = &'a (dyn Fn(usize, &mut [u8]) -> Result<()> + Sync);
 
 const UNIT: usize = 192;
 /// Each thread fills one slot of the ring while the device reads another.
@@ -129,29 +129,5 @@ impl Drop for Uploader {
     fn drop(&mut self) {
         // The device may still be reading the ring.
         let _ = self.gpu.drain();
-    }
-}
-
-/// Two buffers on the device that take turns: kernels read one while the other fills.
-pub(crate) struct Feed {
-    buffers: [Span<u8>; 2],
-    /// When the kernels will have finished with `buffers[0]`.
-    vacated: Option<Event>,
-}
-
-impl Feed {
-    pub(crate) fn new(arena: &mut Arena, bytes: usize) -> Self {
-        Self { buffers: [arena.take(bytes), arena.take(bytes)], vacated: None }
-    }
-
-    /// Uploads `bytes` bytes for the kernels that are queued from now until the next push.
-    pub(crate) fn push(&mut self, uploader: &mut Uploader, bytes: usize, source: Source) -> Result<Span<u8>> {
-        let now = uploader.gpu.record(Stream::Compute)?;
-        uploader.gpu.stream_wait(Stream::Copy, self.vacated.as_ref().unwrap_or(&now))?;
-        self.vacated = Some(now);
-        let span = self.buffers[0].first(bytes);
-        self.buffers.swap(0, 1);
-        uploader.prefetch(span, source)?;
-        Ok(span)
     }
 }

@@ -27,7 +27,7 @@ pub(super) fn prove(backend: &mut CudaBackend, key: KeyId, case: &Case) {
     case.compare(&run(backend, key, case.assignments()).unwrap()).unwrap();
 }
 
-fn least_memory(platform: &Platform, key: &ProvingKey) -> u64 {
+pub(super) fn least_memory(platform: &Platform, key: &ProvingKey) -> u64 {
     match platform.backend(Some(1), SMALL).load(key, KeyClass::Shared) {
         Err(ProverError::DeviceTooSmall { needed, allowed: 1 }) => needed,
         other => panic!("{other:?}"),

@@ -28,6 +28,7 @@ mod point_arithmetic;
 mod proofs;
 mod rows;
 mod sharing;
+mod streaming;
 mod sums;
 mod transforms;
 

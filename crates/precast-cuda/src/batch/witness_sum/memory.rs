@@ -13,11 +13,20 @@ use crate::points::Curve;
 pub(in crate::batch) struct Load {
     pub(in crate::batch) query: Query,
     pub(in crate::batch) partitions: usize,
+    /// The points that are read: all of the query's, or fewer if tail sums stand for the rest.
+    pub(in crate::batch) points: usize,
     /// The most wide values with a point in the query that a partition can have.
     pub(in crate::batch) terms: usize,
 }
 
-/// What does not depend on the room.
+impl Load {
+    /// The load if every value of these partitions is wide.
+    pub(in crate::batch) fn all_wide(key: &LoadedKey, query: Query, partitions: usize) -> Self {
+        Self { query, partitions, points: key.points(query), terms: key.points(query) }
+    }
+}
+
+/// What the bits take, and what goes by on its way to being staged.
 pub(super) struct Buffers<C: Curve> {
     pub(super) bits: BitBuckets<C>,
     pub(super) bits_pass: Pass<C>,
@@ -28,7 +37,7 @@ pub(super) struct Buffers<C: Curve> {
 }
 
 impl<C: Curve> Buffers<C> {
-    fn new(arena: &mut Arena, key: &LoadedKey, load: Load) -> Self {
+    fn new(arena: &mut Arena, key: &LoadedKey, load: Load, each: usize) -> Self {
         let points = key.chunk_points(load.query);
         // Twice what a chunk has on average.
         let expected =
@@ -38,7 +47,11 @@ impl<C: Curve> Buffers<C> {
         Self {
             bits_pass: Pass::new(arena, points, bits.buckets.len(), key.threads(C::ACCUMULATE)),
             bits,
-            points: Feed::new(arena, points * load.query.point_bytes()),
+            points: Feed::reading_ahead(
+                arena,
+                points * load.query.point_bytes(),
+                chunks_ahead(key, load, each),
+            ),
             values: Feed::new(arena, value_capacity * size_of::<Fr>()),
             value_capacity,
         }
@@ -77,7 +90,7 @@ impl<C: Curve> Memory<C> {
             true => sizes[0],
             false => sizes.iter().copied().find(leaves_enough).unwrap_or(sizes[sizes.len() - 1]),
         };
-        let buffers = Buffers::new(&mut arena, key, load);
+        let buffers = Buffers::new(&mut arena, key, load, each);
         let terms = Terms::new(&mut arena, load.partitions, each);
         let plan = Plan::choose::<C>(demand(key, load, each), &key.gpu, &key.tuning, arena.remaining());
         Self { buffers, terms, msm: Msm::new(arena, plan, &key.gpu, &key.tuning) }
@@ -85,7 +98,7 @@ impl<C: Curve> Memory<C> {
 
     fn before_msm(key: &LoadedKey, load: Load, each: usize) -> usize {
         Arena::measure(|arena| {
-            (Buffers::<C>::new(arena, key, load), Terms::<C>::new(arena, load.partitions, each))
+            (Buffers::<C>::new(arena, key, load, each), Terms::<C>::new(arena, load.partitions, each))
         })
     }
 }
@@ -104,6 +117,17 @@ fn staging_sizes(key: &LoadedKey, load: Load) -> impl Iterator<Item = usize> + u
     std::iter::successors(Some(most.max(1)), move |&each| {
         (each / 2 >= least.max(1)).then(|| each.div_ceil(2))
     })
+}
+
+/// The chunks that may stream ahead of their use. Where most values are wide, staging is quick and adding is slow,
+/// so all the chunks of one staging should arrive while the one before it is added.
+fn chunks_ahead(key: &LoadedKey, load: Load, each: usize) -> usize {
+    let has_several_stagings = each < load.terms;
+    if 2 * load.terms >= load.points && has_several_stagings {
+        each.div_ceil(key.chunk_points(load.query))
+    } else {
+        1
+    }
 }
 
 fn demand(key: &LoadedKey, load: Load, each: usize) -> Demand {

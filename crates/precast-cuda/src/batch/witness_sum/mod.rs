@@ -47,7 +47,8 @@ impl<C: Curve> WitnessSum<C> {
         let segments = Segment::all(key, query, witnesses.tail_start);
         let points = segments.iter().map(|segment| segment.points.len()).sum::<usize>();
         let wide = witnesses.batch.iter().map(|assignment| Layout::of(assignment).wide_values()).max();
-        let load = Load { query, partitions: witnesses.batch.len(), terms: wide.unwrap_or(0).min(points) };
+        let load =
+            Load { query, partitions: witnesses.batch.len(), points, terms: wide.unwrap_or(0).min(points) };
         let memory = Memory::new(arena, key, load);
         out.wide.windows = Some(memory.msm.plan.windows);
         let mut sum = Self { segments, witnesses, memory, out: *out, points: None, ops: VecDeque::new() };
@@ -123,6 +124,11 @@ impl<C: Curve> Phase for WitnessSum<C> {
 
     fn fetches_next(&self) -> bool {
         matches!(self.ops.front(), Some(Op::Bits(_)))
+    }
+
+    fn runs_ahead(&self) -> bool {
+        let only_stages = matches!(self.ops.front(), Some(Op::Bits(_) | Op::ClearTerms(_) | Op::Stage(..)));
+        only_stages && self.memory.buffers.points.ahead() > 1
     }
 
     fn step(&mut self, context: &mut Context) -> Result<Stage> {
