@@ -16,7 +16,7 @@ struct AddRoundsAffineG2 : AffineRounds<Fp2, 6> {
   private:
     /// A slot keeps the bucket's x, the slope's numerator, its denominator's norm, and the product of the
     /// norms before it.
-    static constexpr u32 X = 0, RISE = 2, NORM = 4, BEFORE = 5, ELEMENTS = 6;
+    static constexpr u32 X = 0, RISE = 2, NORM = 4, BEFORE = 5;
     /// The inbox holds the point of the next half of an addition, and the indices of the next slot.
     static constexpr u32 POINT = 0, INDICES = 4 * FP_QUADS;
     using Mail = Inbox<INDICES + 1, BLOCK>;
@@ -40,7 +40,6 @@ struct AddRoundsAffineG2 : AffineRounds<Fp2, 6> {
             Affine<Fp2> point = inbox.read<Affine<Fp2>>(POINT);
             ending = inbox[INDICES].word[0];
             if (left) inbox.order_all(POINT, ending_point(sweep, ending));
-            if (!sweep.is_first()) UNROLL for (u32 i = 0; i < ELEMENTS * FP_QUADS; i++) prefetch(kept_quad(following, i));
             if (begins) begin_addition(slot, {point.x, signed_y(point.y, beginning)}, sum, product);
             else buckets[beginning] = sum;
 
