@@ -66,7 +66,7 @@ struct SortTiles {
         u32 *cursors = counts[0].word, *sorted = staged[0].word, &total = sorted[0];
         u32 window = block / pass.tiles, tile = block % pass.tiles;
         u32 first = pass.first_bin(window), bins = pass.bins(window);
-        u32 length = lesser(pass.scalars - tile * KEY_TILE, KEY_TILE), runs = (bins + 4 * RUN - 1) / (4 * RUN);
+        u32 length = lesser(pass.scalars - tile * KEY_TILE, KEY_TILE), runs = (bins - 1) / (4 * RUN) + 1;
         Quad* keys = (Quad*)pass.keys + block * (KEY_TILE / 4);
         auto across_keys = [&](auto visit) {
             across_block((length + 3) / 4, [&](u32 t) {
