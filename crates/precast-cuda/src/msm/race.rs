@@ -29,7 +29,7 @@ impl Race {
     pub(crate) const FULL: Self = Self { terms: 1 << 22, windows: Windows::of(13) };
 
     /// Whether these times of the full race mean that affine additions win a large MSM. There more buckets share
-    /// each inversion: an H200 takes 0.90 of XYZZ's time for them in the race, and 0.71 over H.
+    /// each inversion: an H200 takes 1.07 of XYZZ's time for them in the race, and 0.83 over H.
     pub(crate) fn favours_affine([affine, xyzz]: [Duration; 2]) -> bool {
         affine.mul_f64(0.8) < xyzz
     }
