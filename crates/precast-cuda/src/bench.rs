@@ -7,6 +7,7 @@ use blstrs::{G1Affine, G1Projective as G1, Scalar};
 use precast_groth16::{Addition, ProverError};
 
 use crate::Result;
+use crate::batch::pieces;
 use crate::driver::{self, Driver};
 use crate::gpu::{Arena, Buffer, Gpu, KERNELS, Span, Stream, Uploader};
 use crate::kernels::{self, Fr, RepeatProducts};
@@ -160,8 +161,7 @@ fn timed_sum(
     let mut events = Vec::new();
     let time = timed(gpu, || {
         sum.clear(gpu)?;
-        for first in (0..points.len()).step_by(pass) {
-            let range = first..points.len().min(first + pass);
+        for range in pieces(0..points.len(), pass) {
             sum.sort(gpu, scalars.slice(range.clone()))?;
             let start = gpu.record(Stream::Compute)?;
             sum.accumulate(gpu, Points::of::<G1>(points.slice(range)))?;

@@ -9,6 +9,7 @@ use precast_groth16::conformance::{Primitives, Transform};
 use precast_pce::{Matrix, Pce};
 use precast_witness::Witness;
 
+use crate::batch::pieces;
 use crate::gpu::{Arena, Buffer, Span};
 use crate::kernels::{Fr, RowCodes};
 use crate::msm::{Demand, Folded, Method, Plan, Points};
@@ -71,8 +72,7 @@ impl CudaBackend {
         self.uploader.copy(bases, &points.map(|point| point.to_device()).collect::<Vec<_>>())?;
         self.uploader.copy(exponents, &scalars.iter().copied().map(fr).collect::<Vec<_>>())?;
         sum.clear(&gpu)?;
-        for first in (0..count).step_by(plan.pass.max(1)) {
-            let pass = first..count.min(first + plan.pass);
+        for pass in pieces(0..count, plan.pass.max(1)) {
             sum.add(&gpu, Points::of::<C>(bases.slice(pass.clone())), exponents.slice(pass))?;
         }
         if !sum.reduce(&gpu, out.points)? {
