@@ -43,12 +43,7 @@ struct Inbox {
     /// The value in the quads from `at` on.
     template <class T>
     INLINE T read(u32 at) {
-        T value;
-        UNROLL for (u32 i = 0; i < sizeof(T) / sizeof(Quad); i++) {
-            Quad quad = (*this)[at + i];
-            memcpy((Quad*)&value + i, &quad, sizeof quad);
-        }
-        return value;
+        return from_quads<T>([&](u32 i) { return (*this)[at + i]; });
     }
 
     /// Keeps `value` in the quads from `at` on, in place of registers.

@@ -1,6 +1,7 @@
 // What differs between a device and the host on which tests run the same kernels.
 #pragma once
 #include <stdint.h>
+#include <string.h>
 
 using u32 = uint32_t;
 using u64 = uint64_t;
@@ -113,6 +114,17 @@ INLINE u32 opaque(u32 x) { return x; }
 
 INLINE u32 lesser(u32 a, u32 b) { return a < b ? a : b; }
 INLINE u32 greater(u32 a, u32 b) { return a > b ? a : b; }
+
+/// The value whose quad `i` is `quad_at(i)`.
+template <class T, class QuadAt>
+INLINE T from_quads(QuadAt quad_at) {
+    T value;
+    UNROLL for (u32 i = 0; i < sizeof(T) / sizeof(Quad); i++) {
+        Quad quad = quad_at(i);
+        memcpy((Quad*)&value + i, &quad, sizeof quad);
+    }
+    return value;
+}
 
 /// The low `bits` bits of `x`, in reverse order.
 INLINE u32 reverse_bits(u32 x, u32 bits) { return bits ? reverse_word(x) >> (32 - bits) : 0; }

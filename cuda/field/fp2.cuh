@@ -10,12 +10,11 @@ OUTLINE Fp::Unreduced called_unreduced_product(Fp a, Fp b) { return Fp::unreduce
 OUTLINE Fp called_product_plus(Fp a, Fp b, Fp::Unreduced other) { return Fp::product_plus(a, b, other); }
 OUTLINE Fp called_sum_of_squares(Fp a, Fp b) { return Fp::sum_of_squares(a, b); }
 
-template <class F>
-struct Products {
-    F first, second;
+struct TwoProducts {
+    Fp first, second;
 };
 
-OUTLINE Products<Fp> called_products(Fp factor, Fp a, Fp b) {
+OUTLINE TwoProducts called_products(Fp factor, Fp a, Fp b) {
     CommonFactor by_factor(factor);
     return {by_factor * a, by_factor * b};
 }
@@ -61,7 +60,7 @@ struct Fp2 {
     INLINE Fp norm() const { return called_sum_of_squares(c0, c1); }
 
     INLINE Fp2 scaled(const Fp& factor) const {
-        Products<Fp> products = called_products(factor, c0, c1);
+        TwoProducts products = called_products(factor, c0, c1);
         return {products.first, products.second};
     }
 

@@ -78,14 +78,7 @@ struct AddRoundsAffineG2 : AffineRounds<Fp2, 6> {
         keep(slot, element + 1, f.c1);
     }
 
-    INLINE Fp2 kept_pair(u32 slot, u32 element) const { return {kept_element(slot, element), kept_element(slot, element + 1)}; }
-
-    INLINE Fp kept_element(u32 slot, u32 element) const {
-        Fp f;
-        UNROLL for (u32 i = 0; i < FP_QUADS; i++) {
-            Quad quad = load_quad(kept_quad(slot, element * FP_QUADS + i));
-            UNROLL for (u32 k = 0; k < 4; k++) f.limb[4 * i + k] = quad.word[k];
-        }
-        return f;
+    INLINE Fp2 kept_pair(u32 slot, u32 element) const {
+        return from_quads<Fp2>([&](u32 i) { return load_quad(kept_quad(slot, element * FP_QUADS + i)); });
     }
 };
