@@ -1,94 +1,52 @@
 // Many points of G1, each times a scalar of its own, and the sums that make a transform of that.
 #pragma once
-#include "jacobian.cuh"
+#include "digits.cuh"
 
-// With `u` for the size of the curve's parameter, `w = u^2` is a sixth root of unity among the scalars, and
-// `w (x, y) = (beta x, -y)` (Gallant, Lambert and Vanstone). So a scalar is `a + b w` with halves of 127 bits.
-
-/// A scalar in base 8, lowest digit first. Each digit is in Z[w]: zero, or else `w^j` times entry `e` of
-/// `DigitMultiples`, which is stored as `8 (e + 1) + j`.
-struct SplitScalar {
-    static constexpr int DIGITS = 43;
-    uint8_t digits[48];
-};
-
-/// A point times each of the digits from which the powers of `w` make all others, over one denominator `z`.
-///
-/// They are 1, 2, and then the stops of a walk whose every step adds a power of `w`.
-struct DigitMultiples {
-    static constexpr int COUNT = 11;
-    /// The exponent of each step, in octal, the first step lowest.
-    static constexpr u32 STEPS = 0231205512;
-    /// `x[1]` is `x[0]` times beta.
-    Fp x[2][COUNT], y[COUNT], z;
-
-    OUTLINE void fill(Fp base_x, Fp base_y, Fp beta) {
-        // Until the second loop, each later `x[1]` holds its multiple's `z` over that of the one before.
-        x[0][0] = base_x;
-        x[1][0] = times(base_x, beta);
-        y[0] = base_y;
-        Jacobian sum = {base_x, base_y, Fp::one()};
-        sum.double_in_place();
-        Fp ratio = sum.z;
-        NO_UNROLL for (int i = 1; i < COUNT; i++) {
-            if (i > 1) {
-                Affine<Fp> step = get(0, STEPS >> 3 * (i - 2) & 7);
-                sum.add(step.x, step.y, ratio);
-            }
-            x[0][i] = sum.x;
-            y[i] = sum.y;
-            x[1][i] = ratio;
-        }
-        z = sum.z;
-        x[1][COUNT - 1] = times(sum.x, beta);
-        Fp scale = ratio;
-        NO_UNROLL for (int i = COUNT - 2; i >= 0; i--) {
-            Fp square = called_square(scale), scaled = times(x[0][i], square);
-            y[i] = times(y[i], times(square, scale));
-            if (i > 0) scale = times(scale, x[1][i]);
-            x[0][i] = scaled;
-            x[1][i] = times(scaled, beta);
-        }
-    }
-
-    /// An entry times `w^power`. The three cube roots of unity add up to zero.
-    INLINE Affine<Fp> get(u32 entry, u32 power) const {
-        Affine<Fp> point = {x[power % 3 != 0][entry], y[entry]};
-        if (power % 3 == 2) point.x = -(point.x + x[0][entry]);
-        if (power % 2 == 1) point.y = -point.y;
-        return point;
-    }
-};
-
-/// Runs of points at a regular distance.
-struct Runs {
+/// A vector that falls into equal transforms. Consecutive threads take the same element of each, so where there are
+/// enough transforms, the threads of a warp share a scalar.
+struct Elements {
     Xyzz<Fp>* points;
-    /// The length of a run, and the distance from its start to the next one's.
-    u64 log_length, log_stride;
+    /// The logarithms of the number of transforms, of the elements of each, and of the distance between those.
+    u64 log_count, log_length, log_stride;
 
-    INLINE u32 run_of(u32 i) const { return i >> log_length; }
-    INLINE Xyzz<Fp>& operator[](u32 i) const { return points[(run_of(i) << log_stride) + i - (run_of(i) << log_length)]; }
+    /// The entry of a list of elements that thread `i` works on.
+    INLINE u32 entry_of(u32 i) const { return i >> log_count; }
+
+    /// That `element` of thread `i`'s transform.
+    INLINE Xyzz<Fp>& point_of(u32 i, u32 element) const {
+        u32 transform = i - (entry_of(i) << log_count), group = transform >> log_stride;
+        return points[(((group << log_length) + element - group) << log_stride) + transform];
+    }
 };
 
-/// One thread for each product. The points of a run share a scalar.
+/// An element, and what it is multiplied by.
+struct ElementFactor {
+    SplitScalar scalar;
+    u32 element;
+};
+
+/// One thread for each factor and transform.
 struct MultiplyPoints {
     Fp beta;
-    Runs runs;
-    const SplitScalar* scalars;
+    Elements elements;
+    const ElementFactor* factors;
+    Walk walk;
 
     INLINE void operator()(u32 i) const {
-        Xyzz<Fp>& point = runs[i];
+        const ElementFactor& factor = factors[elements.entry_of(i)];
+        Xyzz<Fp>& point = elements.point_of(i, factor.element);
         if (point.is_infinity()) return;
         DigitMultiples multiples;
-        multiples.fill(point.x, point.y, beta);
+        if (factor.scalar.length > 0) multiples.fill<false>(point.x, point.y, beta, walk);
 
         Jacobian sum = {};
-        NO_UNROLL for (int place = SplitScalar::DIGITS - 1; place >= 0; place--) {
-            NO_UNROLL for (int bit = 0; bit < 3 && !sum.is_infinity(); bit++) sum.double_in_place();
-            u32 digit = scalars[runs.run_of(i)].digits[place];
-            if (digit == 0) continue;
-            Affine<Fp> multiple = multiples.get(digit / 8 - 1, digit % 8);
-            sum.add(multiple.x, multiple.y);
+        NO_UNROLL for (int place = int(factor.scalar.length) - 1; place >= 0; place--) {
+            if (u32 digit = factor.scalar.digit(place)) {
+                Affine<Fp> multiple = multiples.get(digit);
+                sum.add(multiple.x, multiple.y);
+            }
+            u32 doublings = factor.scalar.skipped(place) + (place > 0 ? 3 : 0);
+            NO_UNROLL for (; doublings > 0 && !sum.is_infinity(); doublings--) sum.double_in_place();
         }
         if (!sum.is_infinity()) sum.z = times(sum.z, multiples.z);
         point = sum.over(point.zz, point.zzz);
@@ -106,14 +64,16 @@ OUTLINE Jacobian times_u(Fp x, Fp y) {
     return sum;
 }
 
-/// Multiplies points by a fourth root of unity, `u^3` or its negative. One thread for each.
+/// Multiplies points by a fourth root of unity, `u^3` or its negative. One thread for each turned element and
+/// transform.
 struct TurnPoints {
     Fp beta;
-    Runs runs;
+    Elements elements;
+    const u32* turned;
     u64 is_negative;
 
     INLINE void operator()(u32 i) const {
-        Xyzz<Fp>& point = runs[i];
+        Xyzz<Fp>& point = elements.point_of(i, turned[elements.entry_of(i)]);
         if (point.is_infinity()) return;
         Fp y = point.y;
         point = times_u(times(point.x, beta), is_negative ? y : -y).over(point.zz, point.zzz);
@@ -151,6 +111,7 @@ struct AddAndSubtract {
 
     INLINE void operator()(u32 i) const {
         u32 low = i + (i >> log_half << log_half), high = low + (1u << log_half);
+        if (add_on_chords(points[low], points[high])) return;
         Xyzz<Fp> a = points[low], b = points[high];
         NO_UNROLL for (int side = 0; side < 2; side++) {
             Xyzz<Fp> sum = a;
@@ -158,5 +119,25 @@ struct AddAndSubtract {
             points[side == 0 ? low : high] = sum;
             b.y = -b.y;
         }
+    }
+
+    /// The usual case, in which the two share most products. It changes nothing and returns false unless the
+    /// points are finite and differ in `x`.
+    static INLINE bool add_on_chords(Xyzz<Fp>& a, Xyzz<Fp>& b) {
+        if (a.is_infinity() || b.is_infinity()) return false;
+        Fp a_x = times(a.x, b.zz), p = times(b.x, a.zz) - a_x;
+        if (p.is_zero()) return false;
+        Fp a_y = times(a.y, b.zzz), b_y = times(b.y, a.zzz);
+        Fp pp = called_square(p), ppp = times(pp, p), q = times(a_x, pp);
+        a.zz = b.zz = times(times(a.zz, b.zz), pp);
+        a.zzz = b.zzz = times(times(a.zzz, b.zzz), ppp);
+        NO_UNROLL for (int side = 0; side < 2; side++) {
+            Xyzz<Fp>& out = side == 0 ? a : b;
+            Fp r = b_y - a_y, x = called_square(r) - ppp - q - q;
+            out.x = x;
+            out.y = called_sum_of_products(r, q - x, a_y.complement(), ppp);
+            b_y = -b_y;
+        }
+        return true;
     }
 };

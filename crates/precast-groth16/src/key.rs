@@ -15,6 +15,7 @@ use precast_witness::{Value, Witness};
 pub(crate) use self::contents::Contents;
 pub use self::lagrange::LagrangeKey;
 use self::sizes::check_sizes;
+pub(crate) use self::tail::Blocks;
 pub use self::tail::Tail;
 use crate::{Assignment, ProverError};
 

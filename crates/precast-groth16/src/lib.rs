@@ -27,8 +27,8 @@ pub use cpu::{CpuBackend, CpuFixedBase};
 pub use error::ProverError;
 pub use key::{LagrangeKey, MAX_BATCH, ProvingKey, Tail};
 pub use lagrange::{
-    Butterfly, CheckError, Combinations, CpuPointArithmetic, Derivation, LagrangeHints, PointArithmetic,
-    check_lagrange_key,
+    CheckError, CpuPointArithmetic, Derivation, LagrangeHints, Multiple, Multiples, PointArithmetic,
+    PointSums, PointVector, Reversed, Transforms, check_lagrange_key,
 };
 pub use open_options::OpenOptions;
 pub use proof::{Blinding, Proof, assemble, assemble_without_b1, run};

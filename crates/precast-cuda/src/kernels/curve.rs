@@ -11,11 +11,13 @@ kernels! {
     MULTIPLY_BASE_G2: MultiplyBase = c"multiply_base_g2";
     NORMALIZE_G1: Normalize = c"normalize_g1";
     NORMALIZE_G2: Normalize = c"normalize_g2";
+    ADD_ROWS_G1: AddRows = c"add_rows_g1";
+    ADD_ROWS_G2: AddRows = c"add_rows_g2";
     MULTIPLY_POINTS: MultiplyPoints = c"multiply_points";
     TURN_POINTS: TurnPoints = c"turn_points";
     FIND_OUTSIDE_GROUP: FindOutsideGroup = c"find_outside_group";
     TABULATE_MULTIPLES: TabulateMultiples = c"tabulate_multiples";
-    COMBINE_POINTS: CombinePoints = c"combine_points";
+    ADD_MULTIPLES: AddMultiples = c"add_multiples";
     ADD_AND_SUBTRACT: AddAndSubtract = c"add_and_subtract";
 }
 
@@ -24,20 +26,22 @@ arguments! {
     Encode { points: Ptr }
     MultiplyBase { table: Ptr, scalars: Ptr, products: Ptr, width: u64 }
     Normalize { points: Ptr, out: Ptr, count: u32, threads: u32 }
-    Runs { points: Ptr, log_length: u64, log_stride: u64 }
-    MultiplyPoints { beta: [u64; 6], runs: Runs, scalars: Ptr }
-    SplitScalar { digits: [u8; 48] }
-    TurnPoints { beta: [u64; 6], runs: Runs, is_negative: u64 }
+    AddRows { points: Ptr, sums: Ptr, rows: u32, row_length: u32 }
+    SplitScalar { digits: [u8; 48], length: u32 }
+    Walk { steps: u32, stops: u32 }
+    Elements { points: Ptr, log_count: u64, log_length: u64, log_stride: u64 }
+    ElementFactor { scalar: SplitScalar, element: u32 }
+    MultiplyPoints { beta: [u64; 6], elements: Elements, factors: Ptr, walk: Walk }
+    TurnPoints { beta: [u64; 6], elements: Elements, turned: Ptr, is_negative: u64 }
     FindOutsideGroup { beta: [u64; 6], points: Ptr, found: Ptr }
-    TabulateMultiples { points: Ptr, tables: Ptr }
-    TermRange { start: u32, end: u32 }
-    CombinePoints { tables: Ptr, indices: Ptr, scalars: Ptr, ranges: Ptr, sums: Ptr }
+    TabulateMultiples { beta: [u64; 6], points: Ptr, tables: Ptr, walk: Walk, padding: u64 }
+    IndexedTerm { table: u32, scalar: u32 }
+    TermRange { sum: u32, start: u32, end: u32, digits: u32 }
+    AddMultiples { tables: Ptr, scalars: Ptr, terms: Ptr, ranges: Ptr, sums: Ptr }
     AddAndSubtract { points: Ptr, log_half: u64 }
 }
 
 constants! {
-    SPLIT_DIGITS: usize = 43, twin "SplitScalar::DIGITS";
-    DIGIT_MULTIPLES: usize = 11, twin "DigitMultiples::COUNT";
-    DIGIT_STEPS: u32 = 0o231_205_512, twin "DigitMultiples::STEPS";
-    SMALL_MULTIPLES: usize = 8, twin "SmallMultiples::COUNT";
+    SKIP_SHIFT: u32 = 6, twin "SplitScalar::SKIP_SHIFT";
+    TABLE_BYTES: usize = 34 * 48, twin "sizeof(DigitMultiples)";
 }

@@ -6,16 +6,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use blstrs::{G1Affine, G1Projective, G2Affine, G2Projective};
-use group::Group;
+use blstrs::Scalar;
+use ff::Field;
 use precast_pce::Density;
-use precast_srs::{Point, Query, Srs, SrsError, read_points};
+use precast_srs::{Query, Srs};
 use precast_witness::{Bitmap, Outline, Witness};
 use rayon::prelude::*;
 
-use crate::algebra::normalize;
-
-/// The blocks whose points are in memory at once while they are summed. It divides [`Tail::STRIDE`].
+/// The blocks whose logarithms are in memory at once while they are summed. It divides [`Tail::STRIDE`].
 const BLOCKS_AT_ONCE: usize = 16;
 
 /// The stored sums of a [`LagrangeKey`](crate::LagrangeKey) over a circuit's last blocks.
@@ -96,7 +94,7 @@ impl Tail {
 /// How a circuit's variables, and each query's points, fall into equal blocks.
 #[derive(Clone, Copy)]
 pub(crate) struct Blocks {
-    count: usize,
+    pub(crate) count: usize,
     inputs: usize,
     aux: usize,
     /// For each query, the points of the first block's inputs, and those of its auxiliary variables.
@@ -132,13 +130,13 @@ impl Blocks {
         })
     }
 
-    fn points(&self, query: Query, blocks: Range<usize>) -> [Range<usize>; 2] {
+    pub(crate) fn points(&self, query: Query, blocks: Range<usize>) -> [Range<usize>; 2] {
         self.first_points[query as usize]
             .map(|Stretch { start, len }| start + blocks.start * len..start + blocks.end * len)
     }
 
     /// B1 has no sums, since only a proof with given blinding reads it.
-    fn row_len(&self, query: Query) -> usize {
+    pub(crate) fn row_len(&self, query: Query) -> usize {
         match query {
             Query::H | Query::B1 => 0,
             Query::L | Query::A | Query::B2 => self.points(query, 0..1).iter().map(Range::len).sum(),
@@ -146,47 +144,20 @@ impl Blocks {
     }
 
     /// The sums in all rows of a query.
-    pub(super) fn stored_sums(&self, query: Query) -> usize {
+    pub(crate) fn stored_sums(&self, query: Query) -> usize {
         self.count.div_ceil(Tail::STRIDE) * self.row_len(query)
     }
 
-    /// All rows of L or A, as a file has them. `read` gives a range of the query.
-    pub(crate) fn rows_in_g1(
-        &self,
-        query: Query,
-        read: impl Fn(Range<usize>) -> Result<Vec<G1Affine>, SrsError>,
-    ) -> Result<Vec<u8>, SrsError> {
-        let sums = self.sum_rows(query, G1Projective::identity(), read)?;
-        let mut points = vec![G1Affine::default(); sums.len()];
-        normalize(&sums, &mut points);
-        Ok(encode(points.into_par_iter()))
-    }
-
-    /// All rows of B2, as a file has them.
-    pub(crate) fn rows_in_g2(&self, parameters: &dyn Srs) -> Result<Vec<u8>, SrsError> {
-        let read = |points| read_points::<G2Affine>(parameters, Query::B2, &Vec::from_iter(points));
-        let sums = self.sum_rows(Query::B2, G2Projective::identity(), read)?;
-        Ok(encode(sums.into_par_iter().map(G2Affine::from)))
-    }
-
-    /// Computes all rows of a query, of points or of their logarithms. `read` gives a range of the query.
-    pub(crate) fn sum_rows<Term: Sync, Sum, Error>(
-        &self,
-        query: Query,
-        zero: Sum,
-        read: impl Fn(Range<usize>) -> Result<Vec<Term>, Error>,
-    ) -> Result<Vec<Sum>, Error>
-    where
-        Sum: Copy + Send + for<'a> std::ops::AddAssign<&'a Term>,
-    {
+    /// The logarithms of all rows of a query. `read` gives those of a range of its points.
+    pub(crate) fn sum_rows(&self, query: Query, read: impl Fn(Range<usize>) -> Vec<Scalar>) -> Vec<Scalar> {
         let len = self.row_len(query);
-        let mut rows = vec![zero; self.stored_sums(query)];
-        let mut running = vec![zero; len];
+        let mut rows = vec![Scalar::ZERO; self.stored_sums(query)];
+        let mut running = vec![Scalar::ZERO; len];
         for first in (0..self.count).step_by(BLOCKS_AT_ONCE).rev() {
             let (inputs, aux) = running.split_at_mut(self.first_points[query as usize][0].len);
             let points = self.points(query, first..self.count.min(first + BLOCKS_AT_ONCE));
             for (sums, points) in [inputs, aux].into_iter().zip(points) {
-                let terms = read(points)?;
+                let terms = read(points);
                 let period = sums.len();
                 sums.par_iter_mut().enumerate().for_each(|(position, sum)| {
                     terms[position..].iter().step_by(period).for_each(|term| *sum += term);
@@ -196,14 +167,8 @@ impl Blocks {
                 rows[first / Tail::STRIDE * len..][..len].copy_from_slice(&running);
             }
         }
-        Ok(rows)
+        rows
     }
-}
-
-fn encode<P: Point>(points: impl IndexedParallelIterator<Item = P>) -> Vec<u8> {
-    let mut bytes = vec![0; points.len() * P::BYTES];
-    bytes.par_chunks_mut(P::BYTES).zip(points).for_each(|(out, point)| point.encode(out));
-    bytes
 }
 
 /// Whether the bits from `first` on have this period.

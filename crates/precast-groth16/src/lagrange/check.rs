@@ -8,24 +8,28 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
 
-use blstrs::{G1Affine, G1Projective, Scalar};
+use blstrs::{G1Projective, Scalar};
 use ff::Field;
 use group::Group;
 use parking_lot::Mutex;
 use precast_pce::{Density, Matrix};
-use precast_srs::{Query, Srs, SrsError, read_points, read_points_or_infinity};
+use precast_srs::{Query, Srs, SrsError};
 use rayon::prelude::*;
 
+use super::buffers::{Buffers, refill};
+use super::lists::List;
 use super::plan::Plan;
-use super::threads;
+use super::tail_sums::{SUMMED, tail_sums};
+use super::threads::{self, timed};
 use crate::algebra::inverse;
 use crate::cpu::{Direction, Ntt, bit_reverse, differentiate};
-use crate::{Combinations, PointArithmetic, ProverError, ProvingKey};
+use crate::{PointArithmetic, ProverError, ProvingKey};
 
-/// The points, or the rows, that are taken at a time.
-const PIECE: usize = Combinations::MOST_POINTS;
+/// The points that are summed at a time.
+const PIECE: usize = 1 << 20;
+/// The rows that one thread evaluates at a time.
+const CHUNK: usize = 1 << 12;
 
 /// Why a key did not pass.
 #[derive(Debug, thiserror::Error)]
@@ -67,8 +71,8 @@ pub fn check_lagrange_key(
     let check =
         Check { plan, key: &**key, parameters: &**plain.srs(), arithmetic, progress, summed: 0.into() };
     let (sums, tail) = threads::join(
-        || timed("the sums", || check.compare_sums()),
-        || timed("the tail sums", || check.compare_tail_sums()),
+        || timed("checking the sums", || check.compare_sums()),
+        || timed("checking the tail sums", || check.compare_tail_sums()),
     );
     sums.and(tail)
 }
@@ -77,15 +81,8 @@ fn wrong(key: &dyn Srs, reason: &str) -> CheckError {
     CheckError::Wrong(format!("{} is wrong: {reason}", key.name()))
 }
 
-fn timed<T>(what: &str, work: impl FnOnce() -> T) -> T {
-    let started = Instant::now();
-    let result = work();
-    tracing::debug!("checking {what} took {:.1?}", started.elapsed());
-    result
-}
-
 /// One of the two ways to prove.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Side {
     Key,
     Parameters,
@@ -102,17 +99,15 @@ struct Check<'a> {
 
 impl Check<'_> {
     fn compare_sums(&self) -> Result<()> {
-        let values = self.draw_values();
+        let values = timed("drawing the values", || self.draw_values());
         let (l_and_a, h) = threads::join(
             || {
-                timed("L and A", || {
-                    Ok::<_, CheckError>([
-                        self.difference(Query::L, &values)?,
-                        self.difference(Query::A, &values)?,
-                    ])
-                })
+                Ok::<_, CheckError>([
+                    self.difference(Query::L, &values)?,
+                    self.difference(Query::A, &values)?,
+                ])
             },
-            || timed("H", || self.difference_over_h(&values)),
+            || self.difference_over_h(&values),
         );
         let [l, a] = l_and_a?;
         for (what, difference) in [("H and L", h? + l), ("A", a)] {
@@ -144,104 +139,116 @@ impl Check<'_> {
         if self.plan.contents.own_points(query) == 0 {
             return Ok(G1Projective::identity());
         }
-        let of_variables = |variables: &Density, points: Range<usize>| {
-            let span = variables.variable(points.start)..variables.variable(points.end);
-            span.filter(|&variable| variables.contains(variable)).map(|variable| values[variable]).collect()
+        let sum_over = |side, variables: &Density| {
+            self.sum(side, query, |points| {
+                let span = variables.variable(points.start)..variables.variable(points.end);
+                span.filter(|&variable| variables.contains(variable)).map(|variable| values[variable])
+            })
         };
-        let with_key =
-            self.sum(Side::Key, query, |points| of_variables(self.plan.contents.variables(query), points))?;
-        let without = self.sum(Side::Parameters, query, |points| match query {
-            Query::L => values[shape.inputs()..][points].to_vec(),
-            _ => of_variables(shape.a(), points),
-        })?;
-        Ok(with_key - without)
+        let with_key = sum_over(Side::Key, self.plan.contents.variables(query))?;
+        let without = match query {
+            Query::L => {
+                self.sum(Side::Parameters, query, |points| points.map(|aux| values[shape.inputs() + aux]))
+            }
+            _ => sum_over(Side::Parameters, shape.a()),
+        };
+        Ok(with_key - without?)
     }
 
     /// The key's sum over H, less the parameters'.
     fn difference_over_h(&self, values: &[Scalar]) -> Result<G1Projective> {
         let n = self.plan.pce.shape().domain();
         let reversed = |index| bit_reverse(index, n.ilog2());
-        let mut scalars = self.cross_terms(Side::Key, values);
-        let with_key = self.sum(Side::Key, Query::H, |points| {
-            points.into_par_iter().map(|i| scalars[reversed(i)]).collect()
-        })?;
+        let [mut terms, mut spare] =
+            [(); 2].map(|()| Vec::from_par_iter(rayon::iter::repeat_n(Scalar::ZERO, n)));
+        timed("the key's scalars of H", || self.cross_terms(Side::Key, values, &mut terms, &mut spare));
+        let with_key = self.sum(Side::Key, Query::H, |points| points.map(|i| terms[reversed(i)]))?;
 
-        if self.plan.has_fixed_rows(Matrix::A) || self.plan.has_fixed_rows(Matrix::B) {
-            drop(scalars);
-            scalars = self.cross_terms(Side::Parameters, values);
-        }
-        let mut c = self.rows(Side::Parameters, values, Matrix::C, 0..n);
-        let ntt = Ntt::new(n, Direction::Interpolate);
-        for vector in [&mut scalars, &mut c] {
-            ntt.levels().into_iter().for_each(|level| ntt.pass(vector, level, 0..n));
-        }
+        timed("the parameters' scalars of H", || {
+            if self.plan.has_fixed_rows(Matrix::A) || self.plan.has_fixed_rows(Matrix::B) {
+                self.cross_terms(Side::Parameters, values, &mut terms, &mut spare);
+            }
+            let c = &mut spare;
+            self.all_rows(Side::Parameters, values, Matrix::C, c);
+            let ntt = Ntt::new(n, Direction::Interpolate);
+            for vector in [&mut terms, c] {
+                ntt.levels().into_iter().for_each(|level| ntt.pass(vector, level, 0..n));
+            }
+            let coefficients = terms.par_iter_mut().zip(&spare).enumerate();
+            coefficients.for_each(|(i, (term, c))| *term -= c * Scalar::from(reversed(i) as u64));
+        });
+        let without = self.sum(Side::Parameters, Query::H, |points| points.map(|k| terms[reversed(k)]))?;
         // The transforms leave `n` times the coefficients, and the formula gives `n h`.
-        let coefficient = |k| scalars[reversed(k)] - c[reversed(k)] * Scalar::from(k as u64);
-        let without =
-            self.sum(Side::Parameters, Query::H, |points| points.into_par_iter().map(coefficient).collect())?;
         Ok(with_key - without * inverse(Scalar::from(n as u64).square()))
     }
 
-    /// `a Db + b Da` over the domain. Evaluating `a` twice spares a third vector.
-    fn cross_terms(&self, side: Side, values: &[Scalar]) -> Vec<Scalar> {
-        let n = self.plan.pce.shape().domain();
-        let [mut terms, mut b] = [Matrix::A, Matrix::B].map(|matrix| self.rows(side, values, matrix, 0..n));
-        differentiate(&mut terms);
-        terms.par_iter_mut().zip(&b).for_each(|(term, b)| *term *= b);
-        differentiate(&mut b);
-        terms.par_chunks_mut(PIECE).zip(b.par_chunks(PIECE)).enumerate().for_each(|(piece, (terms, db))| {
-            let a = self.rows(side, values, Matrix::A, piece * PIECE..piece * PIECE + terms.len());
+    /// Fills `terms` with `a Db + b Da` over the domain. Evaluating `a` twice spares a third vector.
+    fn cross_terms(&self, side: Side, values: &[Scalar], terms: &mut [Scalar], b: &mut [Scalar]) {
+        self.all_rows(side, values, Matrix::A, terms);
+        self.all_rows(side, values, Matrix::B, b);
+        differentiate(terms);
+        terms.par_iter_mut().zip(&*b).for_each(|(term, b)| *term *= b);
+        differentiate(b);
+        terms.par_chunks_mut(CHUNK).zip(b.par_chunks(CHUNK)).enumerate().for_each(|(chunk, (terms, db))| {
+            let mut a = vec![Scalar::ZERO; terms.len()];
+            self.rows(side, values, Matrix::A, chunk * CHUNK, &mut a);
             terms.iter_mut().zip(a).zip(db).for_each(|((term, a), db)| *term += a * db);
         });
-        terms
     }
 
-    /// A matrix's product with the values over a part of the domain. The key's side leaves out `A0` or `B0`.
-    fn rows(&self, side: Side, values: &[Scalar], matrix: Matrix, part: Range<usize>) -> Vec<Scalar> {
+    fn all_rows(&self, side: Side, values: &[Scalar], matrix: Matrix, out: &mut [Scalar]) {
+        let chunks = out.par_chunks_mut(CHUNK).enumerate();
+        chunks.for_each(|(chunk, out)| self.rows(side, values, matrix, chunk * CHUNK, out));
+    }
+
+    /// Fills `out` with a matrix's product with the values, from row `first` of the domain on. The key's side
+    /// leaves out `A0` or `B0`.
+    fn rows(&self, side: Side, values: &[Scalar], matrix: Matrix, first: usize, out: &mut [Scalar]) {
         let pce = &self.plan.pce;
-        let mut rows: Vec<_> = rayon::iter::repeat_n(Scalar::ZERO, part.len()).collect();
-        let used = pce.shape().rows().saturating_sub(part.start).min(part.len());
-        rows[..used].par_chunks_mut(PIECE).enumerate().for_each(|(piece, rows)| {
-            let first = part.start + piece * PIECE;
-            pce.multiply(values, matrix, first, rows);
-            if side == Side::Key && self.plan.has_fixed_rows(matrix) {
-                let mut fixed = vec![Scalar::ZERO; rows.len()];
-                self.plan.fixed_rows(matrix, first, &mut fixed);
-                rows.iter_mut().zip(fixed).for_each(|(row, fixed)| *row -= fixed);
-            }
-        });
-        rows
+        let (rows, padding) = out.split_at_mut(pce.shape().rows().saturating_sub(first).min(out.len()));
+        padding.fill(Scalar::ZERO);
+        if rows.is_empty() {
+            return;
+        }
+        pce.multiply(values, matrix, first, rows);
+        if side == Side::Key && self.plan.has_fixed_rows(matrix) {
+            let mut fixed = vec![Scalar::ZERO; rows.len()];
+            self.plan.fixed_rows(matrix, first, &mut fixed);
+            rows.iter_mut().zip(fixed).for_each(|(row, fixed)| *row -= fixed);
+        }
     }
 
-    /// One side's sum over a query. `scalars` gives those of some points.
-    fn sum(
+    /// One side's sum over a query. `scalars_of` gives the scalars of some points.
+    fn sum<Scalars: Iterator<Item = Scalar>>(
         &self,
         side: Side,
         query: Query,
-        scalars: impl Fn(Range<usize>) -> Vec<Scalar> + Sync,
+        scalars_of: impl Fn(Range<usize>) -> Scalars + Sync,
     ) -> Result<G1Projective> {
         let count = self.points(side, query);
+        let list = self.list(side, query);
         let sum = Mutex::new(G1Projective::identity());
-        threads::for_each((0..count).step_by(PIECE), |first| {
+        let add_piece = |Buffers { points, scalars, .. }: &mut Buffers, first: usize| {
             let piece = first..count.min(first + PIECE);
-            let points = self.read(side, query, piece.clone()).map_err(|error| blame(side, error))?;
+            let failed = |error| blame(side, list.explain(error, piece.clone()));
+            points.resize(piece.len() * query.point_bytes(), 0);
+            list.read(first, points).map_err(|error| blame(side, error.into()))?;
             if side == Side::Key
-                && let Some(index) = self.arithmetic.find_outside_group(&points)?
+                && let Some(index) = self.arithmetic.find_outside_group(points).map_err(failed)?
             {
                 return Err(wrong(
                     self.key,
                     &format!("{query:?} point {} is outside the subgroup", first + index),
                 ));
             }
-            let terms = piece.len() as u32;
-            let indices = Vec::from_iter(0..terms);
-            let combination =
-                Combinations { points: &points, indices: &indices, scalars: &scalars(piece), ends: &[terms] };
-            let part = self.arithmetic.combine(combination)?[0];
+            let part =
+                self.arithmetic.msm(points, refill(scalars, scalars_of(piece.clone()))).map_err(failed)?;
             *sum.lock() += part;
-            self.report(terms.into());
+            self.report(piece.len() as u64);
             Ok(())
-        })?;
+        };
+        let add_pieces = || threads::for_each((0..count).step_by(PIECE), add_piece);
+        timed(format_args!("summing {query:?} of the {side:?}"), add_pieces)?;
         Ok(sum.into_inner())
     }
 
@@ -253,15 +260,10 @@ impl Check<'_> {
         }
     }
 
-    fn read(
-        &self,
-        side: Side,
-        query: Query,
-        points: Range<usize>,
-    ) -> std::result::Result<Vec<G1Affine>, SrsError> {
+    fn list(&self, side: Side, query: Query) -> List<'_> {
         match side {
-            Side::Key => read_points_or_infinity(self.key, query, &Vec::from_iter(points)),
-            Side::Parameters => read_points(self.parameters, query, &Vec::from_iter(points)),
+            Side::Key => List::Key(self.key, query),
+            Side::Parameters => List::Parameters(self.parameters, query),
         }
     }
 
@@ -274,13 +276,10 @@ impl Check<'_> {
     /// Adds up the blocks again. Sums of points in the subgroup need no test of their own.
     fn compare_tail_sums(&self) -> Result<()> {
         let Some(blocks) = &self.plan.contents.blocks else { return Ok(()) };
-        for query in [Query::L, Query::A, Query::B2] {
+        for query in SUMMED {
             let own_points = self.plan.contents.own_points(query);
             let side = if own_points > 0 { Side::Key } else { Side::Parameters };
-            let expected = match query {
-                Query::B2 => blocks.rows_in_g2(self.parameters),
-                _ => blocks.rows_in_g1(query, |points| self.read(side, query, points)),
-            };
+            let expected = tail_sums(blocks, query, &self.list(side, query), self.arithmetic);
             let expected = expected.map_err(|error| blame(side, error))?;
             let mut stored = vec![0; expected.len()];
             self.key.read(query, own_points, &mut stored).map_err(CheckError::of_key)?;
@@ -298,9 +297,9 @@ impl Check<'_> {
 }
 
 /// Damage to the parameters says nothing about the key.
-fn blame(side: Side, error: SrsError) -> CheckError {
-    match side {
-        Side::Key => CheckError::of_key(error),
-        Side::Parameters => CheckError::Unfinished(error.into()),
+fn blame(side: Side, error: ProverError) -> CheckError {
+    match (side, error) {
+        (Side::Key, ProverError::Srs(error)) => CheckError::of_key(error),
+        (_, error) => CheckError::Unfinished(error),
     }
 }

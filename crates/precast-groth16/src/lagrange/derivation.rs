@@ -2,21 +2,20 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Instant;
 
 use parking_lot::Mutex;
-use precast_srs::{LagrangeLayout, Query, Srs};
+use precast_srs::{LagrangeLayout, Srs};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::passes::{Pass, Worker};
 use super::plan::Plan;
 use super::sources::{Derived, Sources};
-use super::threads;
+use super::threads::{self, timed};
 use super::workspace::{Journal, Workspace};
 use crate::{LagrangeHints, PointArithmetic, ProverError, ProvingKey};
 
 /// Raise it when the passes, their pieces or the journal change, or the way that linear variables are found.
-const VERSION: usize = 3;
+const VERSION: usize = 4;
 
 /// The work of deriving one Lagrange key.
 ///
@@ -62,16 +61,15 @@ impl Derivation {
 
     /// Does what is left, and tells `progress` after each piece. An error loses only the pieces under way.
     ///
-    /// The key that it returns reads from the folder, and keeps it locked.
+    /// The key that it returns reads from the folder, and keeps it locked. It is unchecked, and passes on any damage
+    /// to the folder.
     pub fn finish(
         self,
         arithmetic: &dyn PointArithmetic,
         progress: &(dyn Fn(u64, u64) + Sync),
     ) -> Result<Arc<dyn Srs>, ProverError> {
-        let (passes, b2_sums) =
-            threads::join(|| self.run_passes(arithmetic, progress), || self.sources.tail_sums(Query::B2));
-        passes?;
-        Ok(Arc::new(Derived::new(self.sources, b2_sums?)?))
+        self.run_passes(arithmetic, progress)?;
+        Ok(Arc::new(timed("adding up the tail sums", || Derived::new(self.sources, arithmetic))?))
     }
 
     fn progress_at(&self, journal: &Journal) -> (u64, u64) {
@@ -85,44 +83,46 @@ impl Derivation {
         arithmetic: &dyn PointArithmetic,
         progress: &(dyn Fn(u64, u64) + Sync),
     ) -> Result<(), ProverError> {
+        let prepare = |index| Pass::ALL.get(index).map(|&pass| Worker::new(pass, &self.sources, arithmetic));
         let mut journal = self.journal.clone();
-        while let Some(&pass) = Pass::ALL.get(journal.pass) {
-            let next = Journal { pass: journal.pass + 1, ..Journal::default() };
-            if pass.pieces(&self.sources) > journal.pieces.len() {
-                let started = Instant::now();
-                self.run(pass, journal, arithmetic, progress)?;
-                tracing::debug!("the pass {pass:?} took {:.1?}", started.elapsed());
-            }
+        let mut next_worker = prepare(journal.pass);
+        while let Some(worker) = next_worker {
+            let next = journal.pass + 1;
+            // A pass may need NTTs of the host first, and the device would stand idle for those.
+            let (result, prepared) = threads::join(|| self.run(&worker, journal, progress), || prepare(next));
+            result?;
             // Vectors that no later pass reads are deleted, to free disk space for those passes and for the key.
-            for &vector in pass.last_reads(&self.sources) {
-                self.sources.workspace.remove(vector)?;
-            }
-            journal = next;
+            self.sources.workspace.remove(worker.pass.last_reads(&self.sources))?;
+            journal = Journal { pass: next, ..Journal::default() };
+            next_worker = prepared;
         }
         Ok(())
     }
 
-    /// Does the pieces of `pass` that its `journal` lacks.
+    /// Does the pieces of a pass that its `journal` lacks.
     fn run(
         &self,
-        pass: Pass,
+        worker: &Worker,
         journal: Journal,
-        arithmetic: &dyn PointArithmetic,
         progress: &(dyn Fn(u64, u64) + Sync),
     ) -> Result<(), ProverError> {
-        let worker = Worker::new(pass, &self.sources, arithmetic);
+        let pass = worker.pass;
         let left =
             Vec::from_iter((0..pass.pieces(&self.sources)).filter(|piece| !journal.pieces.contains(piece)));
+        if left.is_empty() {
+            return Ok(());
+        }
         let journal = Mutex::new(journal);
-        threads::for_each(left.into_iter(), |piece| {
-            worker.run(piece)?;
+        let run_piece = |buffers: &mut _, piece| {
+            worker.run(piece, buffers)?;
             let mut journal = journal.lock();
             journal.pieces.insert(piece);
             self.sources.workspace.record(self.fingerprint, &journal)?;
             let (done, all) = self.progress_at(&journal);
             progress(done, all);
             Ok(())
-        })
+        };
+        timed(format_args!("the pass {pass:?}"), || threads::for_each(left.into_iter(), run_piece))
     }
 }
 

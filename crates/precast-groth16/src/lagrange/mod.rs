@@ -18,21 +18,26 @@
 //! the points of a circuit's last blocks are summed.
 
 mod arithmetic;
+mod buffers;
 mod check;
+mod cpu;
 mod derivation;
 mod fold;
+mod lists;
 mod passes;
 mod pieces;
 mod plan;
 mod sources;
 mod sums;
+mod tail_sums;
 #[cfg(test)]
 mod tests;
 mod threads;
 mod trapdoor;
 mod workspace;
 
-pub use arithmetic::{Butterfly, Combinations, CpuPointArithmetic, PointArithmetic};
+pub use arithmetic::{Multiple, Multiples, PointArithmetic, PointSums, PointVector, Reversed, Transforms};
 pub use check::{CheckError, check_lagrange_key};
+pub use cpu::CpuPointArithmetic;
 pub use derivation::Derivation;
 pub use plan::LagrangeHints;

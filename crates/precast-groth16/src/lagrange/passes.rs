@@ -2,35 +2,34 @@
 //! in hand may be run again.
 //!
 //! With `F` for the transform with the domain's root and `K` for the multiplication of entry `k` by `k`,
-//! `P` is `F^-1 H / n` and `D'` is `F^-1 K F`. Entries of rows are in order and coefficients bit-reversed,
-//! except that `P` is stored as the key has it.
+//! `P` is `F^-1 H / n` and `D'` is `F^-1 K F`. The rows' entries are in order and the coefficients bit-reversed,
+//! except that H is as the parameters have it and `P` as the key has it.
 
-use blstrs::{G1Affine, G1Projective, Scalar};
+use blstrs::Scalar;
 use ff::Field;
 use precast_pce::Matrix;
-use precast_srs::{Query, read_points};
+use precast_srs::Query;
 use rayon::prelude::*;
 
-use super::arithmetic::scale;
+use super::arithmetic::G1_BYTES;
+use super::buffers::{Buffers, refill};
 use super::fold::Folder;
-use super::pieces::{Cut, Pieces};
+use super::lists::{INFINITY, List};
+use super::pieces::{Cut, Piece, Pieces};
 use super::sources::Sources;
-use super::workspace::{Vector, gather};
+use super::workspace::Vector;
 use crate::algebra::inverse;
-use crate::algebra::normalize;
-use crate::cpu::{differentiate, root_of_unity};
-use crate::{Butterfly, PointArithmetic, ProverError};
+use crate::cpu::{bit_reverse, differentiate, root_of_unity};
+use crate::{PointArithmetic, PointVector, ProverError, Reversed};
 
 type Result<T> = std::result::Result<T, ProverError>;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Pass {
-    /// H to X, bit-reversed and divided by `n^2`.
-    Reverse,
-    /// X to Y, then Y to P.
+    /// H to Y, then Y to P.
     StartBasis,
     FinishBasis,
-    /// X to Y, then Y to `W_C`.
+    /// H to Y, then Y to `W_C`.
     StartC,
     FinishC,
     /// P to X, X to Y, then Y to a weight, for the fixed part of this matrix's rows: `W_A` takes B's.
@@ -44,8 +43,7 @@ pub(super) enum Pass {
 }
 
 impl Pass {
-    pub(super) const ALL: [Self; 14] = [
-        Self::Reverse,
+    pub(super) const ALL: [Self; 13] = [
         Self::StartBasis,
         Self::FinishBasis,
         Self::StartC,
@@ -90,7 +88,7 @@ impl Pass {
 
 /// A pass with all that its pieces need.
 pub(super) struct Worker<'a> {
-    pass: Pass,
+    pub(super) pass: Pass,
     sources: &'a Sources,
     arithmetic: &'a dyn PointArithmetic,
     pieces: Pieces,
@@ -105,7 +103,9 @@ impl<'a> Worker<'a> {
         let shape = sources.plan.pce.shape();
         let n = shape.domain();
         let mut derivative = Vec::new();
-        if let Pass::FinishWeight(matrix, _) = pass {
+        if let Pass::FinishWeight(matrix, _) = pass
+            && pass.pieces(sources) > 0
+        {
             derivative.resize(n, Scalar::ZERO);
             sources.plan.fixed_rows(matrix, 0, &mut derivative[..shape.rows()]);
             differentiate(&mut derivative);
@@ -116,96 +116,128 @@ impl<'a> Worker<'a> {
     }
 
     /// Computes a piece and stores it.
-    pub(super) fn run(&self, piece: usize) -> Result<()> {
-        let workspace = &self.sources.workspace;
+    pub(super) fn run(&self, number: usize, buffers: &mut Buffers) -> Result<()> {
         let folder = Folder { sources: self.sources, arithmetic: self.arithmetic, size: self.pieces.size() };
-        let cut = match self.pass {
-            Pass::Fold => return folder.fold_weights(piece),
-            Pass::FoldLinear(query) => return folder.fold_linear(query, piece),
-            Pass::StartBasis | Pass::StartC | Pass::Differentiate(_) => Cut::Tiles,
-            _ => Cut::Columns,
+        let (cut, vector) = match self.pass {
+            Pass::StartBasis => (Cut::Columns, Vector::Y),
+            Pass::FinishBasis => (Cut::Tiles, Vector::P),
+            Pass::StartC | Pass::Differentiate(_) => (Cut::Tiles, Vector::Y),
+            Pass::FinishC => (Cut::Columns, Vector::C),
+            Pass::Weigh(_) => (Cut::Columns, Vector::X),
+            Pass::FinishWeight(_, vector) => (Cut::Columns, vector),
+            Pass::Fold => return folder.fold_weights(number, buffers),
+            Pass::FoldLinear(query) => return folder.fold_linear(query, number, buffers),
         };
-        let places = self.pieces.places(cut, piece);
-        let reversed = self.pieces.reversed(&places);
-        let read = |vector| workspace.read(vector, &places);
-        let basis = || workspace.read(Vector::P, &reversed);
-        let times_k = |factor: Scalar| {
-            Vec::from_par_iter(reversed.par_iter().map(|&k| factor * Scalar::from(k as u64)))
-        };
-        let forward = |points| self.transform(points, cut, piece, Butterfly::CooleyTukey);
-        let back = |points| self.transform(points, cut, piece, Butterfly::GentlemanSande);
-        let (vector, points) = match self.pass {
-            Pass::Reverse => {
-                (Vector::X, self.scaled(self.h(&reversed)?, vec![self.over_n.square(); places.len()])?)
+        let places = self.pieces.piece(cut, number).places();
+        self.transform(cut, number, &places, buffers)?.store(&mut buffers.points)?;
+        Ok(self.sources.workspace.write(vector, &places, &buffers.points)?)
+    }
+
+    /// The piece at `places` of a pass that transforms.
+    fn transform(
+        &self,
+        cut: Cut,
+        number: usize,
+        places: &[usize],
+        Buffers { points: bytes, other_points: direct, scalars, .. }: &mut Buffers,
+    ) -> Result<Box<dyn PointVector + 'a>> {
+        let Self { pieces, sources, root, over_n, .. } = *self;
+        let piece = pieces.piece(cut, number);
+        let back = inverse(root);
+        let transforms = |root, reversed| pieces.transforms(cut, root, reversed);
+        let twists = |root, factor| pieces.twists(number, root, factor);
+        let degrees = || places.iter().map(|&place| Scalar::from(pieces.reversed(place) as u64));
+        let mut points;
+        match self.pass {
+            Pass::StartBasis => {
+                points = self.load(sources.original(Query::H), piece, Order::Same, bytes)?;
+                points.transform(transforms(back, Reversed::Output))?;
             }
-            Pass::StartBasis => (Vector::Y, back(read(Vector::X)?)?),
             Pass::FinishBasis => {
-                return Ok(workspace.write(Vector::P, &reversed, &back(read(Vector::Y)?)?)?);
+                points = self.load(sources.work(Vector::Y)?, piece, Order::Same, bytes)?;
+                points.multiply(refill(scalars, twists(back, over_n.square())))?;
+                points.transform(transforms(back, Reversed::Output))?;
             }
-            Pass::StartC => (Vector::Y, back(self.scaled(read(Vector::X)?, times_k(-Scalar::ONE))?)?),
-            Pass::FinishC => (Vector::C, back(read(Vector::Y)?)?),
+            Pass::StartC => {
+                points = self.load(sources.original(Query::H), piece, Order::Reversed, bytes)?;
+                points.multiply(refill(scalars, degrees()))?;
+                points.transform(transforms(back, Reversed::Input))?;
+                points.multiply(refill(scalars, twists(back, -over_n.square())))?;
+            }
+            Pass::FinishC => {
+                points = self.load(sources.work(Vector::Y)?, piece, Order::Same, bytes)?;
+                points.transform(transforms(back, Reversed::Input))?;
+            }
             Pass::Weigh(matrix) => {
-                (Vector::X, forward(self.scaled(basis()?, self.fixed_rows(matrix, &places))?)?)
+                self.fixed_rows(matrix, places, piece.run(), scalars);
+                points = self.load(sources.work(Vector::P)?, piece, Order::Reversed, bytes)?;
+                points.multiply(scalars)?;
+                points.transform(transforms(root, Reversed::Output))?;
             }
             Pass::Differentiate(_) => {
-                (Vector::Y, back(self.scaled(forward(read(Vector::X)?)?, times_k(self.over_n))?)?)
+                points = self.load(sources.work(Vector::X)?, piece, Order::Same, bytes)?;
+                points.multiply(refill(scalars, twists(root, Scalar::ONE)))?;
+                points.transform(transforms(root, Reversed::Output))?;
+                points.multiply(refill(scalars, degrees()))?;
+                points.transform(transforms(back, Reversed::Input))?;
+                points.multiply(refill(scalars, twists(back, over_n)))?;
             }
-            Pass::FinishWeight(_, vector) => {
-                let direct =
-                    self.scaled(basis()?, places.par_iter().map(|&row| self.derivative[row]).collect())?;
-                (vector, sum(back(read(Vector::Y)?)?, direct))
+            Pass::FinishWeight(..) => {
+                refill(scalars, places.iter().map(|&row| self.derivative[row]));
+                let mut products = self.load(sources.work(Vector::P)?, piece, Order::Reversed, direct)?;
+                products.multiply(scalars)?;
+                products.store(direct)?;
+                drop(products);
+                points = self.load(sources.work(Vector::Y)?, piece, Order::Same, bytes)?;
+                points.transform(transforms(back, Reversed::Input))?;
+                points.add(direct)?;
             }
-            Pass::Fold | Pass::FoldLinear(_) => unreachable!("it has returned"),
-        };
-        Ok(workspace.write(vector, &places, &points)?)
+            Pass::Fold | Pass::FoldLinear(_) => unreachable!("it has no transform"),
+        }
+        Ok(points)
     }
 
-    /// H at `places`. The quotient has no coefficient `n - 1`, so that place is at infinity.
-    fn h(&self, places: &[usize]) -> Result<Vec<G1Affine>> {
-        let parameters = &*self.sources.parameters;
-        let known = parameters.points(Query::H);
-        Ok(gather(places, |run| {
-            read_points(parameters, Query::H, &run[..run.partition_point(|&k| k < known)])
-        })?)
+    /// Brings a piece of `list` to the device, by way of `bytes`.
+    fn load(
+        &self,
+        list: List,
+        piece: Piece,
+        order: Order,
+        bytes: &mut Vec<u8>,
+    ) -> Result<Box<dyn PointVector + 'a>> {
+        let size = self.pieces.size();
+        let mut places = if order == Order::Reversed { piece.mirrored() } else { piece }.places();
+        // The quotient has no coefficient `n - 1`, so H ends one point early.
+        let is_short = matches!(list, List::Parameters(srs, query) if places[size - 1] == srs.points(query));
+        places.truncate(size - usize::from(is_short));
+        list.gather(&places, bytes)?;
+        if is_short {
+            bytes.extend(INFINITY);
+        }
+        if order == Order::Reversed {
+            let points = bytes.as_chunks_mut::<G1_BYTES>().0;
+            let pairs = (0..size).map(|i| (i, bit_reverse(i, size.ilog2())));
+            pairs.filter(|(i, j)| i < j).for_each(|(i, j)| points.swap(i, j));
+        }
+        let mut points = self.arithmetic.g1_vector(size)?;
+        points.add(bytes).map_err(|error| list.explain(error, places))?;
+        Ok(points)
     }
 
-    /// `A0` or `B0` for a piece of columns.
-    fn fixed_rows(&self, matrix: Matrix, places: &[usize]) -> Vec<Scalar> {
-        let mut values = vec![Scalar::ZERO; places.len()];
-        let run = self.pieces.run();
+    /// Makes `values` those of `A0` or `B0` at `places`, which are in runs of some length.
+    fn fixed_rows(&self, matrix: Matrix, places: &[usize], run: usize, values: &mut Vec<Scalar>) {
+        refill(values, places.iter().map(|_| Scalar::ZERO));
         values.par_chunks_mut(run).zip(places.par_chunks(run)).for_each(|(values, places)| {
             if let Some(rows) = self.sources.plan.pce.shape().rows().checked_sub(places[0]) {
                 self.sources.plan.fixed_rows(matrix, places[0], &mut values[..rows.min(run)]);
             }
         });
-        values
-    }
-
-    fn scaled(&self, mut points: Vec<G1Affine>, scalars: Vec<Scalar>) -> Result<Vec<G1Affine>> {
-        scale(self.arithmetic, &mut points, &scalars).map(|()| points)
-    }
-
-    /// A piece's levels of `F`, which goes from rows to coefficients, or of `n F^-1`, which goes back.
-    fn transform(
-        &self,
-        mut points: Vec<G1Affine>,
-        cut: Cut,
-        piece: usize,
-        butterfly: Butterfly,
-    ) -> Result<Vec<G1Affine>> {
-        let levels = match butterfly {
-            Butterfly::CooleyTukey => self.pieces.levels(cut, piece, self.root),
-            Butterfly::GentlemanSande => {
-                self.pieces.levels(cut, piece, inverse(self.root)).into_iter().rev().collect()
-            }
-        };
-        self.arithmetic.transform(&mut points, butterfly, &levels).map(|()| points)
     }
 }
 
-fn sum(mut points: Vec<G1Affine>, others: Vec<G1Affine>) -> Vec<G1Affine> {
-    let sums: Vec<_> =
-        points.par_iter().zip(others).map(|(point, other)| G1Projective::from(point) + other).collect();
-    normalize(&sums, &mut points);
-    points
+/// How a list is stored, beside the order that a pass wants.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Order {
+    Same,
+    Reversed,
 }

@@ -1,17 +1,19 @@
 //! How a transform of a vector on the disk falls into pieces that fit in memory.
 //!
-//! Level `s` has `2^s` blocks, as in the CPU backend's transform. The first levels pair points that are far
-//! apart, and run on columns: short runs at a regular distance. The others run on consecutive tiles.
+//! The vector is a table whose rows are called tiles. To transform it, each column is transformed, each point is
+//! *twisted* by a power of the root, and each tile is transformed (Bailey's four steps). That leaves the bit-reversed
+//! order, and the same steps backwards start from it.
 
 use blstrs::Scalar;
-use rayon::prelude::*;
+use ff::Field;
 
-use crate::cpu::{ReversedPowers, bit_reverse};
+use crate::cpu::bit_reverse;
+use crate::{Reversed, Transforms};
 
 /// A piece has at most 2^20 points: 96 MiB.
 const MOST_BITS: u32 = 20;
 
-/// The two ways to cut a vector.
+/// What a piece is made of.
 #[derive(Clone, Copy)]
 pub(super) enum Cut {
     Columns,
@@ -23,16 +25,14 @@ pub(super) enum Cut {
 pub(super) struct Pieces {
     bits: u32,
     piece_bits: u32,
-    /// The levels that run on columns.
-    column_levels: u32,
+    tile_bits: u32,
 }
 
 impl Pieces {
     pub(super) fn new(domain: usize) -> Self {
         let bits = domain.ilog2();
-        let piece_bits = bits.saturating_sub(3).min(MOST_BITS).max(bits.div_ceil(2));
-        // With half a piece's levels, columns have long runs in bit-reversed order too.
-        Self { bits, piece_bits, column_levels: (bits - piece_bits).max(piece_bits / 2) }
+        let tile_bits = bits.div_ceil(2);
+        Self { bits, piece_bits: bits.saturating_sub(3).min(MOST_BITS).max(tile_bits), tile_bits }
     }
 
     pub(super) fn count(self) -> usize {
@@ -44,35 +44,63 @@ impl Pieces {
         1 << self.piece_bits
     }
 
-    /// The consecutive points in a piece of columns.
+    pub(super) fn piece(self, cut: Cut, number: usize) -> Piece {
+        let run_bits = match cut {
+            Cut::Columns => self.piece_bits - self.column_bits(),
+            Cut::Tiles => self.tile_bits,
+        };
+        Piece { pieces: self, number, run_bits }
+    }
+
+    /// What a piece's columns or tiles do in the transform with the domain's `root`, or with its inverse.
+    pub(super) fn transforms(self, cut: Cut, root: Scalar, reversed: Reversed) -> Transforms {
+        let (bits, stride) = match cut {
+            Cut::Columns => (self.column_bits(), self.size() >> self.column_bits()),
+            Cut::Tiles => (self.tile_bits, 1),
+        };
+        Transforms { len: 1 << bits, stride, root: root.pow_vartime([1 << (self.bits - bits)]), reversed }
+    }
+
+    /// The twist of each point in a piece of tiles, times a `factor` that thus costs nothing.
+    pub(super) fn twists(self, number: usize, root: Scalar, factor: Scalar) -> impl Iterator<Item = Scalar> {
+        (number..1 << self.column_bits()).step_by(self.count()).flat_map(move |tile| {
+            let ratio = root.pow_vartime([bit_reverse(tile, self.column_bits()) as u64]);
+            std::iter::successors(Some(factor), move |twist| Some(twist * ratio)).take(1 << self.tile_bits)
+        })
+    }
+
+    pub(super) fn reversed(self, place: usize) -> usize {
+        bit_reverse(place, self.bits)
+    }
+
+    fn column_bits(self) -> u32 {
+        self.bits - self.tile_bits
+    }
+}
+
+/// Runs of consecutive points. The pieces of a cut take them in turn.
+#[derive(Clone, Copy)]
+pub(super) struct Piece {
+    pieces: Pieces,
+    number: usize,
+    run_bits: u32,
+}
+
+impl Piece {
+    /// The points in a run.
     pub(super) fn run(self) -> usize {
-        self.size() >> self.column_levels
+        1 << self.run_bits
     }
 
-    /// Where in the vector each point of a piece lies.
-    pub(super) fn places(self, cut: Cut, piece: usize) -> Vec<usize> {
-        let place = |i: usize| match cut {
-            Cut::Columns => ((i / self.run()) * self.count() + piece) * self.run() + i % self.run(),
-            Cut::Tiles => piece * self.size() + i,
-        };
-        (0..self.size()).into_par_iter().map(place).collect()
+    /// Where in the vector each point lies.
+    pub(super) fn places(self) -> Vec<usize> {
+        let run = |i: usize| (i >> self.run_bits) * self.pieces.count() + self.number;
+        (0..self.pieces.size()).map(|i| run(i) << self.run_bits | i & (self.run() - 1)).collect()
     }
 
-    pub(super) fn reversed(self, places: &[usize]) -> Vec<usize> {
-        places.par_iter().map(|&place| bit_reverse(place, self.bits)).collect()
-    }
-
-    /// A piece's twiddles in the transform with `root`, from the level with the largest blocks on.
-    pub(super) fn levels(self, cut: Cut, piece: usize, root: Scalar) -> Vec<Vec<Scalar>> {
-        let twiddles = ReversedPowers::new(Scalar::from(1), root, self.bits.saturating_sub(1));
-        let level = |blocks: usize, piece: usize| {
-            (piece * blocks..(piece + 1) * blocks).into_par_iter().map(|block| twiddles.get(block)).collect()
-        };
-        match cut {
-            Cut::Columns => (0..self.column_levels).map(|s| level(1 << s, 0)).collect(),
-            Cut::Tiles => {
-                (self.column_levels..self.bits).map(|s| level((1 << s) / self.count(), piece)).collect()
-            }
-        }
+    /// The piece whose places are the reverses of these. Its points are in bit-reversed order too.
+    pub(super) fn mirrored(self) -> Self {
+        let number = bit_reverse(self.number, self.pieces.count().ilog2());
+        Self { number, run_bits: self.pieces.piece_bits - self.run_bits, ..self }
     }
 }

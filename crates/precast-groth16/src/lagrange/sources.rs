@@ -1,18 +1,15 @@
 //! Where a derivation finds each list of points, and the finished key that is read from there.
 
-use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use blstrs::G1Affine;
-use precast_srs::{LagrangeLayout, Point, Query, Srs, SrsError, VerifyingKey, read_points};
-use rayon::prelude::*;
+use precast_srs::{LagrangeLayout, Query, Srs, SrsError, VerifyingKey};
 
+use super::lists::List;
 use super::plan::Plan;
+use super::tail_sums::{SUMMED, tail_sums};
 use super::threads;
-use super::workspace::{Vector, Workspace, gather};
-
-/// The points of the result that one thread checks at a time.
-const CHUNK: usize = 1 << 12;
+use super::workspace::{Vector, Workspace};
+use crate::{PointArithmetic, ProverError};
 
 /// All that a derivation reads.
 pub(super) struct Sources {
@@ -22,12 +19,20 @@ pub(super) struct Sources {
 }
 
 impl Sources {
-    /// Points of H, L or A, before linear variables are folded.
-    pub(super) fn unfolded(&self, query: Query, places: &[usize]) -> Result<Vec<G1Affine>, SrsError> {
+    pub(super) fn work(&self, vector: Vector) -> Result<List<'_>, SrsError> {
+        self.workspace.open(vector).map(List::Work)
+    }
+
+    pub(super) fn original(&self, query: Query) -> List<'_> {
+        List::Parameters(&*self.parameters, query)
+    }
+
+    /// The points of a query, before linear variables are folded.
+    pub(super) fn unfolded(&self, query: Query) -> Result<List<'_>, SrsError> {
         match query {
-            Query::H => self.workspace.read(Vector::P, places),
-            Query::L => self.workspace.read(Vector::Y, places),
-            _ => gather(places, |run| read_points(&*self.parameters, query, run)),
+            Query::H => self.work(Vector::P),
+            Query::L => self.work(Vector::Y),
+            _ => Ok(self.original(query)),
         }
     }
 
@@ -41,38 +46,30 @@ impl Sources {
         }
     }
 
-    /// Points of H, L or A as a backend will use them.
-    fn finished(&self, query: Query, points: Range<usize>) -> Result<Vec<G1Affine>, SrsError> {
-        let places: Vec<_> = points.collect();
-        match self.folded_vector(query) {
-            Some(vector) => self.workspace.read(vector, &places),
-            None => self.unfolded(query, &places),
-        }
-    }
-
-    /// The encoded rows of a query's tail sums. Those of B2 depend on no pass.
-    pub(super) fn tail_sums(&self, query: Query) -> Result<Vec<u8>, SrsError> {
-        match (query, &self.plan.contents.blocks) {
-            (Query::H | Query::B1, _) | (_, None) => Ok(Vec::new()),
-            (Query::B2, Some(blocks)) => blocks.rows_in_g2(&*self.parameters),
-            (Query::L | Query::A, Some(blocks)) => {
-                blocks.rows_in_g1(query, |points| self.finished(query, points))
-            }
-        }
+    /// The points of a query as a backend will use them.
+    fn finished(&self, query: Query) -> Result<List<'_>, SrsError> {
+        self.folded_vector(query).map_or_else(|| self.unfolded(query), |vector| self.work(vector))
     }
 }
 
 /// The key in a finished derivation's folder.
 pub(super) struct Derived {
     sources: Sources,
-    /// For each query. They take only additions, and are made anew by a run that resumes.
-    tail_sums: [Vec<u8>; 5],
+    /// For each query that has some. They take only additions, and are made anew by a run that resumes.
+    tail_sums: [OnceLock<Vec<u8>>; 5],
 }
 
 impl Derived {
-    pub(super) fn new(sources: Sources, b2_sums: Vec<u8>) -> Result<Self, SrsError> {
-        let (l_sums, a_sums) = threads::join(|| sources.tail_sums(Query::L), || sources.tail_sums(Query::A));
-        Ok(Self { sources, tail_sums: [Vec::new(), l_sums?, a_sums?, Vec::new(), b2_sums] })
+    pub(super) fn new(sources: Sources, arithmetic: &dyn PointArithmetic) -> Result<Self, ProverError> {
+        let key = Self { sources, tail_sums: Default::default() };
+        if let Some(blocks) = &key.sources.plan.contents.blocks {
+            threads::for_each(SUMMED.into_iter(), |(), query| {
+                let sums = tail_sums(blocks, query, &key.sources.finished(query)?, arithmetic)?;
+                key.tail_sums[query as usize].get_or_init(|| sums);
+                Ok::<_, ProverError>(())
+            })?;
+        }
+        Ok(key)
     }
 }
 
@@ -96,14 +93,9 @@ impl Srs for Derived {
     fn read(&self, query: Query, first: usize, out: &mut [u8]) -> Result<(), SrsError> {
         self.check_range(query, first, out.len())?;
         let (own, first_sum, sums) = self.sources.plan.contents.split(query, first, out);
-        sums.copy_from_slice(
-            &self.tail_sums[query as usize][first_sum * query.point_bytes()..][..sums.len()],
-        );
-        own.par_chunks_mut(CHUNK * G1Affine::BYTES).enumerate().try_for_each(|(chunk, out)| {
-            let start = first + chunk * CHUNK;
-            let points = self.sources.finished(query, start..start + out.len() / G1Affine::BYTES)?;
-            points.iter().zip(out.chunks_mut(G1Affine::BYTES)).for_each(|(point, out)| point.encode(out));
-            Ok(())
-        })
+        if let Some(all) = self.tail_sums[query as usize].get() {
+            sums.copy_from_slice(&all[first_sum * query.point_bytes()..][..sums.len()]);
+        }
+        if own.is_empty() { Ok(()) } else { self.sources.finished(query)?.read(first, own) }
     }
 }

@@ -1,14 +1,10 @@
-//! Adds multiples of stored points to a run of sums, in batches that a device takes.
+//! Adds multiples of stored points to a vector, in batches that a device takes.
 
-use blstrs::{G1Affine, G1Projective, Scalar};
-use precast_srs::SrsError;
-use rayon::prelude::*;
+use blstrs::Scalar;
 use rustc_hash::FxHashMap;
 
-use crate::{Combinations, PointArithmetic, ProverError};
-
-/// The sums that one thread adds to at a time.
-const CHUNK: usize = 1 << 8;
+use super::lists::List;
+use crate::{Multiple, Multiples, PointVector, ProverError};
 
 /// A multiple of the point at some place, and the sum that it goes to.
 pub(super) struct Term<'a> {
@@ -17,77 +13,63 @@ pub(super) struct Term<'a> {
     pub(super) coefficient: &'a Scalar,
 }
 
-/// Adds `terms`, in any order, to `sums`. `read` gives the points at some places.
-pub(super) fn add_terms<'a>(
-    arithmetic: &dyn PointArithmetic,
-    mut terms: impl Iterator<Item = Term<'a>>,
-    read: impl Fn(&[usize]) -> Result<Vec<G1Affine>, SrsError>,
-    sums: &mut [G1Projective],
-) -> Result<(), ProverError> {
-    let mut batch = Batch::default();
-    terms.try_for_each(|term| {
-        batch.push(term);
-        if batch.is_full() { batch.empty_into(sums, arithmetic, &read) } else { Ok(()) }
-    })?;
-    if batch.terms.is_empty() { Ok(()) } else { batch.empty_into(sums, arithmetic, &read) }
-}
-
-/// Terms that name each distinct point once, so that it is read and sent once.
+/// Terms that name each point and each coefficient once, so that it is sent once. The next batch uses its memory again.
 #[derive(Default)]
-struct Batch<'a> {
+pub(super) struct Batch {
+    terms: Vec<Multiple>,
     places: Vec<usize>,
     index_of_place: FxHashMap<usize, u32>,
-    /// Each term's sum, the index of its place, and its coefficient.
-    terms: Vec<(u32, u32, &'a Scalar)>,
-    /// The terms' coefficients, in memory that the next batch uses again.
-    scalars: Vec<Scalar>,
+    coefficients: Vec<Scalar>,
+    /// A circuit stores each coefficient once, so its address is a quick name for it.
+    index_of_address: FxHashMap<usize, u32>,
+    points: Vec<u8>,
 }
 
-impl<'a> Batch<'a> {
-    fn push(&mut self, term: Term<'a>) {
-        let index = *self.index_of_place.entry(term.place).or_insert_with(|| {
-            self.places.push(term.place);
-            self.places.len() as u32 - 1
-        });
-        self.terms.push((term.sum as u32, index, term.coefficient));
+impl Batch {
+    /// Adds `terms`, whose places are in `list`, to `sums`. It is quick where new places mostly ascend.
+    pub(super) fn add<'a>(
+        &mut self,
+        mut terms: impl Iterator<Item = Term<'a>>,
+        list: &List,
+        sums: &mut dyn PointVector,
+    ) -> Result<(), ProverError> {
+        terms.try_for_each(|term| {
+            self.push(term);
+            if self.is_full() { self.empty_into(sums, list) } else { Ok(()) }
+        })?;
+        if self.terms.is_empty() { Ok(()) } else { self.empty_into(sums, list) }
+    }
+
+    fn push(&mut self, Term { sum, place, coefficient }: Term) {
+        let point = *self.index_of_place.entry(place).or_insert_with(|| append(&mut self.places, place));
+        let known = self.index_of_address.entry(std::ptr::from_ref(coefficient).addr());
+        let coefficient = *known.or_insert_with(|| append(&mut self.coefficients, *coefficient));
+        self.terms.push(Multiple { sum: sum as u32, point, coefficient });
     }
 
     fn is_full(&self) -> bool {
-        self.terms.len() == Combinations::MOST_TERMS || self.places.len() == Combinations::MOST_POINTS
+        self.terms.len() == Multiples::MOST_TERMS
+            || self.places.len().max(self.coefficients.len()) == Multiples::MOST_FACTORS
     }
 
-    fn empty_into(
-        &mut self,
-        sums: &mut [G1Projective],
-        arithmetic: &dyn PointArithmetic,
-        read: impl Fn(&[usize]) -> Result<Vec<G1Affine>, SrsError>,
-    ) -> Result<(), ProverError> {
-        self.terms.par_sort_unstable_by_key(|&(sum, ..)| sum);
-        self.terms.par_iter().map(|&(.., coefficient)| *coefficient).collect_into_vec(&mut self.scalars);
-        let indices: Vec<_> = self.terms.iter().map(|&(_, index, _)| index).collect();
-        let mut targets = Vec::new();
-        let mut ends = Vec::new();
-        for terms in self.terms.chunk_by(|a, b| a.0 == b.0) {
-            targets.push(terms[0].0 as usize);
-            ends.push(ends.last().unwrap_or(&0) + terms.len() as u32);
-        }
-        let points = read(&self.places)?;
-        let values = arithmetic.combine(Combinations {
-            points: &points,
-            indices: &indices,
-            scalars: &self.scalars,
-            ends: &ends,
-        })?;
-
-        let before = |sum: usize| targets.partition_point(|&target| target < sum);
-        sums.par_chunks_mut(CHUNK).enumerate().for_each(|(chunk, sums)| {
-            for combination in before(chunk * CHUNK)..before((chunk + 1) * CHUNK) {
-                sums[targets[combination] % CHUNK] += values[combination];
-            }
+    fn empty_into(&mut self, sums: &mut dyn PointVector, list: &List) -> Result<(), ProverError> {
+        self.terms.sort_unstable_by_key(|term| term.sum);
+        let result = list.gather(&self.places, &mut self.points).map_err(Into::into).and_then(|()| {
+            let multiples =
+                Multiples { points: &self.points, coefficients: &self.coefficients, terms: &self.terms };
+            sums.add_multiples(multiples).map_err(|error| list.explain(error, self.places.iter().copied()))
         });
+        self.terms.clear();
         self.places.clear();
         self.index_of_place.clear();
-        self.terms.clear();
-        Ok(())
+        self.coefficients.clear();
+        self.index_of_address.clear();
+        result
     }
+}
+
+/// Returns the item's index.
+fn append<T>(items: &mut Vec<T>, item: T) -> u32 {
+    items.push(item);
+    items.len() as u32 - 1
 }

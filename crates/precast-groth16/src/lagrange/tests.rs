@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use blstrs::{G1Affine, G1Projective, Scalar};
+use blstrs::{G1Projective, Scalar};
 use precast_srs::{MemorySrs, Query, Srs};
 
 use crate::conformance::{Family, Fixture, RandomCircuit, RowSource};
@@ -58,31 +58,26 @@ impl Failing {
         Self(calls.into())
     }
 
-    fn cpu(&self) -> Result<CpuPointArithmetic, ProverError> {
+    fn cpu(&self) -> Result<&'static CpuPointArithmetic, ProverError> {
         let left = self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1));
-        left.map(|_| CpuPointArithmetic::new()).map_err(|_| ProverError::Unavailable("gone".into()))
+        left.map(|_| &CpuPointArithmetic).map_err(|_| ProverError::Unavailable("gone".into()))
     }
 }
 
 impl PointArithmetic for Failing {
-    fn multiply(&self, points: &mut [G1Affine], scalars: &[Scalar]) -> Result<(), ProverError> {
-        self.cpu()?.multiply(points, scalars)
+    fn g1_vector(&self, len: usize) -> Result<Box<dyn PointVector + '_>, ProverError> {
+        self.cpu()?.g1_vector(len)
     }
 
-    fn transform(
-        &self,
-        points: &mut [G1Affine],
-        butterfly: Butterfly,
-        levels: &[Vec<Scalar>],
-    ) -> Result<(), ProverError> {
-        self.cpu()?.transform(points, butterfly, levels)
+    fn g2_sums(&self, len: usize) -> Result<Box<dyn PointSums + '_>, ProverError> {
+        self.cpu()?.g2_sums(len)
     }
 
-    fn combine(&self, combinations: Combinations) -> Result<Vec<G1Projective>, ProverError> {
-        self.cpu()?.combine(combinations)
+    fn msm(&self, points: &[u8], scalars: &[Scalar]) -> Result<G1Projective, ProverError> {
+        self.cpu()?.msm(points, scalars)
     }
 
-    fn find_outside_group(&self, points: &[G1Affine]) -> Result<Option<usize>, ProverError> {
+    fn find_outside_group(&self, points: &[u8]) -> Result<Option<usize>, ProverError> {
         self.cpu()?.find_outside_group(points)
     }
 }
@@ -117,7 +112,7 @@ fn a_failed_run_goes_on_from_its_last_piece() {
     let fixture = fixture(Family::Mixed, 14);
     let folder = tempfile::tempdir().unwrap();
     let mut marks = vec![0];
-    while derive(&fixture, folder.path(), &Failing::after(20)).is_err() {
+    while derive(&fixture, folder.path(), &Failing::after(4 + 2 * marks.len())).is_err() {
         marks.push(finished(&fixture, folder.path()));
         assert!(marks.len() < 100 && marks.is_sorted(), "{marks:?}");
     }

@@ -2,24 +2,29 @@
 //!
 //! One of the pool's own threads must not wait for others that need the pool, so it does all the work itself.
 
+use std::fmt::Display;
 use std::panic::resume_unwind;
 use std::thread;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
 /// The pieces under way at once: enough to keep a GPU busy while the others are read and written.
-const THREADS: usize = 5;
+const THREADS: usize = 7;
 
 /// Runs `work` on each of the `pieces`, a few at a time. None is started after the first error.
-pub(super) fn for_each<Piece, Error: Send>(
+///
+/// Each thread has `Memory` of its own, which it passes from one piece to the next.
+pub(super) fn for_each<Memory: Default, Piece, Error: Send>(
     pieces: impl Iterator<Item = Piece> + Send,
-    work: impl Fn(Piece) -> Result<(), Error> + Sync,
+    work: impl Fn(&mut Memory, Piece) -> Result<(), Error> + Sync,
 ) -> Result<(), Error> {
     let left = Mutex::new(Ok(pieces));
     let next = || left.lock().as_mut().ok().and_then(Iterator::next);
     let take_turns = || {
+        let mut memory = Memory::default();
         while let Some(piece) = next() {
-            if let Err(error) = work(piece)
+            if let Err(error) = work(&mut memory, piece)
                 && let left @ Ok(_) = &mut *left.lock()
             {
                 *left = Err(error);
@@ -43,4 +48,12 @@ pub(super) fn join<A, B: Send>(first: impl FnOnce() -> A, second: impl FnOnce() 
         let second = scope.spawn(second);
         (first(), second.join().unwrap_or_else(|panic| resume_unwind(panic)))
     })
+}
+
+/// Logs the time that `work` takes, so that a debug log is a profile.
+pub(super) fn timed<T>(what: impl Display, work: impl FnOnce() -> T) -> T {
+    let started = Instant::now();
+    let result = work();
+    tracing::debug!("{what} took {:.1?}", started.elapsed());
+    result
 }

@@ -9,7 +9,6 @@
 //! W_A,i =  L_i (B0(tau) - B0_i) / delta - B0_i W_C,i
 //! ```
 
-use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::{io, thread};
@@ -146,9 +145,7 @@ impl TrapdoorKey {
     fn tail_scalars(&self, query: Query) -> Result<&[Scalar], String> {
         let sum_rows = || {
             let blocks = self.plan.contents.blocks.expect("only a key with blocks stores sums");
-            let read = |points| Ok::<_, Infallible>(self.variable_scalars(query, points));
-            let Ok(rows) = blocks.sum_rows(query, Scalar::ZERO, read);
-            rows
+            blocks.sum_rows(query, |points| self.variable_scalars(query, points))
         };
         // Readers that wait here may be all the threads of their pool, and one that stole work meanwhile could
         // come to wait for itself. So the pass has a pool of its own, and a plain thread waits for that.

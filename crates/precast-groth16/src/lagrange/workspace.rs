@@ -6,18 +6,16 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use blstrs::G1Affine;
 use parking_lot::Mutex;
 use precast_io::AtomicFile;
-use precast_srs::{Point, SrsError};
-use rayon::prelude::*;
+use precast_srs::SrsError;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::arithmetic::G1_BYTES;
+use super::threads::{self, timed};
 
 const JOURNAL: &str = "journal";
 const NEXT_JOURNAL: &str = "journal.partial";
-/// Points that are wanted and lie at most this far apart are read together, up to a length.
-const GAP: usize = 32;
-const RUN: usize = 1 << 12;
 
 /// The files of points in the folder.
 #[derive(Clone, Copy, Debug)]
@@ -134,15 +132,20 @@ impl Workspace {
         self.folder.sync_all().map_err(cannot_write(&self.path))
     }
 
-    pub(super) fn remove(&self, vector: Vector) -> Result<(), SrsError> {
-        self.remove_file(vector.name())
+    /// Freeing a file's pages takes seconds, so they all go at once.
+    pub(super) fn remove(&self, vectors: &[Vector]) -> Result<(), SrsError> {
+        if vectors.is_empty() {
+            return Ok(());
+        }
+        let remove = || threads::for_each(vectors.iter(), |(), vector| self.remove_file(vector.name()));
+        timed(format_args!("removing {vectors:?}"), remove)
     }
 
     /// Removes our files, and the folder if that leaves it empty.
     pub(super) fn discard(self) -> Result<(), SrsError> {
         self.forget()?;
         self.remove_file(NEXT_JOURNAL)?;
-        Vector::ALL.into_iter().try_for_each(|vector| self.remove(vector))?;
+        self.remove(&Vector::ALL)?;
         match fs::remove_dir(&self.path) {
             Err(cause) if cause.kind() != ErrorKind::DirectoryNotEmpty => {
                 Err(cannot_write(&self.path)(cause))
@@ -159,49 +162,36 @@ impl Workspace {
         }
     }
 
-    /// The points at `places`. Each is checked to be on the curve, which neither a flipped bit nor a hole is.
-    pub(super) fn read(&self, vector: Vector, places: &[usize]) -> Result<Vec<G1Affine>, SrsError> {
+    pub(super) fn open(&self, vector: Vector) -> Result<VectorFile<'_>, SrsError> {
         let path = self.path.join(vector.name());
-        let damaged = |what: String| {
-            *self.is_spoiled.lock() = true;
-            let reason = format!("{what}; the next run starts again");
-            self.forget().err().unwrap_or(SrsError::Damaged { name: format!("{path:?}"), reason })
-        };
-        let failed = |cause: io::Error| match cause.kind() {
-            ErrorKind::NotFound => damaged("it is gone".into()),
-            ErrorKind::UnexpectedEof => damaged("it is truncated".into()),
-            _ => SrsError::Read { name: format!("{path:?}"), cause },
-        };
-        let file = File::open(&path).map_err(failed)?;
-        gather(places, |run| {
-            let mut bytes = vec![0; (run[run.len() - 1] + 1 - run[0]) * G1Affine::BYTES];
-            file.read_exact_at(&mut bytes, (run[0] * G1Affine::BYTES) as u64).map_err(failed)?;
-            let decode = |place: &usize| {
-                G1Affine::decode_or_infinity(&bytes[(place - run[0]) * G1Affine::BYTES..][..G1Affine::BYTES])
-                    .map_err(|fault| damaged(format!("point {place} {fault}")))
-            };
-            run.iter().map(decode).collect()
-        })
+        let file = File::open(&path).map_err(|cause| self.cannot_read(&path, cause))?;
+        Ok(VectorFile { workspace: self, path, file })
     }
 
-    /// Stores points at distinct `places`. They are on the disk when this returns.
-    pub(super) fn write(
-        &self,
-        vector: Vector,
-        places: &[usize],
-        points: &[G1Affine],
-    ) -> Result<(), SrsError> {
+    fn cannot_read(&self, path: &Path, cause: io::Error) -> SrsError {
+        match cause.kind() {
+            ErrorKind::NotFound => self.damaged(path, "it is gone"),
+            ErrorKind::UnexpectedEof => self.damaged(path, "it is truncated"),
+            _ => SrsError::Read { name: format!("{path:?}"), cause },
+        }
+    }
+
+    fn damaged(&self, path: &Path, what: &str) -> SrsError {
+        *self.is_spoiled.lock() = true;
+        let reason = format!("{what}; the next run starts again");
+        self.forget().err().unwrap_or(SrsError::Damaged { name: format!("{path:?}"), reason })
+    }
+
+    /// Stores encoded `points` at `places`. They are on the disk when this returns.
+    pub(super) fn write(&self, vector: Vector, places: &[usize], mut points: &[u8]) -> Result<(), SrsError> {
         let path = self.path.join(vector.name());
-        let order = in_order(places);
-        let write = || {
+        let mut write = || {
             let file = File::options().write(true).create(true).truncate(false).open(&path)?;
-            order.par_chunks(RUN).try_for_each(|order| {
-                order.chunk_by(|a, b| a.0 + 1 == b.0).try_for_each(|run| {
-                    let bytes: Vec<_> =
-                        run.iter().map(|&(_, index)| points[index].to_uncompressed()).collect();
-                    file.write_all_at(bytes.as_flattened(), (run[0].0 * G1Affine::BYTES) as u64)
-                })
-            })?;
+            for run in places.chunk_by(|a, b| a + 1 == *b) {
+                let (bytes, later) = points.split_at(run.len() * G1_BYTES);
+                file.write_all_at(bytes, (run[0] * G1_BYTES) as u64)?;
+                points = later;
+            }
             file.sync_data()
         };
         write().map_err(cannot_write(&path))
@@ -215,30 +205,22 @@ impl Drop for Workspace {
     }
 }
 
-/// Each place with its index, sorted.
-fn in_order(places: &[usize]) -> Vec<(usize, usize)> {
-    let mut order: Vec<_> = places.iter().copied().zip(0..).collect();
-    order.par_sort_unstable();
-    order
+/// A vector that is open for reading. It has no checksums: neither a flipped bit nor a hole is on the curve.
+pub(super) struct VectorFile<'a> {
+    workspace: &'a Workspace,
+    path: PathBuf,
+    file: File,
 }
 
-/// The points at `places`, from calls of `read` for places that are distinct, sorted and close together.
-pub(super) fn gather(
-    places: &[usize],
-    read: impl Fn(&[usize]) -> Result<Vec<G1Affine>, SrsError> + Sync,
-) -> Result<Vec<G1Affine>, SrsError> {
-    let mut points = vec![G1Affine::default(); places.len()];
-    let mut order: Vec<_> = places.iter().copied().zip(&mut points).collect();
-    order.par_sort_unstable_by_key(|&(place, _)| place);
-    order.par_chunks_mut(RUN).try_for_each(|order| {
-        order.chunk_by_mut(|a, b| b.0 - a.0 <= GAP).try_for_each(|run| {
-            let mut distinct: Vec<_> = run.iter().map(|&(place, _)| place).collect();
-            distinct.dedup();
-            for (equal, found) in run.chunk_by_mut(|a, b| a.0 == b.0).zip(read(&distinct)?) {
-                equal.iter_mut().for_each(|(_, point)| **point = found);
-            }
-            Ok::<_, SrsError>(())
-        })
-    })?;
-    Ok(points)
+impl VectorFile<'_> {
+    /// Fills `out` with the encoded points from `first` on.
+    pub(super) fn read(&self, first: usize, out: &mut [u8]) -> Result<(), SrsError> {
+        let read = self.file.read_exact_at(out, (first * G1_BYTES) as u64);
+        read.map_err(|cause| self.workspace.cannot_read(&self.path, cause))
+    }
+
+    /// Gives up the folder's work, and returns the error that says `what` is wrong.
+    pub(super) fn damaged(&self, what: &str) -> SrsError {
+        self.workspace.damaged(&self.path, what)
+    }
 }
