@@ -21,14 +21,14 @@ struct AddRows {
 struct TabulateMultiples {
     Fp beta;
     const Affine<Fp>* points;
-    /// Their `z` is one, or zero for infinity.
+    /// They are affine.
     DigitMultiples* tables;
     Walk walk;
     u64 padding;
 
     INLINE void operator()(u32 i) const {
         Affine<Fp> base = points[i];
-        if (base.is_infinity()) tables[i].z = Fp::zero();
+        if (base.is_infinity()) memset(&tables[i], 0, sizeof(DigitMultiples));
         else tables[i].fill<true>(base.x, base.y, beta, walk);
     }
 };
@@ -62,10 +62,9 @@ struct AddMultiples {
             NO_UNROLL for (u32 next = range.start; next < range.end; next++) {
                 IndexedTerm term = terms[next];
                 u32 digit = scalars[term.scalar].digit(place);
-                // One limb tells one from zero.
-                if (digit == 0 || tables[term.table].z.limb[0] == 0) continue;
+                if (digit == 0) continue;
                 Affine<Fp> multiple = tables[term.table].get(digit);
-                sum.add(multiple.x, multiple.y);
+                if (!multiple.is_infinity()) sum.add(multiple.x, multiple.y);
             }
         }
         Xyzz<Fp> total = sums[range.sum];

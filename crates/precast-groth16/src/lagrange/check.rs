@@ -1,9 +1,11 @@
 //! Checks a Lagrange key against its parameters, so that a key may come from anyone.
 //!
 //! Every variable is drawn at random, except that the linear ones follow from their sources. The other rows need
-//! not hold: the parameters' side takes `n h = a Db + b Da - Dc` as the definition of `h`. The sums with and without
-//! the key differ by a polynomial of degree 2 in the variables, so a key that is wrong for any witness passes with
-//! probability at most `2 / r`. That holds for points in the group, so each of the key's is tested.
+//! not hold: the parameters' side takes `n h = a Db + b Da - Dc` as the definition of `h`. Both sides share the part
+//! `a~ Db~ + b~ Da~`, and a sound key's H serves for any scalars, so the powers of a random number stand in for that
+//! part. The sums with and without the key then differ by a polynomial of degree at most `n`, and a key that is wrong
+//! for any witness passes with probability at most `n / r`. That holds for points in the group, so each of the key's
+//! is tested.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -23,7 +25,7 @@ use super::plan::Plan;
 use super::tail_sums::{SUMMED, tail_sums};
 use super::threads::{self, timed};
 use crate::algebra::inverse;
-use crate::cpu::{Direction, Ntt, bit_reverse, differentiate};
+use crate::cpu::{Direction, Ntt, ReversedPowers, bit_reverse, differentiate};
 use crate::{PointArithmetic, ProverError, ProvingKey};
 
 /// The points that are summed at a time.
@@ -88,6 +90,17 @@ enum Side {
     Parameters,
 }
 
+/// A matrix's product with the values, or a part of that.
+#[derive(Clone, Copy)]
+enum Rows {
+    /// `a`, `b` or `c`.
+    Whole(Matrix),
+    /// `A0` or `B0`.
+    Fixed(Matrix),
+    /// `a~` or `b~`.
+    Rest(Matrix),
+}
+
 struct Check<'a> {
     plan: Plan,
     key: &'a dyn Srs,
@@ -100,17 +113,24 @@ struct Check<'a> {
 impl Check<'_> {
     fn compare_sums(&self) -> Result<()> {
         let values = timed("drawing the values", || self.draw_values());
-        let (l_and_a, h) = threads::join(
-            || {
-                Ok::<_, CheckError>([
-                    self.difference(Query::L, &values)?,
-                    self.difference(Query::A, &values)?,
-                ])
-            },
-            || self.difference_over_h(&values),
-        );
-        let [l, a] = l_and_a?;
-        for (what, difference) in [("H and L", h? + l), ("A", a)] {
+        let n = self.plan.pce.shape().domain();
+        let base = Scalar::random(rand::thread_rng());
+        // They start at the first power, since the constant one has a point of its own.
+        let shared = ReversedPowers::new(base, base, n.ilog2());
+        let with_the_device = || {
+            let h = self.sum(Side::Key, Query::H, |points| points.map(|i| shared.get(i)))?;
+            Ok::<_, CheckError>([
+                h + self.difference(Query::L, &values)?,
+                self.difference(Query::A, &values)?,
+            ])
+        };
+        let (differences, quotient) =
+            threads::join(with_the_device, || timed("the quotient", || self.quotient(&values, &shared)));
+        let [h_and_l, a] = differences?;
+        let h = self
+            .sum(Side::Parameters, Query::H, |points| points.map(|k| quotient[bit_reverse(k, n.ilog2())]))?;
+        let h = h * inverse(Scalar::from(n as u64).square());
+        for (what, difference) in [("H and L", h_and_l - h), ("A", a)] {
             if !bool::from(difference.is_identity()) {
                 return Err(wrong(
                     self.key,
@@ -155,66 +175,62 @@ impl Check<'_> {
         Ok(with_key - without?)
     }
 
-    /// The key's sum over H, less the parameters'.
-    fn difference_over_h(&self, values: &[Scalar]) -> Result<G1Projective> {
+    /// `n^2` times the coefficients of `h`, in bit-reversed order. `shared` has the scalars of the key's H.
+    fn quotient(&self, values: &[Scalar], shared: &ReversedPowers) -> Vec<Scalar> {
         let n = self.plan.pce.shape().domain();
         let reversed = |index| bit_reverse(index, n.ilog2());
-        let [mut terms, mut spare] =
-            [(); 2].map(|()| Vec::from_par_iter(rayon::iter::repeat_n(Scalar::ZERO, n)));
-        timed("the key's scalars of H", || self.cross_terms(Side::Key, values, &mut terms, &mut spare));
-        let with_key = self.sum(Side::Key, Query::H, |points| points.map(|i| terms[reversed(i)]))?;
+        let mut terms = Vec::from_par_iter((0..n).into_par_iter().map(|row| shared.get(reversed(row))));
+        let mut spare = Vec::from_par_iter(rayon::iter::repeat_n(Scalar::ZERO, n));
+        let fill = |vector: &mut [Scalar], rows| {
+            let chunks = vector.par_chunks_mut(CHUNK).enumerate();
+            chunks.for_each(|(chunk, out)| self.evaluate(rows, values, chunk * CHUNK, out));
+        };
 
-        timed("the parameters' scalars of H", || {
-            if self.plan.has_fixed_rows(Matrix::A) || self.plan.has_fixed_rows(Matrix::B) {
-                self.cross_terms(Side::Parameters, values, &mut terms, &mut spare);
-            }
-            let c = &mut spare;
-            self.all_rows(Side::Parameters, values, Matrix::C, c);
-            let ntt = Ntt::new(n, Direction::Interpolate);
-            for vector in [&mut terms, c] {
-                ntt.levels().into_iter().for_each(|level| ntt.pass(vector, level, 0..n));
-            }
-            let coefficients = terms.par_iter_mut().zip(&spare).enumerate();
-            coefficients.for_each(|(i, (term, c))| *term -= c * Scalar::from(reversed(i) as u64));
-        });
-        let without = self.sum(Side::Parameters, Query::H, |points| points.map(|k| terms[reversed(k)]))?;
-        // The transforms leave `n` times the coefficients, and the formula gives `n h`.
-        Ok(with_key - without * inverse(Scalar::from(n as u64).square()))
+        // `a b` exceeds `a~ b~` by `A0 b + B0 a~`, and the derivative of each product has two terms.
+        let products = [(Matrix::A, Rows::Whole(Matrix::B)), (Matrix::B, Rows::Rest(Matrix::A))];
+        let products = products.into_iter().filter(|&(matrix, _)| self.plan.has_fixed_rows(matrix));
+        for (x, y) in
+            products.flat_map(|(matrix, rows)| [(Rows::Fixed(matrix), rows), (rows, Rows::Fixed(matrix))])
+        {
+            fill(&mut spare, y);
+            differentiate(&mut spare);
+            // Evaluating each factor twice spares a third vector.
+            terms.par_chunks_mut(CHUNK).zip(spare.par_chunks(CHUNK)).enumerate().for_each(
+                |(chunk, (terms, dy))| {
+                    let mut factors = vec![Scalar::ZERO; terms.len()];
+                    self.evaluate(x, values, chunk * CHUNK, &mut factors);
+                    terms.iter_mut().zip(factors).zip(dy).for_each(|((term, x), dy)| *term += x * dy);
+                },
+            );
+        }
+
+        fill(&mut spare, Rows::Whole(Matrix::C));
+        let ntt = Ntt::new(n, Direction::Interpolate);
+        for vector in [&mut terms, &mut spare] {
+            ntt.levels().into_iter().for_each(|level| ntt.pass(vector, level, 0..n));
+        }
+        let coefficients = terms.par_iter_mut().zip(&spare).enumerate();
+        coefficients.for_each(|(i, (term, c))| *term -= c * Scalar::from(reversed(i) as u64));
+        terms
     }
 
-    /// Fills `terms` with `a Db + b Da` over the domain. Evaluating `a` twice spares a third vector.
-    fn cross_terms(&self, side: Side, values: &[Scalar], terms: &mut [Scalar], b: &mut [Scalar]) {
-        self.all_rows(side, values, Matrix::A, terms);
-        self.all_rows(side, values, Matrix::B, b);
-        differentiate(terms);
-        terms.par_iter_mut().zip(&*b).for_each(|(term, b)| *term *= b);
-        differentiate(b);
-        terms.par_chunks_mut(CHUNK).zip(b.par_chunks(CHUNK)).enumerate().for_each(|(chunk, (terms, db))| {
-            let mut a = vec![Scalar::ZERO; terms.len()];
-            self.rows(side, values, Matrix::A, chunk * CHUNK, &mut a);
-            terms.iter_mut().zip(a).zip(db).for_each(|((term, a), db)| *term += a * db);
-        });
-    }
-
-    fn all_rows(&self, side: Side, values: &[Scalar], matrix: Matrix, out: &mut [Scalar]) {
-        let chunks = out.par_chunks_mut(CHUNK).enumerate();
-        chunks.for_each(|(chunk, out)| self.rows(side, values, matrix, chunk * CHUNK, out));
-    }
-
-    /// Fills `out` with a matrix's product with the values, from row `first` of the domain on. The key's side
-    /// leaves out `A0` or `B0`.
-    fn rows(&self, side: Side, values: &[Scalar], matrix: Matrix, first: usize, out: &mut [Scalar]) {
+    /// Fills `out` with some `rows`, from row `first` of the domain on.
+    fn evaluate(&self, rows: Rows, values: &[Scalar], first: usize, out: &mut [Scalar]) {
         let pce = &self.plan.pce;
-        let (rows, padding) = out.split_at_mut(pce.shape().rows().saturating_sub(first).min(out.len()));
+        let (out, padding) = out.split_at_mut(pce.shape().rows().saturating_sub(first).min(out.len()));
         padding.fill(Scalar::ZERO);
-        if rows.is_empty() {
+        if out.is_empty() {
             return;
         }
-        pce.multiply(values, matrix, first, rows);
-        if side == Side::Key && self.plan.has_fixed_rows(matrix) {
-            let mut fixed = vec![Scalar::ZERO; rows.len()];
-            self.plan.fixed_rows(matrix, first, &mut fixed);
-            rows.iter_mut().zip(fixed).for_each(|(row, fixed)| *row -= fixed);
+        match rows {
+            Rows::Whole(matrix) => pce.multiply(values, matrix, first, out),
+            Rows::Fixed(matrix) => self.plan.fixed_rows(matrix, first, out),
+            Rows::Rest(matrix) => {
+                let mut fixed = vec![Scalar::ZERO; out.len()];
+                self.plan.fixed_rows(matrix, first, &mut fixed);
+                pce.multiply(values, matrix, first, out);
+                out.iter_mut().zip(fixed).for_each(|(row, fixed)| *row -= fixed);
+            }
         }
     }
 
