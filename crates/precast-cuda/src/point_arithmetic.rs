@@ -121,12 +121,7 @@ impl PointArithmetic for CudaPointArithmetic {
         worker.uploader.send(Stream::Compute, exponents.bytes(), &points::scalars(&[scalars]))?;
 
         let (gpu, tuning) = (worker.uploader.gpu(), Tuning::default());
-        let demand = Demand { sums: 1, terms, fill: 1.0, least_pass: terms / MOST_PASSES, most_pass: terms };
-        if Plan::least::<G1>(demand, gpu, &tuning) > arena.remaining() {
-            return Err(TOO_LARGE);
-        }
-        // A column of a circuit may have the same scalar throughout, which only the general method takes.
-        let plan = Plan::choose::<G1>(demand, gpu, &tuning, arena.remaining()).fallback();
+        let plan = plan_msm(terms, gpu, &tuning, arena.remaining())?;
         let mut sum = Msm::<G1>::new(arena, plan, gpu, &tuning).sum;
         sum.clear(gpu)?;
         for pass in pieces(0..terms, plan.pass) {
@@ -147,6 +142,16 @@ impl PointArithmetic for CudaPointArithmetic {
         })?;
         Ok((found as usize).checked_sub(1))
     }
+}
+
+/// The plan of an MSM in `room` bytes.
+fn plan_msm(terms: usize, gpu: &Gpu, tuning: &Tuning, room: usize) -> Result<Plan> {
+    let demand = Demand { sums: 1, terms, fill: 1.0, least_pass: terms / MOST_PASSES, most_pass: terms };
+    if Plan::least::<G1>(demand, gpu, tuning) > room {
+        return Err(TOO_LARGE);
+    }
+    // A column of a circuit may have the same scalar throughout, which only the general method takes.
+    Ok(Plan::choose::<G1>(demand, gpu, tuning, room).fallback())
 }
 
 impl Worker {
@@ -179,5 +184,20 @@ impl Worker {
         // This wait sleeps, where that of a download would spin.
         gpu.drain()?;
         Ok(gpu.download(answer)?[0])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::driver::emulator::Emulator;
+
+    #[test]
+    fn the_largest_msm_fits_a_worker_on_a_large_card() {
+        let gpu =
+            Gpu::open(Arc::new(Emulator::new(1, 1 << 30, 192 * 512)), 0, KERNELS, &kernels::all()).unwrap();
+        let room = CAPACITY * (BYTES_PER_POINT - size_of::<Affine<G1>>() - size_of::<Fr>() - 1);
+        let plan = plan_msm(CAPACITY, &gpu, &Tuning::default(), room).unwrap();
+        assert!(plan.windows.count() <= 24, "{plan:?}");
     }
 }

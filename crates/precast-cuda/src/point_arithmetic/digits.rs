@@ -15,7 +15,7 @@ pub(super) const U: u64 = 0xd201_0000_0001_0000;
 pub(super) static ALIGNED: LazyLock<Digits> =
     LazyLock::new(|| Digits::new(Walk { steps: 0o0_534_051_120, stops: 11 }));
 
-/// Digits that start only where the rest is odd, for threads that share a scalar. They take 38 additions for 42, and
+/// Digits that start only where the rest is odd, for threads that share a scalar. They take 39 additions for 42, and
 /// 8 multiples for 11.
 pub(super) static SLIDING: LazyLock<Digits> =
     LazyLock::new(|| Digits::new(Walk { steps: 0o5_115_511, stops: 8 }));

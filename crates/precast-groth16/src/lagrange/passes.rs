@@ -109,6 +109,8 @@ impl<'a> Worker<'a> {
             derivative.resize(n, Scalar::ZERO);
             sources.plan.fixed_rows(matrix, 0, &mut derivative[..shape.rows()]);
             differentiate(&mut derivative);
+            // No matrix has entries in the rows that pad the domain, so nothing reads their weights.
+            derivative[shape.rows()..].fill(Scalar::ZERO);
         }
         let root = root_of_unity(n);
         let over_n = inverse(Scalar::from(n as u64));

@@ -93,7 +93,7 @@ fn derives(family: Family, rows: usize) {
 #[test]
 fn the_public_parameters_give_the_trapdoors_key() {
     for (family, rows) in
-        [(Family::Mixed, 1), (Family::Mixed, 2), (Family::Degenerate, 16), (Family::Mixed, 70)]
+        [(Family::Mixed, 1), (Family::Mixed, 2), (Family::Degenerate, 16), (Family::Mixed, 260)]
     {
         derives(family, rows);
     }
