@@ -1,5 +1,7 @@
 //! Bit vectors, with and without constant-time counting.
 
+use crate::run::prefer_huge_pages;
+
 /// A growable bit vector. Bit `i` is bit `i % 64` of word `i / 64`; bits past the end are zero.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Bitmap {
@@ -82,6 +84,7 @@ impl Bitmap {
     /// Makes room for `count` more bits.
     pub(crate) fn reserve(&mut self, count: usize) {
         self.words.reserve_exact((self.len + count).div_ceil(64) - self.words.len());
+        prefer_huge_pages(self.words.spare_capacity_mut());
     }
 
     /// Appends clear bits until there are `len` bits, which is at least as many as there are.
@@ -118,6 +121,7 @@ impl RankedBitmap {
     /// Indexes `bits`.
     pub fn new(bits: Bitmap) -> Self {
         let mut ranks = Vec::with_capacity(bits.words.len() + 1);
+        prefer_huge_pages(ranks.spare_capacity_mut());
         let mut total = 0u32;
         ranks.push(0);
         for word in &bits.words {

@@ -97,7 +97,8 @@ pub struct OutlineBuilder {
     layout: WitnessBuilder,
     programs: Vec<Arc<Program>>,
     calls: Vec<Call>,
-    seeds: Vec<Scalar>,
+    /// The seeds that the calls so far take, and the values that they emit.
+    seeds: usize,
     outputs: usize,
     /// The inputs, the auxiliary variables and the calls before the current block.
     block_start: (usize, usize, usize),
@@ -114,24 +115,24 @@ impl OutlineBuilder {
         self.layout.push_input(value);
     }
 
-    /// Appends the variables that `program` emits.
-    ///
-    /// # Panics
-    /// If the program takes another number of seeds.
-    pub fn call(&mut self, program: &Arc<Program>, seeds: impl IntoIterator<Item = Scalar>, selector: u64) {
+    /// Appends the variables that `program` emits. Its seeds follow those of the call before.
+    pub fn call(&mut self, program: &Arc<Program>, selector: u64) {
         let known = self.programs.iter().position(|other| Arc::ptr_eq(other, program));
         let index = known.unwrap_or_else(|| {
             self.programs.push(program.clone());
             self.programs.len() - 1
         });
-        let first_seed = self.seeds.len();
-        self.seeds.extend(seeds);
-        assert_eq!(self.seeds.len() - first_seed, program.seeds, "the program takes another number of seeds");
-        self.append(Call { program: index, first_seed, selector, first_output: 0 });
+        self.append(Call { program: index, first_seed: self.seeds, selector, first_output: 0 });
+        self.seeds += program.seeds;
     }
 
-    /// The outline that ends in `copies` more copies of the current block.
-    pub fn finish(mut self, copies: usize) -> Outline {
+    /// The outline that ends in `copies` more copies of the current block. The `seeds` of all calls come at once, so
+    /// that other threads can make them meanwhile.
+    ///
+    /// # Panics
+    /// If the calls take another number of seeds.
+    pub fn finish(mut self, seeds: Vec<Scalar>, copies: usize) -> Outline {
+        assert_eq!(seeds.len(), self.seeds, "the calls take another number of seeds");
         let (first_input, first_aux, first_call) = self.block_start;
         let inputs: Range<usize> = first_input..self.layout.inputs.len();
         let last_block = (inputs.len(), self.layout.bits.len() - first_aux);
@@ -140,7 +141,7 @@ impl OutlineBuilder {
             self.layout.inputs.extend_from_within(inputs.clone());
             calls.clone().for_each(|call| self.append(self.calls[call]));
         }
-        let Self { layout, programs, calls, seeds, .. } = self;
+        let Self { layout, programs, calls, .. } = self;
         Outline { layout: layout.finish(), programs, calls, seeds, last_block, copies }
     }
 

@@ -140,7 +140,7 @@ impl WitnessBuilder {
 
 /// Asks for 2 MiB pages: in small ones, gibibytes cost a million faults to fill and as many steps to free.
 #[cfg(target_os = "linux")]
-fn prefer_huge_pages(memory: &mut [MaybeUninit<Scalar>]) {
+pub(crate) fn prefer_huge_pages<T>(memory: &mut [MaybeUninit<T>]) {
     const HUGE_PAGE: usize = 2 << 20;
     let start = memory.as_mut_ptr().cast::<u8>();
     let skip = start.align_offset(HUGE_PAGE);
@@ -153,4 +153,4 @@ fn prefer_huge_pages(memory: &mut [MaybeUninit<Scalar>]) {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn prefer_huge_pages(_: &mut [MaybeUninit<Scalar>]) {}
+pub(crate) fn prefer_huge_pages<T>(_: &mut [MaybeUninit<T>]) {}

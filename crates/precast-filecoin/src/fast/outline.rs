@@ -8,14 +8,15 @@ use filecoin_hashers::{POSEIDON_CONSTANTS_2, POSEIDON_CONSTANTS_8};
 use neptune::Arity;
 use neptune::poseidon::PoseidonConstants;
 use precast_witness::{Operand, Outline, OutlineBuilder, Program, ProgramBuilder};
+use rayon::prelude::*;
 
-use super::merkle::{Path, Tree, insertion_steps};
+use super::merkle::{Tree, insertion_steps};
 use super::poseidon::RoundKeys;
 use super::{Result, require_count, within};
 use crate::SectorSize;
 use crate::claim::Claim;
-use crate::claim::post::Post;
-use crate::claim::wire::Hash;
+use crate::claim::post::{Challenged, Openings, Post};
+use crate::claim::wire::{Hash, Node};
 
 /// A path's selector starts with its leaf's index. From this bit on, each level of arity 8 has two more:
 /// whether the two low bits of its position are both clear, and whether both are set.
@@ -25,28 +26,52 @@ static COMMITMENT: LazyLock<Arc<Program>> = LazyLock::new(|| Arc::new(commitment
 
 /// The outline of a WindowPoSt. Its paths are not hashed, so one that misses its root is not noticed here.
 pub(crate) fn outline(post: &Post) -> Result<Outline> {
+    let (builder, seeds) = rayon::join(|| calls(post), || seeds(post));
+    Ok(builder?.finish(seeds, post.params.sector_count - post.sectors.len()))
+}
+
+/// Each sector calls the commitment's program, and then the path's for each challenge.
+fn calls(post: &Post) -> Result<OutlineBuilder> {
     let size = post.circuit_id().size();
     let path_program = Arc::new(path_program(size));
     let mut builder = OutlineBuilder::default();
     for sector in &post.sectors {
         within(sector, || {
-            let openings = &sector.openings;
-            require_count("challenges", openings.paths.len(), post.params.challenge_count)?;
-            let comm_r = sector.comm_r.scalar();
-            let comm_r_last = openings.comm_r_last.scalar();
+            let paths = &sector.openings.paths;
+            require_count("challenges", paths.len(), post.params.challenge_count)?;
             builder.start_block();
-            builder.push_input(comm_r);
-            builder.call(&COMMITMENT, [comm_r_last, openings.comm_c.scalar(), comm_r], 0);
-            for opening in openings.paths.iter() {
-                let Path { leaf, index, siblings, .. } = Path::read(opening, Hash::Poseidon, size)?;
+            builder.push_input(sector.comm_r.scalar());
+            builder.call(&COMMITMENT, 0);
+            for path in paths.iter() {
+                let index = path.position(Hash::Poseidon, size)? as u64;
                 builder.push_input(index.into());
-                let seeds = [leaf].into_iter().chain(siblings).chain([comm_r_last]);
-                builder.call(&path_program, seeds, selector(index, size));
+                builder.call(&path_program, selector(index, size));
             }
             Ok(())
         })?;
     }
-    Ok(builder.finish(post.params.sector_count - post.sectors.len()))
+    Ok(builder)
+}
+
+/// The seeds of those calls. Each thread converts its sectors' in place.
+fn seeds(post: &Post) -> Vec<Scalar> {
+    let counts: Vec<_> = post.sectors.par_iter().map(|sector| seeds_of(sector).count()).collect();
+    let mut seeds: Vec<_> = rayon::iter::repeat_n(Scalar::ZERO, counts.iter().sum()).collect();
+    let mut rest = &mut seeds[..];
+    let rooms: Vec<_> = counts.iter().filter_map(|&count| rest.split_off_mut(..count)).collect();
+    rooms.into_par_iter().zip(&post.sectors).for_each(|(room, sector)| {
+        room.iter_mut().zip(seeds_of(sector)).for_each(|(seed, node)| *seed = node.scalar());
+    });
+    seeds
+}
+
+fn seeds_of(sector: &Challenged) -> impl Iterator<Item = Node> {
+    let Openings { paths, comm_c, comm_r_last } = &sector.openings;
+    let of_paths = paths.iter().flat_map(|path| {
+        let siblings = path.levels.iter().flat_map(|level| level.hashes.iter().copied());
+        [path.leaf].into_iter().chain(siblings).chain([*comm_r_last])
+    });
+    [*comm_r_last, *comm_c, sector.comm_r].into_iter().chain(of_paths)
 }
 
 fn selector(index: u64, size: SectorSize) -> u64 {

@@ -27,14 +27,16 @@ impl BlockCircuit {
     pub(crate) fn outline(self, broken: bool) -> Outline {
         let program = Arc::new(block_program());
         let mut builder = OutlineBuilder::default();
+        let mut seeds = Vec::new();
         for index in 0..self.distinct {
             let (bits, value) = draw(index as u64);
             let copy = if broken && index == self.distinct - 1 { -value } else { value };
             builder.start_block();
             builder.push_input(value);
-            builder.call(&program, [value, copy], u64::from(bits[0]) | u64::from(bits[1]) << 40);
+            seeds.extend([value, copy]);
+            builder.call(&program, u64::from(bits[0]) | u64::from(bits[1]) << 40);
         }
-        builder.finish(self.blocks - self.distinct)
+        builder.finish(seeds, self.blocks - self.distinct)
     }
 }
 
