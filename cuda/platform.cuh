@@ -25,6 +25,12 @@ INLINE u32 leading_zeros(u32 x) { return __clz(x); }
 INLINE u32 reverse_word(u32 x) { return __brev(x); }
 INLINE u32 swap_bytes(u32 x) { return __byte_perm(x, 0, 0x0123); }
 INLINE u32 fetch_add(u32* counter, u32 x) { return atomicAdd(counter, x); }
+/// Adds 1 with one atomic operation for all callers in a warp, which must name the same counter.
+INLINE u32 fetch_increment(u32* counter) {
+    u32 callers = __activemask(), earlier = __popc(callers & ((1u << threadIdx.x % 32) - 1));
+    u32 first = earlier ? 0 : atomicAdd(counter, __popc(callers));
+    return __shfl_sync(callers, first, __ffs(callers) - 1) + earlier;
+}
 INLINE u32 exchange(u32* word, u32 x) { return atomicExch(word, x); }
 INLINE u32 compare_swap(u32* word, u32 expected, u32 x) { return atomicCAS(word, expected, x); }
 INLINE int64_t multiply_add(int32_t a, int32_t b, int64_t c) {
@@ -85,6 +91,7 @@ INLINE u32 reverse_word(u32 x) {
 }
 INLINE u32 swap_bytes(u32 x) { return __builtin_bswap32(x); }
 INLINE u32 fetch_add(u32* counter, u32 x) { return (*counter += x) - x; }
+INLINE u32 fetch_increment(u32* counter) { return (*counter)++; }
 INLINE u32 exchange(u32* word, u32 x) {
     u32 held = *word;
     *word = x;

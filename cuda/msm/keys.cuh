@@ -5,30 +5,31 @@
 
 constexpr u32 NO_KEY = ~0u, NEGATE = 1u << 31;
 
-/// One thread for each scalar. Cuts its 255 bits into `windows` signed digits: the lowest `wider` of
-/// `width + 1` bits, the rest of `width`.
+/// Cuts a scalar's 255 bits into `windows` signed digits: the lowest `wider` of `width + 1` bits, the rest of `width`.
 ///
 /// It cuts the Montgomery form as it stands, and the host takes the radix out of the sum. That saves a
 /// reduction, and spreads small values over the buckets as it does large ones.
 struct DenseKeys {
     const Fr* scalars;
-    /// The key of window `w` and scalar `i` goes to `keys[w * stride + i]`.
+    /// The key of window `w` and place `i` goes to `keys[w * stride + i]`.
     u32* keys;
     /// Scalar `i` belongs to sum `i % sums`. Buckets lie by window, and within a window by sum.
     u32 stride, sums, windows, width, wider, padding;
 
+    /// One thread for each scalar, whose keys keep its place.
+    INLINE void operator()(u32 i) const { cut(scalars[i], i % sums, i); }
+
     /// Booth's recoding: a window borrows the top bit of the one below, and its own top bit counts negative.
-    INLINE void operator()(u32 i) const {
+    INLINE void cut(Fr x, u32 sum, u32 place) const {
         // Of a scalar and its opposite one is below 2^254, which leaves the last window's sign clear.
-        Fr x = scalars[i];
         u32 sign = x.limb[Fr::N - 1] >> 30 ? NEGATE : 0;
         if (sign) x = x.complement();
-        u32 first_bucket = 0, carry = 0, sum = i % sums;
+        u32 first_bucket = 0, carry = 0;
         NO_UNROLL for (u32 w = 0; w < windows; w++) {
             u32 bits = width + (w < wider), raw = x.limb[0] & ((1u << bits) - 1), top = raw >> (bits - 1);
             u32 size = top ? (1u << bits) - raw - carry : raw + carry;
             u32 bucket = first_bucket + (sum << (bits - 1)) + size - 1;
-            keys[w * stride + i] = size ? bucket | (sign ^ top << 31) : NO_KEY;
+            keys[w * stride + place] = size ? bucket | (sign ^ top << 31) : NO_KEY;
             carry = top;
             first_bucket += sums << (bits - 1);
             UNROLL for (int k = 0; k < Fr::N; k++)

@@ -4,13 +4,13 @@
 // The sort runs in shared memory: each tile of keys is ordered by bin, a run of buckets; then one block
 // collects a bin's segment from every tile. Keys that crowd a bin or a bucket set `crowded`.
 #pragma once
-#include "keys.cuh"
+#include "pack.cuh"
 
-constexpr u32 LOG_KEY_TILE = 13, KEY_TILE = 1 << LOG_KEY_TILE;
 /// The most bins in a window, buckets in a bin, and entries in a bin.
 constexpr u32 MOST_BINS = 4096, BIN_BUCKETS = 1024, BIN_ENTRIES = 9984;
 /// The bins of a run. Their keys lie side by side in a sorted tile.
 constexpr u32 RUN_BINS = 8;
+static_assert(RUN_BINS * BIN_BUCKETS * STRETCH <= NEGATE, "a sorted key fits a word");
 /// A bucket has fewer entries than this.
 constexpr u32 ROUNDS = 128;
 
@@ -19,15 +19,16 @@ INLINE u32 pack(u32 high, u32 low) { return high << 16 | low; }
 INLINE u32 high_half(u32 x) { return x >> 16; }
 INLINE u32 low_half(u32 x) { return x & 0xffff; }
 
-/// A chunk's keys, `tiles` tiles to a window.
+/// A pass's keys, with room for `tiles` tiles to a window.
 struct Tiles {
-    /// Once sorted, a key is its bucket's place in the run of bins, its sign, and its scalar's place in the tile.
+    Packing packing;
+    /// Once sorted, a key is its sign, its bucket's place in the run of bins, and its scalar's place in the stretch.
     u32* keys;
-    /// For each window, for each tile, for each bin: the start and the length of its keys in the tile.
+    /// For each window, for each tile in use, for each bin: the start and the length of its keys in the tile.
     u32* segments;
-    u32 tiles, scalars;
+    u32 tiles;
     /// The lowest `wider` windows have twice `narrow_bins` bins, the others that many.
-    u32 wider, narrow_bins, log_bin, padding;
+    u32 wider, narrow_bins, log_bin;
 
     INLINE u32 first_bin(u32 window) const { return (window + lesser(window, wider)) * narrow_bins; }
     INLINE u32 bins(u32 window) const { return (window < wider ? 2 : 1) * narrow_bins; }
@@ -43,37 +44,41 @@ struct Tiles {
     INLINE void across_bins(u32 bin, u32 count, Visit visit) const {
         u32 window = window_of(bin, narrow_bins), first = first_bin(window), stride = bins(window);
         const u32* segment = segments + first * tiles + (bin - first);
-        across_block(tiles * LANES, [&](u32 t) {
-            u32 tile = t / LANES, first_place = load_with_line(segment + tile * stride);
-            u32 last_place = count == 1 ? first_place : load_with_line(segment + tile * stride + count - 1);
+        across_block(packing.used_tile_count() * LANES, [&](u32 t) {
+            u32 used = t / LANES, tile = packing.used_tiles[used], first_place = load_with_line(segment + used * stride);
+            u32 last_place = count == 1 ? first_place : load_with_line(segment + used * stride + count - 1);
             const u32* sorted = keys + (window * tiles + tile) * KEY_TILE;
             u32 end = high_half(last_place) + low_half(last_place);
             NO_UNROLL for (u32 i = high_half(first_place) + t % LANES; i < end; i += LANES) {
                 u32 key = load_with_line(sorted + i);
-                visit((key & ~NEGATE) >> LOG_KEY_TILE, (key & (NEGATE | (KEY_TILE - 1))) | tile << LOG_KEY_TILE);
+                visit((key & ~NEGATE) >> LOG_STRETCH, (key & (NEGATE | (STRETCH - 1))) | (tile * KEY_TILE & -STRETCH));
             }
         });
     }
 };
 
-/// One block for each tile of each window.
+/// One block for each tile that there may be in each window. The windows of a tile come together, since they read
+/// the same offsets.
 struct SortTiles {
     Tiles pass;
+    u64 windows;
 
     INLINE void operator()(u32 block) const {
         constexpr u32 RUN = RUN_BINS / 4;
         SHARED Quad staged[KEY_TILE / 4], counts[MOST_BINS / 4];
         u32 *cursors = counts[0].word, *sorted = staged[0].word, &total = sorted[0];
-        u32 window = block / pass.tiles, tile = block % pass.tiles;
-        u32 first = pass.first_bin(window), bins = pass.bins(window);
-        u32 length = lesser(pass.scalars - tile * KEY_TILE, KEY_TILE), runs = (bins - 1) / (4 * RUN) + 1;
-        Quad* keys = (Quad*)pass.keys + block * (KEY_TILE / 4);
+        u32 window = block % u32(windows), used = block / u32(windows);
+        if (used >= pass.packing.used_tile_count()) return;
+        u32 tile = pass.packing.used_tiles[used], length = pass.packing.length(tile);
+        u32 first = pass.first_bin(window), bins = pass.bins(window), runs = (bins - 1) / (4 * RUN) + 1;
+        Quad* keys = (Quad*)pass.keys + (window * pass.tiles + tile) * (KEY_TILE / 4);
+        const Quad* offsets = (Quad*)pass.packing.offsets + tile * (KEY_TILE / 4);
         auto across_keys = [&](auto visit) {
             across_block((length + 3) / 4, [&](u32 t) {
-                Quad q = keys[t];
+                Quad q = keys[t], their_offsets = offsets[t];
                 UNROLL for (u32 k = 0; k < 4; k++) {
-                    u32 key = q.word[k], i = 4 * t + k;
-                    if (i < length && key != NO_KEY) visit(cursors + (((key & ~NEGATE) >> pass.log_bin) - first), key, i);
+                    u32 key = q.word[k], bin = ((key & ~NEGATE) >> pass.log_bin) - first;
+                    if (4 * t + k < length && key != NO_KEY) visit(cursors + bin, key, their_offsets.word[k]);
                 }
             });
         };
@@ -101,11 +106,11 @@ struct SortTiles {
         // The total lies where the first key goes, so every thread reads it before any key is placed.
         u32 key_count = total;
         wait_for_block();
-        across_keys([&](u32* cursor, u32 key, u32 i) {
+        across_keys([&](u32* cursor, u32 key, u32 offset) {
             u32 place = fetch_add(cursor, 1), bucket = (key - (first << pass.log_bin)) & ((RUN_BINS << pass.log_bin) - 1);
-            sorted[high_half(place) + low_half(place)] = (key & NEGATE) | bucket << LOG_KEY_TILE | i;
+            sorted[high_half(place) + low_half(place)] = (key & NEGATE) | bucket << LOG_STRETCH | offset;
         });
-        across_block(bins, [&](u32 t) { pass.segments[first * pass.tiles + tile * bins + t] = cursors[t]; });
+        across_block(bins, [&](u32 t) { pass.segments[first * pass.tiles + used * bins + t] = cursors[t]; });
         across_block((key_count + 3) / 4, [&](u32 t) { keys[t] = staged[t]; });
     }
 };

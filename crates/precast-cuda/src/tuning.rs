@@ -14,7 +14,7 @@ use self::stored::CostsFile;
 use self::trial::Trial;
 use crate::Result;
 use crate::gpu::Gpu;
-use crate::msm::Method;
+use crate::msm::{FULL_PASS, Method};
 
 /// About an H100's costs, for a card that has no room to measure its own.
 pub(crate) const ASSUMED_COSTS: Costs = Costs {
@@ -44,7 +44,7 @@ pub(crate) struct Tuning {
     /// How often an accumulation fills the device. More waves even out the multiprocessors, and leave
     /// more carries.
     pub(crate) waves: usize,
-    /// The most G1 points that one pass of an MSM sorts and adds.
+    /// The G1 points in a full pass of an MSM. Those of H whose scalars are zero do not count.
     pub(crate) pass_points: usize,
     /// The addition that was asked for.
     pub(crate) addition: Addition,
@@ -66,7 +66,7 @@ impl Default for Tuning {
             ring_bytes: 64 << 20,
             program_bytes: 1 << 20,
             waves: 4,
-            pass_points: 1 << 24,
+            pass_points: FULL_PASS,
             addition: Addition::Auto,
             costs: ASSUMED_COSTS,
             costs_origin: CostsOrigin::Assumed,

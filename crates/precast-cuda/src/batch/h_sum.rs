@@ -15,6 +15,8 @@ use crate::msm::{Demand, Folded, Msm, Plan, Points};
 
 /// About what share of a circuit's rows have a scalar other than zero, with a Lagrange key.
 const LIVE_ROWS: f64 = 0.7;
+/// The scalars from which a partition's own share is estimated.
+const SAMPLE: usize = 1 << 13;
 /// What decoding a point that streams takes, in XYZZ additions.
 const DECODING_COST: f64 = 0.6;
 
@@ -40,7 +42,8 @@ impl Layout {
     /// The fastest that fits in `room` bytes, of which there must be [`HSum::least`].
     pub(super) fn choose(key: &LoadedKey, room: usize, is_resident: IsResident) -> Self {
         let chunk = key.chunk_points(Query::H);
-        let wanted = key.tuning.pass_points.min(key.points(Query::H).next_power_of_two()) / chunk;
+        let rows = (key.tuning.pass_points as f64 / expected_fill(key)) as usize;
+        let wanted = rows.min(key.points(Query::H)).next_power_of_two() / chunk;
         let most = if chunk.is_power_of_two() { wanted.clamp(1, Points::MOST_PIECES) } else { 1 };
         let layouts = (1..=most).filter(|chunks| chunks.is_power_of_two());
         let layouts = layouts.filter_map(|chunks| Self::with_passes_of(chunks, key, room, is_resident));
@@ -87,13 +90,18 @@ fn feed_bytes(key: &LoadedKey, chunks: usize) -> usize {
     Arena::measure(|arena| feed(arena, key, chunks))
 }
 
-/// A pass over several `chunks` gives each bucket more points every time that it is loaded.
-fn demand(key: &LoadedKey, chunks: usize) -> Demand {
+/// About what share of the scalars are not zero.
+fn expected_fill(key: &LoadedKey) -> f64 {
     let shape = key.shape();
-    let fill = match key.proving.lagrange_key() {
+    match key.proving.lagrange_key() {
         Some(_) => LIVE_ROWS * shape.rows() as f64 / shape.domain() as f64,
         None => 1.0,
-    };
+    }
+}
+
+/// A pass over several `chunks` gives each bucket more points every time that it is loaded.
+fn demand(key: &LoadedKey, chunks: usize) -> Demand {
+    let fill = expected_fill(key);
     let pass = chunks * key.chunk_points(Query::H);
     Demand { sums: 1, terms: key.points(Query::H), fill, least_pass: pass, most_pass: pass }
 }
@@ -105,6 +113,7 @@ pub(super) struct HSum {
     out: Folded<G1>,
     /// The chunks that are still to be added; `None` before the buckets are cleared.
     chunks: Option<VecDeque<Chunk>>,
+    chunks_in_a_pass: usize,
     is_done: bool,
 }
 
@@ -131,7 +140,21 @@ impl HSum {
         let feed = feed(&mut arena, key, streamed);
         out.windows = Some(plan.windows);
         let msm = Msm::new(arena, plan, &key.gpu, &key.tuning);
-        Self { feed, msm, scalars, out: *out, chunks: None, is_done: false }
+        Self { feed, msm, scalars, out: *out, chunks: None, chunks_in_a_pass: 0, is_done: false }
+    }
+
+    /// As many as the plan has room for, unless their scalars that are not zero would overfill a pass.
+    fn choose_chunks_in_a_pass(&self, key: &LoadedKey) -> Result<usize> {
+        let (chunk, full_pass) = (key.chunk_points(Query::H), key.tuning.pass_points);
+        let most = self.msm.plan.pass / chunk;
+        if self.msm.plan.pass <= full_pass {
+            return Ok(most);
+        }
+        // The scalars are in bit-reversed order, so the first ones are spread evenly over the rows.
+        let sample = key.gpu.download(self.scalars.first(SAMPLE.min(self.scalars.len())))?;
+        let live = sample.iter().filter(|&&scalar| scalar != Fr::default()).count();
+        let live_in_a_chunk = (chunk * live / sample.len()).max(1);
+        Ok(((full_pass + full_pass / 32) / live_in_a_chunk).clamp(1, most))
     }
 }
 
@@ -145,6 +168,7 @@ impl Phase for HSum {
         let gpu = context.gpu;
         let Some(chunks) = &mut self.chunks else {
             self.chunks = Some(key.chunks(Query::H).collect());
+            self.chunks_in_a_pass = self.choose_chunks_in_a_pass(&key)?;
             return self.msm.sum.clear(gpu).map(|()| Stage::MsmH);
         };
         let Some(&first) = chunks.front() else {
@@ -157,7 +181,7 @@ impl Phase for HSum {
         };
         let mut room = self.feed.next_buffer(gpu)?;
         let mut held = Vec::new();
-        while held.len() < self.msm.plan.pass / key.chunk_points(Query::H)
+        while held.len() < self.chunks_in_a_pass
             && let Some(&chunk) = chunks.front()
         {
             let points = match context.resident_points(chunk)? {

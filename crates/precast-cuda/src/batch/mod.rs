@@ -133,7 +133,9 @@ impl CudaBatch {
         if !runs_ahead {
             self.in_flight.push_back(context.gpu.record(Stream::Compute)?);
         }
-        if self.in_flight.len() > MOST_STEPS_IN_FLIGHT {
+        // A pass over H is long enough by itself.
+        let most_in_flight = if stage == Stage::MsmH { 1 } else { MOST_STEPS_IN_FLIGHT };
+        while self.in_flight.len() > most_in_flight {
             self.in_flight.pop_front().as_ref().map_or(Ok(()), Event::wait)?;
         }
         Ok(Step::Running { stage, switchable: self.section.is_none() })

@@ -18,6 +18,7 @@ kernels! {
     REDUCE_BUCKETS_G2: ReduceBuckets = c"reduce_buckets_g2";
     SELECT_BUCKETS_G1: SelectBuckets = c"select_buckets_g1";
     SELECT_BUCKETS_G2: SelectBuckets = c"select_buckets_g2";
+    PACK_KEYS: PackKeys = c"pack_keys";
     SORT_TILES: SortTiles = c"sort_tiles", per_block = true;
     COUNT_BINS: CountBins = c"count_bins", per_block = true;
     PLAN_ROUNDS: PlanRounds = c"plan_rounds";
@@ -57,11 +58,11 @@ arguments! {
     ReduceBuckets { sums: Ptr, moments: Ptr, next_sums: Ptr, next_moments: Ptr, fan: u32, log_span: u32 }
     SelectBuckets { buckets: Ptr, sums: Ptr, fan: u32, threads_per_partition: u32 }
 
-    Tiles {
-        keys: Ptr, segments: Ptr, tiles: u32, scalars: u32,
-        wider: u32, narrow_bins: u32, log_bin: u32, padding: u32,
-    }
-    SortTiles { pass: Tiles }
+    Tally { count: u32, padding: [u32; 31] }
+    Packing { tallies: Ptr, used_tiles: Ptr, offsets: Ptr }
+    PackKeys { digits: DenseKeys, packing: Packing, scalars: u32, stretches: u32 }
+    Tiles { packing: Packing, keys: Ptr, segments: Ptr, tiles: u32, wider: u32, narrow_bins: u32, log_bin: u32 }
+    SortTiles { pass: Tiles, windows: u64 }
     CountBins { pass: Tiles, places: Ptr, peers: Ptr, census: Ptr, crowded: Ptr }
     PlanRounds { census: Ptr, rounds: Ptr }
     PlaceBins { pass: Tiles, places: Ptr, peers: Ptr, rounds: Ptr, crowded: Ptr, owners: Ptr, entries: Ptr }
@@ -85,6 +86,8 @@ arguments! {
 constants! {
     /// The keys in a tile, which is also the most that a bin should get of a pass.
     LOG_KEY_TILE: u32 = 13, twin "LOG_KEY_TILE";
+    /// The scalars whose keys are packed together.
+    STRETCH: usize = 1 << 18, twin "STRETCH";
     /// The most buckets in a bin, and the most bins in a window.
     BIN_BUCKETS: usize = 1024, twin "BIN_BUCKETS";
     MOST_BINS: usize = 4096, twin "MOST_BINS";

@@ -16,5 +16,6 @@ pub(crate) use pass::Pass;
 pub(crate) use plan::{Demand, Method, Msm, Plan};
 pub(crate) use point_table::Points;
 pub(crate) use reduce::{BitBuckets, Folded};
+pub(crate) use sorter::FULL_PASS;
 pub(crate) use terms::Terms;
 pub(crate) use windows::Windows;

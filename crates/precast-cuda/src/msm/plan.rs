@@ -4,7 +4,7 @@ use precast_groth16::{Addition, MethodCosts};
 
 use super::dense::GeneralSum;
 use super::rounds::RoundsSum;
-use super::sorter::Sorter;
+use super::sorter::{FULL_PASS, Sorter};
 use super::{DenseSum, Windows};
 use crate::gpu::{Arena, Gpu};
 use crate::points::Curve;
@@ -136,10 +136,10 @@ impl Plan {
     /// About how many additions, visits to a bucket and rounds its passes make.
     pub(crate) fn work<C: Curve>(self, Demand { terms, fill, .. }: Demand, gpu: &Gpu) -> [f64; 3] {
         let additions = (self.windows.count() * self.sums * terms) as f64 * fill;
-        let passes = (self.sums * terms).div_ceil(self.pass) as f64;
+        let pass = self.pass.min((FULL_PASS as f64 / fill) as usize);
+        let passes = (self.sums * terms).div_ceil(pass) as f64;
         // The fullest bucket of a pass sets its number of rounds.
-        let load =
-            (self.pass / self.sums).min(terms) as f64 * fill / f64::from(1 << self.windows.log_group());
+        let load = (pass / self.sums).min(terms) as f64 * fill / f64::from(1 << self.windows.log_group());
         let rounds = passes * (load + 3.0 * load.sqrt() + 1.0);
         // In XYZZ a bucket has one thread, so a round that does not fill the device takes as long as one that does.
         let threads = if self.method == Method::Xyzz { gpu.resident_threads(C::ADD_ROUNDS_XYZZ) } else { 0 };

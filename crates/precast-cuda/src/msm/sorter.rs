@@ -4,12 +4,15 @@ use super::{Plan, Points};
 use crate::Result;
 use crate::gpu::{Arena, Gpu, Span, Stream};
 use crate::kernels::{
-    self, BIN_BUCKETS, CountBins, Fr, LOG_KEY_TILE, MOST_BINS, PlaceBins, PlanRounds, ROUNDS, RUN_BINS,
-    SortTiles, SortedPoints, Tiles,
+    self, BIN_BUCKETS, CountBins, Fr, LOG_KEY_TILE, MOST_BINS, PackKeys, Packing, PlaceBins, PlanRounds,
+    ROUNDS, RUN_BINS, STRETCH, SortTiles, SortedPoints, Tally, Tiles,
 };
 
 /// The most entries that a pass may give a bucket on average, so that none has `ROUNDS` by chance.
 const MOST_LOAD: usize = 48;
+/// The terms that give each bin a tile's worth, where there are the most bins. A longer pass must have zeros among its
+/// scalars, so that at most a twentieth more than this are left.
+pub(crate) const FULL_PASS: usize = (MOST_BINS / 2) << LOG_KEY_TILE;
 
 /// What a sort leaves.
 #[derive(Clone, Copy)]
@@ -43,6 +46,9 @@ impl Rounds {
 /// The working memory of a sort.
 pub(super) struct Sorter {
     plan: Plan,
+    tallies: Span<Tally>,
+    used_tiles: Span<u32>,
+    offsets: Span<u32>,
     keys: Span<u32>,
     segments: Span<u32>,
     places: Span<u32>,
@@ -55,7 +61,7 @@ impl Sorter {
     pub(super) fn takes(plan: Plan) -> bool {
         let Plan { windows, sums, pass, .. } = plan;
         let groups = sums << usize::from(windows.wider() > 0);
-        pass / sums <= MOST_LOAD << windows.log_group()
+        pass.min(FULL_PASS) / sums <= MOST_LOAD << windows.log_group()
             && groups << (windows.log_group() - log_bin(plan, pass)) <= MOST_BINS
     }
 
@@ -64,6 +70,9 @@ impl Sorter {
         let bins = plan.buckets() >> log_bin(plan, plan.pass);
         Self {
             plan,
+            tallies: arena.take(1 + plan.pass.div_ceil(STRETCH)),
+            used_tiles: arena.take(tiles),
+            offsets: arena.take(tiles << LOG_KEY_TILE),
             keys: arena.take((plan.windows.count() * tiles) << LOG_KEY_TILE),
             segments: arena.take(bins * tiles),
             places: arena.take(plan.buckets()),
@@ -84,19 +93,18 @@ impl Sorter {
         let Plan { windows, sums, .. } = self.plan;
         let count = scalars.len().div_ceil(1 << LOG_KEY_TILE);
         let log_bin = log_bin(self.plan, scalars.len());
-        let keys = windows.keys(scalars, sums, self.keys, count << LOG_KEY_TILE);
-        gpu.launch_on(stream, kernels::DENSE_KEYS, scalars.len(), keys)?;
+        let packing = self.pack(gpu, stream, scalars)?;
         let pass = Tiles {
+            packing,
             keys: self.keys.ptr(),
             segments: self.segments.ptr(),
             tiles: count as u32,
-            scalars: scalars.len() as u32,
             wider: windows.wider() as u32,
             narrow_bins: (sums << (windows.log_group() - log_bin)) as u32,
             log_bin,
-            padding: 0,
         };
-        gpu.launch_on(stream, kernels::SORT_TILES, windows.count() * count, SortTiles { pass })?;
+        let arguments = SortTiles { pass, windows: windows.count() as u64 };
+        gpu.launch_on(stream, kernels::SORT_TILES, windows.count() * count, arguments)?;
 
         let [places, census, crowded, owners, entries] =
             [self.places, self.census, crowded, out.owners, out.entries].map(Span::ptr);
@@ -110,11 +118,31 @@ impl Sorter {
         let arguments = PlaceBins { pass, places, peers, rounds, crowded, owners, entries };
         gpu.launch_on(stream, kernels::PLACE_BINS, bins, arguments)
     }
+
+    /// Writes the keys of the scalars that are not zero.
+    fn pack(&self, gpu: &Gpu, stream: Stream, scalars: Span<Fr>) -> Result<Packing> {
+        let Plan { windows, sums, .. } = self.plan;
+        let stretches = scalars.len().div_ceil(STRETCH);
+        let packing = Packing {
+            tallies: self.tallies.ptr(),
+            used_tiles: self.used_tiles.ptr(),
+            offsets: self.offsets.ptr(),
+        };
+        let arguments = PackKeys {
+            digits: windows.keys(scalars, sums, self.keys, scalars.len().next_multiple_of(1 << LOG_KEY_TILE)),
+            packing,
+            scalars: scalars.len() as u32,
+            stretches: stretches as u32,
+        };
+        gpu.zero_on(stream, self.tallies)?;
+        gpu.launch_on(stream, kernels::PACK_KEYS, stretches * scalars.len().min(STRETCH), arguments)?;
+        Ok(packing)
+    }
 }
 
 /// The logarithm of the buckets in a bin, for a pass of `terms` terms.
 fn log_bin(plan: Plan, terms: usize) -> u32 {
-    let tiles_of_a_sum = terms.div_ceil(plan.sums << LOG_KEY_TILE);
+    let tiles_of_a_sum = terms.min(FULL_PASS).div_ceil(plan.sums << LOG_KEY_TILE);
     plan.windows
         .log_group()
         .saturating_sub(tiles_of_a_sum.next_power_of_two().ilog2())

@@ -51,8 +51,9 @@ fn large_groups_of_equal_values(platform: &Platform) {
 }
 
 fn lagrange_layouts(platform: &Platform) {
-    conformance::check_lagrange_layouts(&mut platform.backend(None, Tuning { chunk_points: 400, ..SMALL }))
-        .unwrap();
+    // A pass over H then has as many chunks as its scalars that are not zero allow.
+    let tuning = Tuning { chunk_points: 128, pass_points: 128, ..SMALL };
+    conformance::check_lagrange_layouts(&mut platform.backend(None, tuning)).unwrap();
 }
 
 fn outlines(platform: &Platform) {

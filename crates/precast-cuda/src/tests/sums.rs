@@ -6,6 +6,7 @@ use group::Group;
 
 use super::{Platform, SMALL, rng};
 use crate::CudaBackend;
+use crate::kernels::STRETCH;
 use crate::msm::{Method, Plan, Windows};
 use crate::points::{Curve, scalar};
 
@@ -15,6 +16,7 @@ on_both!(
     wide_windows_cut_extreme_scalars_right,
     rounds_sum_ordinary_terms,
     rounds_keep_interleaved_sums_apart,
+    rounds_find_each_term_among_long_runs_of_zeros,
     affine_additions_give_up_on_degenerate_terms,
     xyzz_rounds_give_up_only_on_crowded_buckets,
     xyzz_rounds_add_an_awkward_point_at_any_place,
@@ -143,6 +145,18 @@ fn rounds_keep_interleaved_sums_apart(platform: &Platform) {
         let found = msm(&mut backend, (method, Windows::of(47)), 3, &terms);
         assert_eq!(found, Some((0..3).map(of_sum).collect()), "{method:?}");
     }
+}
+
+/// The second stretch has only zeros, and the last is short.
+fn rounds_find_each_term_among_long_runs_of_zeros(platform: &Platform) {
+    let mut backend = platform.backend(None, SMALL);
+    let mut rng = rng(11);
+    let places = [0, 255, 256, 8192, STRETCH - 1, 2 * STRETCH, 2 * STRETCH + 300];
+    let live = places.map(|_| (G1::random(&mut rng), Scalar::random(&mut rng)));
+    let mut terms = vec![(G1::generator(), Scalar::ZERO); 2 * STRETCH + 301];
+    places.into_iter().zip(live).for_each(|(place, term)| terms[place] = term);
+    let found = msm(&mut backend, (Method::Xyzz, Windows::of(25)), 1, &terms);
+    assert_eq!(found, Some(vec![plain_sum(&live)]));
 }
 
 fn degenerate_terms<C: Curve>(platform: &Platform) {
