@@ -78,11 +78,6 @@ impl Default for Tuning {
 }
 
 impl Tuning {
-    /// The chunks of L, A and B that stream beside one pass of an NTT, so that all do within a PoRep's NTTs.
-    pub(crate) fn chunks_beside_a_pass(&self) -> usize {
-        (self.pass_points / 4 / self.chunk_points).max(1)
-    }
-
     /// The sizes and the costs for `gpu`, which runs the kernels of `fatbin`.
     pub(crate) fn for_device(gpu: &Arc<Gpu>, options: &OpenOptions, fatbin: &[u8]) -> Result<Self> {
         let total = gpu.info().memory;

@@ -163,6 +163,10 @@ impl Phase for HSum {
         self.is_done
     }
 
+    fn fetches_next(&self) -> bool {
+        self.chunks.as_ref().is_some_and(|chunks| !chunks.is_empty())
+    }
+
     fn step(&mut self, context: &mut Context) -> Result<Stage> {
         let key = context.key.clone();
         let gpu = context.gpu;

@@ -5,7 +5,7 @@
 //! memory and lays it out afresh; between two sections the batch holds none.
 //!
 //! Where the witness sums' parameters must stream, their section gets memory of its own, and takes turns with the
-//! passes of the partitions' NTTs, which upload nothing.
+//! partitions' steps that upload nothing.
 
 mod h_sum;
 mod needs;
@@ -37,6 +37,9 @@ use crate::outline::DeviceOutline;
 /// The steps that the host may be ahead of the device: enough that the device never waits for the host,
 /// and few enough that urgent work does not wait long behind them.
 const MOST_STEPS_IN_FLIGHT: usize = 2;
+
+/// The most chunks of the witness sums that stream beside one step. Their feed has two buffers.
+const MOST_CHUNKS_BESIDE_A_STEP: usize = 2;
 
 /// The fewest partitions whose NTTs can hide much of the witness sums' streaming.
 const LEAST_TO_OVERLAP: usize = 4;
@@ -126,10 +129,9 @@ impl CudaBatch {
         };
         let runs_ahead = section.phases[0].runs_ahead();
         let stage = self.step_section(context, &mut section)?;
+        let leaves_link_idle = matches!(stage, Stage::Ntt | Stage::MsmH)
+            && !section.phases.front().is_some_and(|phase| phase.fetches_next());
         self.section = Some(section).filter(|section| !section.phases.is_empty());
-        if stage == Stage::Ntt {
-            (0..context.key.tuning.chunks_beside_a_pass()).try_for_each(|_| self.step_overlapped(context))?;
-        }
         if !runs_ahead {
             self.in_flight.push_back(context.gpu.record(Stream::Compute)?);
         }
@@ -137,6 +139,9 @@ impl CudaBatch {
         let most_in_flight = if stage == Stage::MsmH { 1 } else { MOST_STEPS_IN_FLIGHT };
         while self.in_flight.len() > most_in_flight {
             self.in_flight.pop_front().as_ref().map_or(Ok(()), Event::wait)?;
+        }
+        if leaves_link_idle {
+            self.stream_while_ahead(context)?;
         }
         Ok(Step::Running { stage, switchable: self.section.is_none() })
     }
@@ -156,7 +161,18 @@ impl CudaBatch {
         Ok(stage)
     }
 
-    /// Takes the overlapped witness sums through one chunk, which the host reads during a pass of an NTT.
+    /// Goes on with the overlapped witness sums while the device has work enough to hide their uploads.
+    fn stream_while_ahead(&mut self, context: &mut Context) -> Result<()> {
+        for _ in 0..MOST_CHUNKS_BESIDE_A_STEP {
+            if self.overlapped.is_none() || self.in_flight[0].is_reached()? {
+                break;
+            }
+            self.step_overlapped(context)?;
+        }
+        Ok(())
+    }
+
+    /// Takes the overlapped witness sums through one chunk.
     fn step_overlapped(&mut self, context: &mut Context) -> Result<()> {
         let Some(mut section) = self.overlapped.take() else { return Ok(()) };
         while !section.phases.is_empty() {

@@ -252,6 +252,14 @@ impl Driver for Cuda {
         call!(cuEventSynchronize(event.raw()))
     }
 
+    fn is_reached(&self, event: Handle) -> Result<bool> {
+        // SAFETY: as in `call`.
+        match unsafe { sys::cuEventQuery(event.raw()) } {
+            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+            result => check("cuEventQuery", result).map(|()| true),
+        }
+    }
+
     fn elapsed(&self, from: Handle, to: Handle) -> Result<Duration> {
         let mut milliseconds = 0.0;
         call!(cuEventElapsedTime(&mut milliseconds, from.raw(), to.raw()))?;

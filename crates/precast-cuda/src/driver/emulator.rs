@@ -198,6 +198,11 @@ impl Driver for Emulator {
         self.own(&[event])
     }
 
+    /// It passes for a slow device, so that the host does all that it would do while it waits.
+    fn is_reached(&self, event: Handle) -> Result<bool> {
+        self.own(&[event]).map(|()| false)
+    }
+
     fn elapsed(&self, from: Handle, to: Handle) -> Result<Duration> {
         self.own(&[from, to]).map(|()| Duration::ZERO)
     }

@@ -85,6 +85,7 @@ pub(crate) trait Driver: Send + Sync {
     fn record(&self, stream: Handle) -> Result<Handle>;
     fn stream_wait(&self, stream: Handle, event: Handle) -> Result<()>;
     fn wait(&self, event: Handle) -> Result<()>;
+    fn is_reached(&self, event: Handle) -> Result<bool>;
     fn elapsed(&self, from: Handle, to: Handle) -> Result<Duration>;
 
     /// Queues a copy.

@@ -236,6 +236,11 @@ impl Event {
         self.gpu.bound()?.wait(self.handle)
     }
 
+    /// Whether [`wait`](Self::wait) would return at once.
+    pub(crate) fn is_reached(&self) -> Result<bool> {
+        self.gpu.bound()?.is_reached(self.handle)
+    }
+
     /// The device's time from `earlier` to this event. Both must have been reached.
     pub(crate) fn since(&self, earlier: &Self) -> Result<Duration> {
         self.gpu.bound()?.elapsed(earlier.handle, self.handle)

@@ -158,6 +158,10 @@ impl<C: Curve> Phase for WitnessSum<C> {
                 self.schedule(&context.key);
             }
         }
+        if self.fetches_next() {
+            self.memory.buffers.points.release(context.gpu)?;
+            self.memory.buffers.values.release(context.gpu)?;
+        }
         Ok(stage)
     }
 }
