@@ -42,6 +42,11 @@ INLINE Quad load_quad(const Quad* from) {
     uint4 q = *(const uint4*)from;
     return {{q.x, q.y, q.z, q.w}};
 }
+/// Reads a quad that this kernel does not write, so that the load may come before any store.
+INLINE Quad load_constant_quad(const Quad* from) {
+    uint4 q = __ldg((const uint4*)from);
+    return {{q.x, q.y, q.z, q.w}};
+}
 /// Reads a word that this kernel does not write, and brings its whole line of 128 bytes into the L2 cache.
 INLINE u32 load_with_line(const u32* from) {
     u32 word;
@@ -49,6 +54,15 @@ INLINE u32 load_with_line(const u32* from) {
     return word;
 }
 INLINE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+/// A value in dynamic shared memory, which may exceed 48 KiB. The launch must ask for its size.
+template <class T>
+struct DynamicShared {
+    INLINE T& operator*() {
+        extern __shared__ Quad dynamic[];
+        return *(T*)dynamic;
+    }
+};
 
 INLINE void wait_for_block() { __syncthreads(); }
 
@@ -100,8 +114,15 @@ INLINE u32 exchange(u32* word, u32 x) {
 INLINE u32 compare_swap(u32* word, u32 expected, u32 x) { return *word == expected ? exchange(word, x) : *word; }
 INLINE int64_t multiply_add(int32_t a, int32_t b, int64_t c) { return int64_t(a) * b + c; }
 INLINE Quad load_quad(const Quad* from) { return *from; }
+INLINE Quad load_constant_quad(const Quad* from) { return *from; }
 INLINE u32 load_with_line(const u32* from) { return *from; }
 INLINE void prefetch(const void*) {}
+
+template <class T>
+struct DynamicShared {
+    T value;
+    T& operator*() { return value; }
+};
 
 INLINE void wait_for_block() {}
 

@@ -53,8 +53,8 @@ struct NttPass {
         SHARED Tile tile;
         SHARED uint8_t factor_codes[Tile::SIZE];
         u32 origin = origin_of(block);
-        TileShape shape = {stages, log_columns, low_bits(origin >> (log_stride + stages), stages_before)};
-        bool twisted = INVERSE != FORWARD && stages_before > 0 && log_stride > 0;
+        TileShape shape = {stages, log_columns, root_at(origin)};
+        bool twisted = is_twisted();
 
         // A thread orders all of its loads before it waits for one.
         across_block(Tile::SIZE / 4, [&](u32 thread) {
@@ -62,14 +62,10 @@ struct NttPass {
             u32 codes[4];
             UNROLL for (u32 k = 0; k < 4; k++) {
                 u32 at = position(origin, (thread + k * Tile::SIZE / 4) & (shape.size() - 1));
-                x[k] = load(at);
+                x[k] = load(at, INVERSE ? input.code(reverse_bits(at, tables.log_size)) : RowCodes::WIDE);
                 if (FORWARD) codes[k] = factors.code(reverse_bits(at, tables.log_size));
             }
-            if (thread < 2 * Reducer::REACH) {
-                tile.reducer.low[thread] = tables.reducer->low[thread];
-                tile.reducer.high[thread] = tables.reducer->high[thread];
-            }
-            if (twisted && thread >= Tile::SIZE / 4 - 16) make_twist(tile, origin, shape.root, thread % 16);
+            prepare(tile, origin, thread);
             UNROLL for (u32 k = 0; k < 4; k++) {
                 u32 i = thread + k * Tile::SIZE / 4;
                 tile.set(Tile::slot(i), Loose::from(x[k]));
@@ -86,7 +82,7 @@ struct NttPass {
         });
     }
 
-  private:
+  protected:
     /// The position of a tile's first element.
     ///
     /// The last pass takes its tiles in bit-reversed order. Neighbours then share their twiddles, and their small
@@ -97,25 +93,41 @@ struct NttPass {
         return (block >> log_across << (log_stride + stages)) + (low_bits(block, log_across) << log_columns);
     }
 
+    /// The block that a tile's columns start as.
+    INLINE u32 root_at(u32 origin) const { return low_bits(origin >> (log_stride + stages), stages_before); }
+
+    INLINE bool is_twisted() const { return INVERSE != FORWARD && stages_before > 0 && log_stride > 0; }
+
     INLINE u32 position(u32 origin, u32 i) const {
-        u32 column_stride = log_stride == 0 ? 1 << tables.log_size >> 1 : 1;
+        u32 column_stride = log_stride == 0 ? 1 << tables.log_size >> log_columns : 1;
         return origin + (i >> log_columns << log_stride) + low_bits(i, log_columns) * column_stride;
     }
 
-    INLINE Fr load(u32 at) const {
-        u32 code = INVERSE ? input.code(reverse_bits(at, tables.log_size)) : RowCodes::WIDE;
+    INLINE Fr load(u32 at, u32 code) const {
         return *(code == RowCodes::WIDE ? data + at : tables.small_values + code);
     }
 
-    /// Makes one of the sixteen copies in `Tile::twists`. The upper half's factor includes the first stage's twiddle.
-    INLINE void make_twist(Tile& tile, u32 origin, u32 root, u32 index) const {
-        u32 column = index / 8, half = index / 4 % 2, copy = index % 4;
+    /// Does the share of one of 256 threads in filling a tile's reducer and twists.
+    template <class AnyTile>
+    INLINE void prepare(AnyTile& tile, u32 origin, u32 thread) const {
+        if (thread < 2 * Reducer::REACH) {
+            tile.reducer.low[thread] = tables.reducer->low[thread];
+            tile.reducer.high[thread] = tables.reducer->high[thread];
+        }
+        if (!is_twisted() || thread < 256 - 8 * AnyTile::TWISTED_COLUMNS) return;
+        u32 column = thread / 8 % AnyTile::TWISTED_COLUMNS, half = thread / 4 % 2, copy = thread % 4;
+        tile.twists[column].halves[half].copy[copy] = twist(origin, column, half, copy);
+    }
+
+    /// One copy of the factor for half of a column. The upper half's includes the first stage's twiddle.
+    INLINE Fr twist(u32 origin, u32 column, u32 half, u32 copy) const {
         u32 log_block = log_stride + stages;
         u32 coefficient = low_bits(origin, log_stride) + column + (half << (log_block - 1));
-        u32 exponent = reverse_bits(root, stages_before) * coefficient << (tables.log_size - log_block - stages_before);
+        u32 power = reverse_bits(root_at(origin), stages_before);
+        u32 exponent = power * coefficient << (tables.log_size - log_block - stages_before);
         if (INVERSE) exponent = low_bits(-exponent, tables.log_size);
         Fr coarse = tables.coarse[exponent >> tables.log_fine].copy[copy];
-        tile.twists[column][half].copy[copy] = coarse * Fr(tables.fine[low_bits(exponent, tables.log_fine)]);
+        return coarse * Fr(tables.fine[low_bits(exponent, tables.log_fine)]);
     }
 
     INLINE bool reads_other(u32 code) const {

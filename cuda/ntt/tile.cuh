@@ -1,28 +1,6 @@
-// The butterflies of a number-theoretic transform (NTT), on a tile in shared memory.
-//
-// A stage splits each block, a polynomial mod x^2m - z^2, into its remainders mod x^m - z and x^m + z. Block b
-// becomes blocks 2b and 2b + 1. The twiddle z depends on b alone, whatever the stage, and is 1 for block 0.
-// Coefficients are in natural order and evaluations in bit-reversed order, so nothing is ever permuted.
+// Stages of an NTT on a tile in shared memory.
 #pragma once
-#include "loose.cuh"
-
-INLINE u32 low_bits(u32 x, u32 bits) { return x & ((1 << bits) - 1); }
-
-/// Each block's twiddle. Those of `GROUP` blocks are interleaved, so that a warp's loads are contiguous.
-struct TwiddleTable {
-    static constexpr u32 GROUP = 8;
-    const Quad* quads;
-
-    INLINE Twiddle operator[](u32 block) const {
-        const Quad* first = quads + (block / GROUP * 8 * GROUP + block % GROUP);
-        Twiddle z;
-        UNROLL for (int c = 0; c < 4; c++) z.copy[c] = join(first[2 * c * GROUP], first[(2 * c + 1) * GROUP]);
-        return z;
-    }
-
-    /// The block whose twiddle is `-1 / z`, for any block but 0. One table thus serves both directions.
-    static INLINE u32 mirror(u32 block) { return block ^ (0x7fffffffu >> leading_zeros(block)); }
-};
+#include "butterflies.cuh"
 
 /// Which part of a transform a tile holds: 2^stages rows of 2^log_columns elements. The columns are
 /// transformed alike, and each starts as block `root`.
@@ -40,13 +18,11 @@ struct TileShape {
 /// A forward stage moves a value by less than 4 p, so nine stages stay within the reach of `Reducer`. An
 /// inverse stage doubles its sums, but two stages leave every value between -2 p and 8 p, since they narrow the
 /// sum of all four.
-struct Tile {
-    static constexpr u32 SIZE = 1 << 10;
+struct Tile : Butterflies {
+    static constexpr u32 SIZE = 1 << 10, TWISTED_COLUMNS = 2;
     Quad low[SIZE], high[SIZE];
     u32 top[SIZE];
-    Reducer reducer;
-    /// If a pass twists, the factors of the lower and of the upper half of each of its two columns.
-    Twiddle twists[2][2];
+    Twist twists[TWISTED_COLUMNS];
 
     /// Where element `i` is kept. The threads of a warp then use different banks at every stage.
     /// The slot of `i ^ j` is `slot(i) ^ slot(j)`.
@@ -68,10 +44,7 @@ struct Tile {
     INLINE void forward(TileShape shape, TwiddleTable table, bool twisted) {
         if (shape.stages % 2) {
             each_pair(shape, [&](Loose& a, Loose& b, u32 i) {
-                if (twisted) a = times(a, twists[i % 2][0]);
-                if (twisted) b = times(b, twists[i % 2][1]);
-                else if (shape.root) b = times(b, table[shape.root]);
-                add_and_subtract(a, b);
+                split_first(a, b, table, shape.root, twisted, twists[i % 2]);
             });
         }
         forward_by_fours(shape, table);
@@ -82,10 +55,7 @@ struct Tile {
         inverse_by_fours(shape, table);
         if (shape.stages % 2) {
             each_pair(shape, [&](Loose& a, Loose& b, u32 i) {
-                add_and_subtract(a, b);
-                if (twisted) a = times(a, twists[i % 2][0]);
-                if (twisted) b = times(b, twists[i % 2][1]);
-                else if (shape.root) b = times(Loose{} - b, table[TwiddleTable::mirror(shape.root)]);
+                merge_first(a, b, table, shape.root, twisted, twists[i % 2]);
             });
         }
     }
@@ -95,10 +65,7 @@ struct Tile {
     INLINE void reweigh(TileShape shape, TwiddleTable table, Weight weight) {
         inverse_by_fours(shape, table);
         each_pair(shape, [&](Loose& a, Loose& b, u32 i) {
-            if (shape.stages % 2) add_and_subtract(a, b);
-            a = times_fraction(reducer.narrow(a), weight(i));
-            b = times_fraction(reducer.narrow(b), weight(i + shape.size() / 2));
-            if (shape.stages % 2) add_and_subtract(a, b);
+            reweigh_pair(a, b, weight(i), weight(i + shape.size() / 2), shape.stages % 2);
         });
         forward_by_fours(shape, table);
     }
@@ -121,60 +88,6 @@ struct Tile {
             bool stays_in_warps = stage >= 2 && shape.log_quarter(stage - 2) <= LOG_WARP;
             each_four(shape, stage, stays_in_warps, [&](Loose* x, u32 block) { merge_four(x, table, block); });
         }
-    }
-
-    /// Two forward stages on an element of each quarter of a block.
-    INLINE void split_four(Loose* x, TwiddleTable table, u32 block) const {
-        Twiddle z = table[block];
-        x[2] = times_unless_first<1>(x[2], z, block);
-        x[3] = times_unless_first<1>(x[3], z, block);
-        z = table[2 * block];
-        add_and_subtract(x[0], x[2]);
-        add_and_subtract(x[1], x[3]);
-        x[1] = times_unless_first<1>(x[1], z, block);
-        z = table[2 * block + 1];
-        add_and_subtract(x[0], x[1]);
-        x[3] = times(x[3], z);
-        add_and_subtract(x[2], x[3]);
-    }
-
-    /// The reverse of `split_four`.
-    INLINE void merge_four(Loose* x, TwiddleTable table, u32 block) const {
-        // Mirroring swaps a block's halves. Block 1, the upper half of block 0, is its own mirror.
-        u32 mirror = block ? TwiddleTable::mirror(block) : 0;
-        merge(x[2], x[3], table[block ? 2 * mirror : 1], block | 1);
-        merge(x[0], x[1], table[2 * mirror + 1], block);
-        Twiddle z = table[mirror];
-        merge(x[0], x[2], z, block);
-        merge(x[1], x[3], z, block);
-        x[0] = Loose::from(reducer.narrow(x[0]));
-    }
-
-    /// An inverse butterfly. A mirror's twiddle is negated, so the difference that it multiplies is too.
-    INLINE void merge(Loose& a, Loose& b, const Twiddle& mirrored, u32 block) const {
-        Loose difference = b - a;
-        a = a + b;
-        b = times_unless_first<-1>(difference, mirrored, block);
-    }
-
-    INLINE Loose times(const Loose& x, const Twiddle& z) const { return z.times(reducer.narrow(x)); }
-
-    /// `x z`, or `SIGN x` for block 0.
-    ///
-    /// Each product keeps a branch of its own. The assembler would otherwise interleave neighbouring products,
-    /// and run out of registers and carry flags.
-    template <int SIGN>
-    INLINE Loose times_unless_first(const Loose& x, const Twiddle& z, u32 block) const {
-        u32 hidden_block = opaque(block);
-        Fr narrow = reducer.narrow(x);
-        if (hidden_block) return z.times(narrow);
-        return SIGN < 0 ? Loose{} - Loose::from(narrow) : Loose::from(narrow);
-    }
-
-    static INLINE void add_and_subtract(Loose& a, Loose& b) {
-        Loose difference = a - b;
-        a = a + b;
-        b = difference;
     }
 
     /// Runs `body(a, b, i)` on each element `i` of the tile's lower half and its twin in the upper half.

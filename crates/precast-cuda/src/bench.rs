@@ -132,7 +132,8 @@ impl Bench {
         if !values.len().is_power_of_two() {
             return Err(ProverError::Misuse("a domain's size is a power of two"));
         }
-        let lay_out = |arena: &mut Arena| (Ntt::new(arena, values.len()), arena.take(values.len()));
+        let lay_out =
+            |arena: &mut Arena| (Ntt::new(arena, &self.gpu, values.len()), arena.take(values.len()));
         let memory = Buffer::new(&self.gpu, Arena::measure(lay_out))?;
         let (ntt, data) = lay_out(&mut memory.arena());
         ntt.upload(&mut self.uploader)?;

@@ -168,7 +168,7 @@ impl Tables {
         let words = variables::words(key.shape());
         Self {
             rows: key.rows.as_ref().map(|plan| RowTables::new(arena, plan)),
-            ntt: Ntt::new(arena, key.shape().domain()),
+            ntt: Ntt::new(arena, &key.gpu, key.shape().domain()),
             used: [(); 3].map(|()| (arena.take(words), arena.take(words + 1))),
             buffer: None,
         }

@@ -41,7 +41,7 @@ impl CudaBackend {
         passes: impl Fn(Ntt, Span<Fr>) -> Vec<Pass>,
     ) -> Result<Vec<Scalar>> {
         let gpu = self.uploader.gpu().clone();
-        let lay_out = |arena: &mut Arena| (Ntt::new(arena, input.len()), arena.take(input.len()));
+        let lay_out = |arena: &mut Arena| (Ntt::new(arena, &gpu, input.len()), arena.take(input.len()));
         let memory = Buffer::new(&gpu, Arena::measure(lay_out))?;
         let (ntt, data) = lay_out(&mut memory.arena());
         ntt.upload(&mut self.uploader)?;

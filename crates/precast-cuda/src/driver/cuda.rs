@@ -14,6 +14,10 @@ use precast_groth16::ProverError;
 use super::{DeviceInfo, Driver, Function, Handle, Pinned, Resource};
 use crate::Result;
 
+/// The most dynamic shared memory that a launch of a kernel may ask for.
+const DYNAMIC_SHARED: sys::CUfunction_attribute =
+    sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+
 /// Calls the driver and names the call in the error.
 macro_rules! call {
     ($function:ident($($argument:expr),* $(,)?)) => {
@@ -151,26 +155,46 @@ impl Driver for Cuda {
         Ok(Handle::new(module))
     }
 
-    fn function(&self, module: Handle, name: &CStr) -> Result<Function> {
+    fn function(&self, module: Handle, name: &CStr, dynamic_shared: u32) -> Result<Option<Function>> {
         let mut function = null_mut();
         let mut device = 0;
         let mut block = 0;
         let mut blocks = 0;
-        call!(cuModuleGetFunction(&mut function, module.raw(), name.as_ptr()))?;
+        call!(cuCtxGetDevice(&mut device))?;
+        let most_shared =
+            attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
+        // SAFETY: as in `call`.
+        let found = unsafe { sys::cuModuleGetFunction(&mut function, module.raw(), name.as_ptr()) };
+        if dynamic_shared > 0 && found == CUresult::CUDA_ERROR_NOT_FOUND
+            || u64::from(dynamic_shared) > most_shared
+        {
+            return Ok(None);
+        }
+        check("cuModuleGetFunction", found)?;
+        if dynamic_shared > 0 {
+            call!(cuFuncSetAttribute(function, DYNAMIC_SHARED, dynamic_shared as i32))?;
+        }
         let bound = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
         call!(cuFuncGetAttribute(&mut block, bound, function))?;
-        call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, function, block, 0))?;
-        call!(cuCtxGetDevice(&mut device))?;
+        call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(
+            &mut blocks,
+            function,
+            block,
+            dynamic_shared as usize
+        ))?;
         let multiprocessors = attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
         let resident_threads = (block * blocks) as u32 * multiprocessors as u32;
-        Ok(Function { handle: Handle::new(function), block: block as u32, resident_threads, padding: 0 })
+        Ok(Some(Function {
+            handle: Handle::new(function),
+            block: block as u32,
+            resident_threads,
+            dynamic_shared,
+        }))
     }
 
     #[cfg(feature = "conformance")]
     fn within_shared_memory(&self, function: Function, bytes: u32) -> Result<Function> {
-        use sys::CUfunction_attribute::{
-            CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
-        };
+        use sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES;
         /// What the driver takes of every block's shared memory.
         const RESERVED: u32 = 1024;
         let kernel = function.handle.raw();
@@ -181,7 +205,7 @@ impl Driver for Cuda {
         let multiprocessors = attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u32;
         let available =
             attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR)? as u32;
-        let taken = shared as u32 + RESERVED;
+        let taken = shared as u32 + function.dynamic_shared + RESERVED;
         let blocks = bytes / taken;
         let resident_threads = blocks * function.block * multiprocessors;
         if resident_threads >= function.resident_threads {
@@ -189,8 +213,9 @@ impl Driver for Cuda {
         }
         // A block then takes the same share of this card's shared memory as of `bytes`.
         let padding = (u64::from(taken) * u64::from(available) / u64::from(bytes)) as u32 - taken;
-        call!(cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, padding as i32))?;
-        Ok(Function { resident_threads, padding, ..function })
+        let dynamic_shared = function.dynamic_shared + padding;
+        call!(cuFuncSetAttribute(kernel, DYNAMIC_SHARED, dynamic_shared as i32))?;
+        Ok(Function { resident_threads, dynamic_shared, ..function })
     }
 
     fn stream(&self, urgent: bool) -> Result<Handle> {
@@ -303,7 +328,7 @@ impl Driver for Cuda {
             block,
             1,
             1,
-            function.padding,
+            function.dynamic_shared,
             stream.raw(),
             parameters.as_mut_ptr(),
             null_mut()

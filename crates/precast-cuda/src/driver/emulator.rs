@@ -139,14 +139,14 @@ impl Driver for Emulator {
         self.make(c"")
     }
 
-    fn function(&self, module: Handle, name: &CStr) -> Result<Function> {
+    fn function(&self, module: Handle, name: &CStr, dynamic_shared: u32) -> Result<Option<Function>> {
         self.own(&[module])?;
-        Ok(Function {
+        Ok(Some(Function {
             handle: self.make(name)?,
             block: 1,
             resident_threads: self.resident_threads,
-            padding: 0,
-        })
+            dynamic_shared,
+        }))
     }
 
     fn stream(&self, _urgent: bool) -> Result<Handle> {

@@ -36,8 +36,8 @@ pub(crate) struct Function {
     pub(crate) block: u32,
     /// The threads that the whole device runs at once.
     pub(crate) resident_threads: u32,
-    /// Shared memory that each block takes and does not use.
-    padding: u32,
+    /// The shared memory that each block takes beside what the kernel declares.
+    dynamic_shared: u32,
 }
 
 /// Page-locked host memory, which a device copies from and to without the driver's help.
@@ -67,7 +67,9 @@ pub(crate) trait Driver: Send + Sync {
     /// no more than those. It holds for the context, and so for other libraries of the process that share it.
     fn fetch_single_sectors(&self) -> Result<()>;
     fn module(&self, image: &[u8]) -> Result<Handle>;
-    fn function(&self, module: Handle, name: &CStr) -> Result<Function>;
+    /// A kernel whose blocks take `dynamic_shared` bytes of dynamic shared memory. If they take any, the answer is
+    /// `None` for a card that has too little, or for which the kernel was not built.
+    fn function(&self, module: Handle, name: &CStr, dynamic_shared: u32) -> Result<Option<Function>>;
     /// The function with its blocks padded, so that no more run at once than `bytes` of shared memory would hold.
     #[cfg(feature = "conformance")]
     fn within_shared_memory(&self, function: Function, _bytes: u32) -> Result<Function> {

@@ -20,7 +20,7 @@ pub(crate) use transfer::Uploader;
 
 use crate::Result;
 use crate::driver::{DeviceInfo, Driver, Function, Handle, Resource};
-use crate::kernels::Kernel;
+use crate::kernels::{Kernel, dynamic_shared_bytes};
 
 /// The fatbin of `cuda/kernels.cu`; empty without the feature `kernels`.
 pub(crate) const KERNELS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernels.fatbin"));
@@ -78,7 +78,8 @@ impl Gpu {
         let module = gpu.bound()?.module(image)?;
         gpu.owned.push(Resource::Module(module));
         for &name in names {
-            gpu.functions.insert(name, driver.function(module, name)?);
+            let function = driver.function(module, name, dynamic_shared_bytes(name))?;
+            gpu.functions.extend(function.map(|function| (name, function)));
         }
         for stream in [Stream::Compute, Stream::Copy, Stream::Values, Stream::Background] {
             let handle = driver.stream(matches!(stream, Stream::Compute))?;
@@ -92,6 +93,7 @@ impl Gpu {
     #[cfg(feature = "conformance")]
     pub(crate) fn limit_shared_memory(&mut self, bytes: u32) -> Result<()> {
         self.bound()?;
+        self.functions.retain(|name, _| dynamic_shared_bytes(name) < bytes);
         for function in self.functions.values_mut() {
             *function = self.driver.within_shared_memory(*function, bytes)?;
         }
@@ -114,6 +116,11 @@ impl Gpu {
     /// The device memory that no program holds.
     pub(crate) fn free(&self) -> Result<u64> {
         self.bound()?.free_memory()
+    }
+
+    /// Whether this card can run `kernel`.
+    pub(crate) fn has<A>(&self, kernel: Kernel<A>) -> bool {
+        self.functions.contains_key(kernel.name)
     }
 
     /// The threads of `kernel` that the device runs at once.

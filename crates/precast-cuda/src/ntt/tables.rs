@@ -5,9 +5,10 @@ use std::iter::successors;
 use blstrs::Scalar;
 use ff::{Field, PrimeField};
 
+use super::matrices::{self, Matrix};
 use crate::Result;
 use crate::gpu::{Arena, Span, Uploader};
-use crate::kernels::{Fr, NttTables, REDUCER_REACH, TWIDDLE_GROUP};
+use crate::kernels::{Fr, NttTables, REDUCER_REACH, TWIDDLE_GROUP, TwiddleTable};
 use crate::points::fr;
 use crate::rows::small_values;
 
@@ -16,11 +17,15 @@ type Quad = [u64; 2];
 /// A constant factor z, as the plain numbers `z 2^64`, `z 2^128`, `z 2^192` and `z 2^256`.
 type Twiddle = [Fr; 4];
 
+/// The matrices that come before block 0's. They are those of `-1 / z` for blocks 3, 2, 1 and 0.
+const MIRRORS: usize = 4;
+
 /// The tables of one domain, on the device.
 #[derive(Clone, Copy)]
 pub(super) struct Tables {
     log_size: u32,
     twiddles: Span<[[Quad; TWIDDLE_GROUP]; 8]>,
+    matrices: Span<Matrix>,
     reducer: Span<Quad>,
     small_values: Span<Fr>,
     coarse: Span<Twiddle>,
@@ -29,11 +34,19 @@ pub(super) struct Tables {
 
 impl Tables {
     /// Room for the twiddles of `blocks` blocks, and for the powers of the domain's root if a pass `twists`.
-    pub(super) fn new(arena: &mut Arena, log_size: u32, blocks: usize, twists: bool) -> Self {
+    /// The tensor cores leave out a pass's last two stages, and so need a quarter of the twiddles as matrices.
+    pub(super) fn new(
+        arena: &mut Arena,
+        log_size: u32,
+        blocks: usize,
+        twists: bool,
+        has_matrices: bool,
+    ) -> Self {
         let log_fine = log_fine(log_size);
         Self {
             log_size,
             twiddles: arena.take(blocks.div_ceil(TWIDDLE_GROUP)),
+            matrices: arena.take(if has_matrices { MIRRORS + blocks / 4 } else { 0 }),
             reducer: arena.take(4 * REDUCER_REACH as usize),
             small_values: arena.take(small_values().len()),
             coarse: arena.take(if twists { 1 << (log_size - log_fine) } else { 0 }),
@@ -50,6 +63,9 @@ impl Tables {
         };
         let roots = block_roots(self.twiddles.len() * TWIDDLE_GROUP);
         uploader.copy(self.twiddles, &roots.as_chunks().0.iter().map(interleave).collect::<Vec<_>>())?;
+        let mirrors: [Scalar; MIRRORS] = [roots[2], roots[3], roots[1], -Scalar::ONE];
+        let factors: Vec<_> = mirrors.into_iter().chain(roots).take(self.matrices.len()).collect();
+        uploader.copy(self.matrices, &matrices::of(&factors))?;
 
         let multiples: Vec<_> = (-REDUCER_REACH..REDUCER_REACH).map(multiple_below).collect();
         let plane = |half: usize| multiples.iter().map(move |multiple| multiple[half]);
@@ -67,7 +83,10 @@ impl Tables {
 
     pub(super) fn arguments(&self) -> NttTables {
         NttTables {
-            twiddles: self.twiddles.ptr(),
+            twiddles: TwiddleTable {
+                quads: self.twiddles.ptr(),
+                matrices: self.matrices.skip(MIRRORS.min(self.matrices.len())).ptr(),
+            },
             reducer: self.reducer.ptr(),
             small_values: self.small_values.ptr(),
             coarse: self.coarse.ptr(),

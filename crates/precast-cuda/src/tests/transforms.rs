@@ -4,18 +4,26 @@ use blstrs::Scalar;
 use ff::{Field, PrimeField};
 use rand::Rng;
 
-use super::{Platform, rng, upload};
+use self::Cores::{Ordinary, Tensor};
+use super::{Platform, emulator, rng, upload};
 use crate::gpu::{Arena, Buffer, Span, Uploader};
-use crate::kernels::{Fr, RowCodes};
+use crate::kernels::{self, Fr, RowCodes};
 use crate::ntt::{Finish, Ntt, Pass};
 use crate::points::{fr, scalar};
 use crate::rows::small_values;
 
 on_both!(
     transforms_match_plain_evaluation,
+    tensor_cores_give_the_ordinary_results,
     small_rows_are_widened_and_multiplied,
     extreme_values_stay_in_range
 );
+
+#[derive(Clone, Copy, PartialEq)]
+enum Cores {
+    Ordinary,
+    Tensor,
+}
 
 /// A domain's tables, and a way to run its transforms.
 struct Domain {
@@ -26,13 +34,15 @@ struct Domain {
 }
 
 impl Domain {
-    fn new(platform: &Platform, log_size: u32, pass_stages: u32) -> Self {
+    /// A card that cannot use its tensor cores gets the ordinary kernels either way.
+    fn new(platform: &Platform, stages: &[u32], cores: Cores) -> Self {
         let mut uploader = platform.uploader();
-        let lay_out = |arena: &mut Arena| Ntt::with_pass_stages(arena, 1 << log_size, pass_stages);
+        let uses_tensor_cores = cores == Tensor && uploader.gpu().has(kernels::TENSOR_NTT_FORWARD);
+        let lay_out = |arena: &mut Arena| Ntt::with_passes(arena, stages, uses_tensor_cores);
         let tables = Buffer::new(uploader.gpu(), Arena::measure(lay_out)).unwrap();
         let ntt = lay_out(&mut tables.arena());
         ntt.upload(&mut uploader).unwrap();
-        Self { uploader, ntt, log_size, _tables: tables }
+        Self { uploader, ntt, log_size: stages.iter().sum(), _tables: tables }
     }
 
     fn upload(&mut self, values: &[Scalar]) -> Buffer {
@@ -90,28 +100,71 @@ fn random(len: usize, seed: u64) -> Vec<Scalar> {
 
 fn transforms_match_plain_evaluation(platform: &Platform) {
     // Passes of three stages give small domains up to five passes, as only the largest otherwise have.
-    let mut shapes = vec![(0, 9), (1, 9), (2, 9), (5, 9), (9, 9), (10, 9), (13, 9), (7, 3), (11, 3), (13, 3)];
-    shapes.extend(if platform.is_real { &[(17, 9), (18, 9), (19, 9), (22, 9)][..] } else { &[(15, 7)] });
-    for (log_size, pass_stages) in shapes {
-        Domain::new(platform, log_size, pass_stages).check(&random(1 << log_size, 5));
+    let mut shapes: Vec<&[u32]> = vec![&[0], &[1], &[2], &[5], &[9], &[1, 9], &[4, 9]];
+    shapes.extend([&[1, 3, 3][..], &[2, 3, 3, 3], &[1, 3, 3, 3, 3]]);
+    if platform.is_real {
+        shapes.extend([&[8, 9][..], &[9, 9], &[1, 9, 9], &[4, 9, 9]]);
+    } else {
+        shapes.push(&[1, 7, 7]);
     }
+    for stages in shapes {
+        let mut domain = Domain::new(platform, stages, Ordinary);
+        domain.check(&random(1 << domain.log_size, 5));
+    }
+}
+
+fn tensor_cores_give_the_ordinary_results(platform: &Platform) {
+    // The pass of nine stages is the first, one that twists, and the last.
+    let mut shapes: Vec<&[u32]> = vec![&[9, 3], &[2, 9, 2], &[2, 1, 9]];
+    if platform.is_real {
+        shapes.extend([&[9, 9][..], &[4, 9, 9], &[9, 9, 3]]);
+    }
+    for stages in shapes {
+        let mut domain = Domain::new(platform, stages, Tensor);
+        let coefficients = random(1 << domain.log_size, 6);
+        let expected =
+            Domain::new(platform, stages, Ordinary).run(&coefficients, |ntt, data| ntt.evaluate(data));
+        assert!(domain.check(&coefficients) == expected, "{stages:?}");
+    }
+}
+
+#[test]
+fn only_large_domains_run_on_the_tensor_cores() {
+    let gpu = Platform::emulated(&emulator(1)).gpu(0);
+    let on_tensor_cores = |size| {
+        let mut passes = Vec::new();
+        Arena::measure(|arena| {
+            passes = Ntt::new(arena, &gpu, size).differentiate(
+                RowCodes::ALL_WIDE,
+                arena.take(size),
+                Finish::Store,
+            );
+        });
+        passes.iter().map(|pass| pass.kernel.name.to_bytes().starts_with(b"tensor")).collect::<Vec<_>>()
+    };
+    assert_eq!(on_tensor_cores(1 << 27), [true; 5]);
+    assert_eq!(on_tensor_cores(1 << 24), [true, true, false, true, true]);
+    assert_eq!(on_tensor_cores(1 << 20), [false; 5]);
 }
 
 /// Values whose limbs are as large or as small as can be, which is what unreduced sums grow from.
 fn extreme_values_stay_in_range(platform: &Platform) {
-    let mut domain = Domain::new(platform, 11, 9);
     let largest = -scalar([1, 0, 0, 0]);
     let all_ones = scalar([u64::MAX, u64::MAX, u64::MAX, u64::MAX >> 2]);
-    for pattern in [[Scalar::ZERO; 2], [largest; 2], [largest, Scalar::ZERO], [all_ones, largest]] {
-        let values = domain.check(&pattern.repeat(1 << 10));
-        domain.check(&values);
+    for mut domain in [Domain::new(platform, &[2, 9], Ordinary), Domain::new(platform, &[9, 2], Tensor)] {
+        for pattern in [[Scalar::ZERO; 2], [largest; 2], [largest, Scalar::ZERO], [all_ones, largest]] {
+            let values = domain.check(&pattern.repeat(1 << 10));
+            domain.check(&values);
+        }
     }
 }
 
 fn small_rows_are_widened_and_multiplied(platform: &Platform) {
-    for (log_size, pass_stages) in [(6, 9), (11, 9), (10, 3)] {
-        let size = 1 << log_size;
-        let mut domain = Domain::new(platform, log_size, pass_stages);
+    for (stages, cores) in
+        [(&[6][..], Ordinary), (&[2, 9], Ordinary), (&[1, 3, 3, 3], Ordinary), (&[2, 1, 9], Tensor)]
+    {
+        let mut domain = Domain::new(platform, stages, cores);
+        let size = 1 << domain.log_size;
         let mut rng = rng(7);
         let bytes: Vec<u8> = (0..size).map(|_| rng.r#gen()).collect();
         let codes = upload(&mut domain.uploader, &bytes);

@@ -217,7 +217,7 @@ pub(crate) fn solve(work: [[f64; 3]; 3], times: [f64; 3]) -> [f64; 3] {
 /// The time of one stage for each element, in a derivative of `size` elements.
 fn time_ntt(uploader: &mut Uploader, mut arena: Arena, size: usize) -> Result<f64> {
     let gpu = uploader.gpu().clone();
-    let (ntt, data) = (Ntt::new(&mut arena, size), arena.take::<Fr>(size));
+    let (ntt, data) = (Ntt::new(&mut arena, &gpu, size), arena.take::<Fr>(size));
     ntt.upload(uploader)?;
     scramble(&gpu, data.cast(), 8, FR_TOP)?;
     let passes = ntt.differentiate(RowCodes::ALL_WIDE, data, Finish::Store);
