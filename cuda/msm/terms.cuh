@@ -123,27 +123,53 @@ struct OrderGroups {
     }
 };
 
-/// One thread for each group there may be. Adds the followers' points to their leader's.
+/// Adds the followers' points to their leader's. One thread for each group there may be.
+///
+/// An inversion costs more than a small group's additions. So where a run has only small groups, a thread takes
+/// `SHARE` of them, from the largest to the smallest, and makes their sums affine with one inversion.
 template <class F>
 struct MergeGroups {
+    static constexpr u32 SHARE = 8, MOST_SHARING_FOLLOWERS = 15, RUN = OrderGroups::RUN;
+
     TermGroups groups;
     Fr* scalars;
     Affine<F>* points;
 
     INLINE void operator()(u32 t) const {
         if (t >= *groups.leader_count) return;
-        u32 leader = groups.leaders[t];
+        u32 start = t / RUN * RUN, end = lesser(start + RUN, *groups.leader_count);
+        bool are_small = groups.followers[groups.leaders[start]] <= MOST_SHARING_FOLLOWERS;
+        u32 step = are_small ? (end - start + SHARE - 1) / SHARE : RUN, place = t;
+        if (t - start >= step) return;
+        F product = F::one();
+        NO_UNROLL for (; place < end; place += step) merge(groups.leaders[place], product);
+        F inverse = product.inverse();
+        NO_UNROLL while (place > t) divide(groups.leaders[place -= step], inverse);
+    }
+
+  private:
+    /// Once a group is summed, the place of a follower's point keeps the sum's denominator, and the product of those
+    /// before it.
+    INLINE Affine<F>& kept(u32 leader) const { return points[groups.links[leader] - 1]; }
+
+    INLINE void merge(u32 leader, F& product) const {
         Xyzz<F> sum = Xyzz<F>::infinity();
         NO_UNROLL for (u32 link = leader + 1; link != 0;) {
             Affine<F> point = points[link - 1];
             link = groups.links[link - 1];
             sum.add(point);
         }
-        if (sum.is_infinity()) {
-            scalars[leader] = Fr::zero();
-            return;
-        }
-        F over_zzz = sum.zzz.inverse();
-        points[leader] = {times(sum.x, times(sum.zz, over_zzz).squared()), times(sum.y, over_zzz)};
+        if (sum.is_infinity()) scalars[leader] = Fr::zero();
+        F denominator = sum.is_infinity() ? F::one() : times(sum.zz, sum.zzz);
+        points[leader] = {times(sum.x, sum.zzz), times(sum.y, sum.zz)};
+        kept(leader) = {denominator, product};
+        product = times(product, denominator);
+    }
+
+    INLINE void divide(u32 leader, F& inverse) const {
+        auto [denominator, before] = kept(leader);
+        F factor = times(inverse, before);
+        inverse = times(inverse, denominator);
+        points[leader] = {times(points[leader].x, factor), times(points[leader].y, factor)};
     }
 };

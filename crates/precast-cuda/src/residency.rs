@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub(crate) use needs::MemoryNeeds;
 use precast_groth16::residency::{Claim, DeviceMemory, Footprint, Ledger, floor};
-use precast_groth16::{KeyId, OpenOptions, ProverError};
+use precast_groth16::{KeyClass, KeyId, OpenOptions, ProverError};
 use precast_srs::Query;
 
 use crate::Result;
@@ -221,6 +221,16 @@ impl Residency {
             }
             _ => Ok(None),
         }
+    }
+
+    /// Memory that a batch can do without, if the key's own parameters leave that much.
+    pub(crate) fn spare_room(&mut self, id: KeyId, bytes: usize) -> Result<Option<Buffer>> {
+        let key = self.key(id)?;
+        let is_wanted = |&chunk: &Chunk| chunk.query != Query::B1 || self.chunk(id, chunk).is_some();
+        let parameters: usize = key.all_chunks().filter(is_wanted).map(|chunk| key.chunk_bytes(chunk)).sum();
+        // A reserved key's batches must not wait for memory.
+        let fits = key.class == KeyClass::Shared && bytes + parameters <= self.obtainable(0)?;
+        if fits { self.allocate_if_room(id, bytes, Claim::Anything) } else { Ok(None) }
     }
 
     fn allocate_if_room(&mut self, id: KeyId, bytes: usize, claim: Claim) -> Result<Option<Buffer>> {

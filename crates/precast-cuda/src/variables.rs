@@ -118,35 +118,38 @@ impl Bitmaps {
         Self { bits: arena.take(len), wide: arena.take(len), ranks: arena.take(len), stride }
     }
 
-    pub(crate) fn wide(&self, index: usize) -> RankedBits {
-        let first = index * self.stride;
-        RankedBits { words: self.wide.skip(first).ptr(), ranks: self.ranks.skip(first).ptr() }
+    /// Those of one witness.
+    pub(crate) fn of(&self, index: usize) -> Self {
+        let words = index * self.stride..(index + 1) * self.stride;
+        let (bits, wide) = (self.bits.slice(words.clone()), self.wide.slice(words.clone()));
+        Self { bits, wide, ranks: self.ranks.slice(words), stride: self.stride }
     }
 
+    /// The first witness's wide variables.
+    pub(crate) fn wide(&self) -> RankedBits {
+        RankedBits { words: self.wide.ptr(), ranks: self.ranks.ptr() }
+    }
+
+    /// Fills the first witness's.
     pub(crate) fn upload<'a>(
         &self,
         uploader: &mut Uploader,
-        index: usize,
+        stream: Stream,
         layout: impl Into<Layout<'a>>,
     ) -> Result<()> {
         let Layout { inputs, bits, wide } = layout.into();
-        let first = index * self.stride;
-        let aux = first + inputs.div_ceil(64);
-        uploader.gpu().zero(self.bits.slice(first..aux))?;
-        uploader.copy(self.bits.skip(aux), bits.words())?;
-        uploader.copy(self.wide.skip(first), all_set(inputs).words())?;
-        uploader.copy(self.wide.skip(aux), wide.bits().words())?;
-        uploader.copy(self.ranks.skip(first), &Vec::from_iter((0..inputs as u32).step_by(64)))?;
-        uploader.send(
-            Stream::Compute,
-            self.ranks.skip(aux).first(bits.words().len()).bytes(),
-            &|offset, out| {
-                let ranks = &wide.ranks()[offset / size_of::<u32>()..];
-                for (out, rank) in out.as_chunks_mut().0.iter_mut().zip(ranks) {
-                    *out = (rank + inputs as u32).to_ne_bytes();
-                }
-                Ok(())
-            },
-        )
+        let aux = inputs.div_ceil(64);
+        uploader.gpu().zero_on(stream, self.bits.first(aux))?;
+        uploader.copy_on(stream, self.bits.skip(aux), bits.words())?;
+        uploader.copy_on(stream, self.wide, all_set(inputs).words())?;
+        uploader.copy_on(stream, self.wide.skip(aux), wide.bits().words())?;
+        uploader.copy_on(stream, self.ranks, &Vec::from_iter((0..inputs as u32).step_by(64)))?;
+        uploader.send(stream, self.ranks.skip(aux).first(bits.words().len()).bytes(), &|offset, out| {
+            let ranks = &wide.ranks()[offset / size_of::<u32>()..];
+            for (out, rank) in out.as_chunks_mut().0.iter_mut().zip(ranks) {
+                *out = (rank + inputs as u32).to_ne_bytes();
+            }
+            Ok(())
+        })
     }
 }

@@ -6,7 +6,7 @@ use blstrs::G1Projective as G1;
 use precast_groth16::Stage;
 use precast_srs::Query;
 
-use super::{Context, Phase};
+use super::{Context, Phase, STEPS_IN_FLIGHT};
 use crate::Result;
 use crate::gpu::{Arena, Feed, Span, Stream};
 use crate::kernels::Fr;
@@ -114,6 +114,7 @@ pub(super) struct HSum {
     /// The chunks that are still to be added; `None` before the buckets are cleared.
     chunks: Option<VecDeque<Chunk>>,
     chunks_in_a_pass: usize,
+    has_streamed: bool,
     is_done: bool,
 }
 
@@ -140,7 +141,16 @@ impl HSum {
         let feed = feed(&mut arena, key, streamed);
         out.windows = Some(plan.windows);
         let msm = Msm::new(arena, plan, &key.gpu, &key.tuning);
-        Self { feed, msm, scalars, out: *out, chunks: None, chunks_in_a_pass: 0, is_done: false }
+        Self {
+            feed,
+            msm,
+            scalars,
+            out: *out,
+            chunks: None,
+            chunks_in_a_pass: 0,
+            has_streamed: false,
+            is_done: false,
+        }
     }
 
     /// As many as the plan has room for, unless their scalars that are not zero would overfill a pass.
@@ -163,6 +173,11 @@ impl Phase for HSum {
         self.is_done
     }
 
+    /// A pass is long enough by itself, unless the next must be read meanwhile.
+    fn steps_in_flight(&self) -> usize {
+        if self.has_streamed { STEPS_IN_FLIGHT } else { 1 }
+    }
+
     fn fetches_next(&self) -> bool {
         self.chunks.as_ref().is_some_and(|chunks| !chunks.is_empty())
     }
@@ -170,11 +185,11 @@ impl Phase for HSum {
     fn step(&mut self, context: &mut Context) -> Result<Stage> {
         let key = context.key.clone();
         let gpu = context.gpu;
-        let Some(chunks) = &mut self.chunks else {
-            self.chunks = Some(key.chunks(Query::H).collect());
+        if self.chunks.is_none() {
             self.chunks_in_a_pass = self.choose_chunks_in_a_pass(&key)?;
-            return self.msm.sum.clear(gpu).map(|()| Stage::MsmH);
-        };
+            self.msm.sum.clear(gpu)?;
+        }
+        let chunks = self.chunks.get_or_insert_with(|| key.chunks(Query::H).collect());
         let Some(&first) = chunks.front() else {
             self.is_done = self.msm.sum.reduce(gpu, self.out.points)?;
             if !self.is_done {
@@ -191,7 +206,10 @@ impl Phase for HSum {
             let points = match context.resident_points(chunk)? {
                 Some(points) => points,
                 None if room.len() < key.chunk_bytes(chunk) => break,
-                None => context.streamed_points(chunk, &mut room)?,
+                None => {
+                    self.has_streamed = true;
+                    context.streamed_points(chunk, &mut room)?
+                }
             };
             held.push(points);
             chunks.pop_front();

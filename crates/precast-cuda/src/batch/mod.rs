@@ -2,52 +2,53 @@
 //!
 //! It runs in sections: one for each partition's quotient and sum over H, then one for all witnesses'
 //! sums. Outlines have such a section each, which holds all of their wide values. A section holds the working
-//! memory and lays it out afresh; between two sections the batch holds none.
+//! memory and lays it out afresh; between two sections the batch holds none of it.
 //!
 //! Where the witness sums' parameters must stream, their section gets memory of its own, and takes turns with the
 //! partitions' steps that upload nothing.
 
 mod h_sum;
+mod held;
 mod needs;
 mod parameters;
 mod quotient;
 mod results;
+mod section;
 mod segment;
 mod witness_sum;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
-use std::sync::Arc;
 
-use h_sum::HSum;
+use held::HeldWitnesses;
 pub(crate) use needs::memory_needs;
 pub(crate) use parameters::Context;
 use precast_groth16::residency::Claim;
-use precast_groth16::{Assignment, KeyId, Outcome, ProverError, Stage, Step};
-use precast_srs::Query;
+use precast_groth16::{Assignment, KeyId, Outcome, Stage, Step};
 use quotient::Quotient;
 use results::Results;
-use witness_sum::{WitnessSum, Witnesses};
+use section::{Section, Work};
 
 use crate::Result;
-use crate::gpu::{Arena, Buffer, Event, Gpu, Stream};
-use crate::key::{LoadedKey, Tables};
+use crate::gpu::{Buffer, Event, Gpu, Stream};
 use crate::outline::DeviceOutline;
 
 /// The steps that the host may be ahead of the device: enough that the device never waits for the host,
 /// and few enough that urgent work does not wait long behind them.
-const MOST_STEPS_IN_FLIGHT: usize = 2;
+const STEPS_IN_FLIGHT: usize = 2;
 
 /// The most chunks of the witness sums that stream beside one step. Their feed has two buffers.
 const MOST_CHUNKS_BESIDE_A_STEP: usize = 2;
-
-/// The fewest partitions whose NTTs can hide much of the witness sums' streaming.
-const LEAST_TO_OVERLAP: usize = 4;
 
 /// A part of a section. A step only queues work on the device.
 trait Phase: Send {
     fn is_done(&self) -> bool;
     fn step(&mut self, context: &mut Context) -> Result<Stage>;
+
+    /// The steps that may be in flight once its last step is queued.
+    fn steps_in_flight(&self) -> usize {
+        STEPS_IN_FLIGHT
+    }
 
     /// Whether its next step starts on another chunk of parameters.
     fn fetches_next(&self) -> bool {
@@ -66,19 +67,6 @@ trait Phase: Send {
     }
 }
 
-/// What a section does, and for which partitions.
-#[derive(PartialEq)]
-enum Work {
-    Partition(usize),
-    Witnesses(Range<usize>),
-}
-
-struct Section {
-    work: Work,
-    phases: VecDeque<Box<dyn Phase>>,
-    _memory: Arc<Buffer>,
-}
-
 pub(crate) struct CudaBatch {
     pub(crate) key: KeyId,
     assignments: Vec<Assignment>,
@@ -87,6 +75,8 @@ pub(crate) struct CudaBatch {
     section: Option<Section>,
     /// The witness sums, while they run beside the partitions.
     overlapped: Option<Section>,
+    /// The witnesses, if they stay on the device from their rows to their sums.
+    held: Option<HeldWitnesses>,
     results: Results,
     _results_memory: Buffer,
     /// The stage, start and end of each step of a phase.
@@ -114,6 +104,7 @@ impl CudaBatch {
                 .collect(),
             section: None,
             overlapped: None,
+            held: None,
             times: Vec::new(),
             in_flight: VecDeque::new(),
         })
@@ -129,19 +120,24 @@ impl CudaBatch {
         };
         let runs_ahead = section.phases[0].runs_ahead();
         let stage = self.step_section(context, &mut section)?;
-        let leaves_link_idle = matches!(stage, Stage::Ntt | Stage::MsmH)
-            && !section.phases.front().is_some_and(|phase| phase.fetches_next());
+        if let (Some(held), Work::Partition(partition), Stage::MsmH) = (&mut self.held, &section.work, stage)
+        {
+            held.send_next(context.uploader, *partition)?;
+        }
+
+        let phase = section.phases.front();
+        let most_in_flight = phase.map_or(STEPS_IN_FLIGHT, |phase| phase.steps_in_flight());
+        let leaves_link_idle =
+            matches!(stage, Stage::Ntt | Stage::MsmH) && !phase.is_some_and(|phase| phase.fetches_next());
         self.section = Some(section).filter(|section| !section.phases.is_empty());
         if !runs_ahead {
             self.in_flight.push_back(context.gpu.record(Stream::Compute)?);
         }
-        // A pass over H is long enough by itself.
-        let most_in_flight = if stage == Stage::MsmH { 1 } else { MOST_STEPS_IN_FLIGHT };
         while self.in_flight.len() > most_in_flight {
             self.in_flight.pop_front().as_ref().map_or(Ok(()), Event::wait)?;
         }
         if leaves_link_idle {
-            self.stream_while_ahead(context)?;
+            self.stream_while_ahead(context, stage)?;
         }
         Ok(Step::Running { stage, switchable: self.section.is_none() })
     }
@@ -162,9 +158,11 @@ impl CudaBatch {
     }
 
     /// Goes on with the overlapped witness sums while the device has work enough to hide their uploads.
-    fn stream_while_ahead(&mut self, context: &mut Context) -> Result<()> {
+    fn stream_while_ahead(&mut self, context: &mut Context, stage: Stage) -> Result<()> {
+        // One step of the sum over H outlasts an upload, where it takes two passes of an NTT.
+        let cover = if stage == Stage::MsmH { self.in_flight.len() - 1 } else { 0 };
         for _ in 0..MOST_CHUNKS_BESIDE_A_STEP {
-            if self.overlapped.is_none() || self.in_flight[0].is_reached()? {
+            if self.overlapped.is_none() || self.in_flight[cover].is_reached()? {
                 break;
             }
             self.step_overlapped(context)?;
@@ -183,86 +181,6 @@ impl CudaBatch {
         }
         self.overlapped = Some(section);
         Ok(())
-    }
-
-    fn next_section(&mut self, context: &mut Context) -> Result<Option<Section>> {
-        let Some(work) = self.pending.pop_front() else {
-            return Ok(self.overlapped.take_if(|section| !section.phases.is_empty()));
-        };
-        let busy = ProverError::Misuse("another batch holds the working memory");
-        let tables = context.residency.tables(self.key, context.uploader)?;
-        let workspace = context.residency.workspace(self.key)?.ok_or(busy)?;
-        if work == Work::Partition(0) {
-            self.overlap(context, &tables)?;
-        }
-        Ok(Some(self.plan_section(work, workspace, context, &tables)))
-    }
-
-    /// Moves the witness sums beside the partitions, if they share one section and there is memory for it.
-    fn overlap(&mut self, context: &mut Context, tables: &Arc<Tables>) -> Result<()> {
-        let count = self.assignments.len();
-        if count < LEAST_TO_OVERLAP || self.pending.back() != Some(&Work::Witnesses(0..count)) {
-            return Ok(());
-        }
-        let least = needs::least_for_witness_sums(&context.key, count);
-        if let Some(memory) = context.residency.room_for_overlap(self.key, least)?
-            && let Some(work) = self.pending.pop_back()
-        {
-            self.overlapped = Some(self.plan_section(work, Arc::new(memory), context, tables));
-        }
-        Ok(())
-    }
-
-    fn plan_section(
-        &mut self,
-        work: Work,
-        memory: Arc<Buffer>,
-        context: &Context,
-        tables: &Arc<Tables>,
-    ) -> Section {
-        let phases = match &work {
-            Work::Partition(partition) => self.plan_partition(memory.arena(), context, tables, *partition),
-            Work::Witnesses(partitions) => {
-                self.plan_witness_sums(memory.arena(), &context.key, tables.clone(), partitions.clone())
-            }
-        };
-        Section { work, phases: phases.into(), _memory: memory }
-    }
-
-    fn plan_partition(
-        &mut self,
-        mut arena: Arena,
-        context: &Context,
-        tables: &Arc<Tables>,
-        partition: usize,
-    ) -> Vec<Box<dyn Phase>> {
-        let key = &context.key;
-        let is_resident = |chunk| context.residency.chunk(context.id, chunk).is_some();
-        let h = arena.take(key.shape().domain());
-        vec![
-            Box::new(Quotient::new(arena, key, tables, &self.assignments[partition], h)),
-            Box::new(HSum::new(arena, key, &is_resident, h, &mut self.results.h[partition])),
-        ]
-    }
-
-    fn plan_witness_sums(
-        &mut self,
-        mut arena: Arena,
-        key: &LoadedKey,
-        tables: Arc<Tables>,
-        partitions: Range<usize>,
-    ) -> Vec<Box<dyn Phase>> {
-        let results = &mut self.results.witnesses[partitions.start / partitions.len()];
-        let batch = &self.assignments[partitions];
-        let (witnesses, upload) = Witnesses::new(&mut arena, key, tables, batch);
-        let needs_b1 = batch.iter().any(Assignment::needs_b1);
-        let queries = [Query::L, Query::A].into_iter().chain(needs_b1.then_some(Query::B1));
-        let mut phases = vec![upload];
-        for (query, out) in queries.zip(&mut results.g1) {
-            phases.push(Box::new(WitnessSum::new(arena, key, query, witnesses.clone(), out)));
-        }
-        phases.push(Box::new(WitnessSum::new(arena, key, Query::B2, witnesses, &mut results.b2)));
-        phases
     }
 
     fn finish(&self, context: &mut Context) -> Result<Outcome> {

@@ -125,37 +125,39 @@ impl Quotient {
         Self::size_with(key, key.shape().domain(), values)
     }
 
-    /// Plans to leave the scalars in `h`. Wide values that do not fit in `arena` go by in windows.
+    /// Plans to leave the scalars in `h`. Unless the witness is `held` on the device, its wide values go through
+    /// `arena`, in windows if they do not fit.
     pub(super) fn new(
         mut arena: Arena,
         key: &LoadedKey,
         tables: &Arc<Tables>,
-        assignment: &Assignment,
+        (assignment, held): (&Assignment, Option<(Bitmaps, Span<Fr>)>),
         h: Span<Fr>,
     ) -> Self {
         let is_piecewise =
             key.tuning.forces_pieces || arena.remaining() < Self::size(key, Self::least_window(key));
         let (bitmaps, codes) = Self::lay_out(&mut arena, key);
-        let outline =
-            DeviceOutline::wanted(key, assignment).map(|outline| DeviceOutline::new(&mut arena, outline));
         let has_key = key.proving.lagrange_key().is_some();
         let has_ready_rows = assignment.rows().is_some() && !has_key;
+        let held = held.filter(|_| !has_ready_rows);
+        let outline = DeviceOutline::wanted(key, assignment).filter(|_| held.is_none());
+        let outline = outline.map(|outline| DeviceOutline::new(&mut arena, outline));
         let room = arena.remaining() / size_of::<Fr>();
         let wide_values =
             if has_ready_rows { key.shape().rows() } else { Layout::of(assignment).wide_values() };
         let other = arena.take(if is_piecewise { piecewise::piece(key, room, wide_values) } else { h.len() });
-        let values = arena.take(arena.remaining() / size_of::<Fr>());
+        let (bitmaps, values) = held.unwrap_or((bitmaps, arena.take(arena.remaining() / size_of::<Fr>())));
         let mut plan = Self {
             assignment: assignment.clone(),
             has_ready_rows,
             tables: tables.clone(),
             witness: DeviceWitness { bitmaps, codes, values },
             outline,
-            window: None,
+            window: held.map(|_| (Source::WideValues, 0..wide_values)),
             ops: VecDeque::new(),
             host_stack: HostStack::default(),
         };
-        if !plan.has_ready_rows {
+        if !has_ready_rows && held.is_none() {
             plan.ops.push_back(Op::Bitmaps);
         }
         if plan.outline.is_some() {
@@ -275,7 +277,9 @@ impl Phase for Quotient {
         let gpu = context.gpu;
         let witness = self.witness;
         match op {
-            Op::Bitmaps => witness.bitmaps.upload(context.uploader, 0, Layout::of(&self.assignment))?,
+            Op::Bitmaps => {
+                witness.bitmaps.upload(context.uploader, Stream::Compute, Layout::of(&self.assignment))?
+            }
             Op::Outline => outline().0.upload(context.uploader, outline().1)?,
             Op::Compute(window) => {
                 outline().0.compute(context.uploader, outline().1, window, witness.values)?

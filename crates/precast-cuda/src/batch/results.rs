@@ -2,6 +2,7 @@
 
 use blstrs::{G1Projective as G1, G2Projective as G2, Scalar};
 use precast_groth16::Sums;
+use rayon::prelude::*;
 
 use crate::Result;
 use crate::gpu::{Arena, Gpu, Span};
@@ -61,12 +62,13 @@ impl Results {
     }
 
     pub(super) fn read(&self, gpu: &Gpu, h_scale: Scalar) -> Result<Vec<Sums>> {
-        let mut h = self.h.iter();
+        let h = self.h.par_iter().map(|h| Ok(h.read(gpu)?[0] * h_scale));
+        let mut h = h.collect::<Result<Vec<_>>>()?.into_iter();
         let mut sums = Vec::new();
         for WitnessResults { g1: [l, a, b1], b2 } in &self.witnesses {
             let (l, a, b1, b2) = (l.read(gpu)?, a.read(gpu)?, b1.read(gpu)?, b2.read(gpu)?);
             for (i, h) in h.by_ref().take(l.len()).enumerate() {
-                sums.push(Sums { h: h.read(gpu)?[0] * h_scale, l: l[i], a: a[i], b1: b1[i], b2: b2[i] });
+                sums.push(Sums { h, l: l[i], a: a[i], b1: b1[i], b2: b2[i] });
             }
         }
         Ok(sums)

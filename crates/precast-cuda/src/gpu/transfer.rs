@@ -120,8 +120,13 @@ impl Uploader {
 
     /// Queues a copy of `values` to the start of `to`, in order with the kernels.
     pub(crate) fn copy<T: Pod>(&mut self, to: Span<T>, values: &[T]) -> Result<()> {
+        self.copy_on(Stream::Compute, to, values)
+    }
+
+    /// The same on any stream.
+    pub(crate) fn copy_on<T: Pod>(&mut self, stream: Stream, to: Span<T>, values: &[T]) -> Result<()> {
         let bytes: &[u8] = bytemuck::cast_slice(values);
-        self.send(Stream::Compute, to.first(values.len()).bytes(), &|offset, out| {
+        self.send(stream, to.first(values.len()).bytes(), &|offset, out| {
             out.copy_from_slice(&bytes[offset..][..out.len()]);
             Ok(())
         })
@@ -129,7 +134,16 @@ impl Uploader {
 
     /// Fills memory that no queued kernel uses, beside the kernels. Later kernels wait for it.
     pub(crate) fn prefetch(&mut self, stream: Stream, to: Span<u8>, source: Source) -> Result<()> {
-        let sent = self.send(stream, to, source);
+        self.prefetch_with(stream, |uploader| uploader.send(stream, to, source))
+    }
+
+    /// The same for all that `upload` queues on `stream`.
+    pub(crate) fn prefetch_with(
+        &mut self,
+        stream: Stream,
+        upload: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let sent = upload(self);
         // Even half an upload must land before later kernels take the memory for something else.
         self.gpu.stream_wait(Stream::Compute, &self.gpu.record(stream)?)?;
         sent

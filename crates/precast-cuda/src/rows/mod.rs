@@ -223,7 +223,7 @@ impl RowTables {
             coefficients: self.coefficients.ptr(),
             centre: self.centre.ptr(),
             bits: witness.bitmaps.bits.ptr(),
-            wide: witness.bitmaps.wide(0),
+            wide: witness.bitmaps.wide(),
             rows: self.rows,
             sides_per_row: self.sides_per_row,
             first_side: task.first_matrix() as u32,

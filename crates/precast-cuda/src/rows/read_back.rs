@@ -32,7 +32,7 @@ impl RowPlan {
         let (tables, room, out) = lay_out(&mut memory.arena());
         let task = RowTask::One(matrix, out);
         tables.upload(uploader, self)?;
-        room.bitmaps.upload(uploader, 0, witness)?;
+        room.bitmaps.upload(uploader, Stream::Compute, witness)?;
         tables.write_codes(&gpu, room, task)?;
         let values = WideValues(witness);
         for window in room.windows(values.len()) {

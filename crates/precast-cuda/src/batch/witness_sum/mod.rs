@@ -91,26 +91,27 @@ impl<C: Curve> WitnessSum<C> {
     fn stage(&mut self, context: &mut Context, segment: &Segment, variables: Range<usize>) -> Result<()> {
         let Witnesses { batch, bitmaps, tables, .. } = &self.witnesses;
         let ranks = schedule::ranks(batch, &variables);
-        let mut values = if let Some(all) = self.witnesses.values {
-            all.slice(ranks[0].clone())
+        let values: Vec<_> = if let Some(all) = &self.witnesses.values {
+            all.iter().zip(&ranks).map(|(all, ranks)| all.slice(ranks.clone())).collect()
         } else {
             let runs =
                 batch.iter().zip(&ranks).flat_map(|(a, ranks)| WideValues(a.witness()).runs(ranks.clone()));
             let bytes = ranks.iter().map(Range::len).sum::<usize>() * size_of::<Fr>();
-            self.memory.buffers.values.push(context.uploader, bytes, &scalars(&Vec::from_iter(runs)))?.cast()
+            let feed = &mut self.memory.buffers.values;
+            let mut rest = feed.push(context.uploader, bytes, &scalars(&Vec::from_iter(runs)))?.cast();
+            let next = |ranks: &Range<usize>| {
+                let values = rest.first(ranks.len());
+                rest = rest.skip(ranks.len());
+                values
+            };
+            ranks.iter().map(next).collect()
         };
         let points = self.points.as_ref().expect("a segment's bits come first").span.cast();
         let chunk =
             (tables.query_chunk(&context.key, segment.chunk.query, &segment.points), variables.end, points);
-        for (partition, ranks) in ranks.into_iter().enumerate() {
-            let count = ranks.len();
-            self.memory.terms.stage(
-                context.gpu,
-                partition,
-                (bitmaps.wide(partition), ranks, values),
-                chunk,
-            )?;
-            values = values.skip(count);
+        for (partition, (ranks, values)) in ranks.into_iter().zip(values).enumerate() {
+            let wide = (bitmaps.of(partition).wide(), ranks, values);
+            self.memory.terms.stage(context.gpu, partition, wide, chunk)?;
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! What the sums over all queries share: the witnesses' bitmaps and, for an outline, its wide values.
+//! A batch's witnesses on the device: their bitmaps and, where there is room or an outline, their wide values.
 
 use std::sync::Arc;
 
@@ -6,11 +6,12 @@ use precast_groth16::{Assignment, Stage};
 
 use crate::Result;
 use crate::batch::{Context, Phase};
-use crate::gpu::{Arena, Span};
+use crate::gpu::{Arena, Gpu, Span, Stream, Uploader};
 use crate::kernels::Fr;
 use crate::key::{LoadedKey, Tables};
 use crate::outline::DeviceOutline;
-use crate::variables::{Bitmaps, Layout, first_aux};
+use crate::points::scalars;
+use crate::variables::{Bitmaps, Layout, WideValues, first_aux};
 
 #[derive(Clone)]
 pub(in crate::batch) struct Witnesses {
@@ -19,8 +20,8 @@ pub(in crate::batch) struct Witnesses {
     pub(super) tables: Arc<Tables>,
     /// The block from which on the key's tail sums stand for the points.
     pub(super) tail_start: Option<usize>,
-    /// The wide values of a lone outline, as far as any query reads them. Other witnesses' are uploaded for each.
-    pub(super) values: Option<Span<Fr>>,
+    /// Each witness's wide values, as far as they are read. Without these, they are uploaded for each query.
+    pub(super) values: Option<Vec<Span<Fr>>>,
 }
 
 impl Witnesses {
@@ -32,24 +33,73 @@ impl Witnesses {
         bitmaps + if partitions == 1 { values + DeviceOutline::most_bytes(key) } else { 0 }
     }
 
-    /// Lays them out, and returns the phase that brings them to the device.
-    pub(in crate::batch) fn new(
+    /// Lays out what the witness sums read. Only a lone outline's wide values have room there.
+    pub(in crate::batch) fn for_sums(
         arena: &mut Arena,
         key: &LoadedKey,
         tables: Arc<Tables>,
         batch: &[Assignment],
-    ) -> (Self, Box<dyn Phase>) {
+    ) -> Self {
         let tail_start = tail_start(key, batch);
         let outline = DeviceOutline::wanted(key, &batch[0]).filter(|_| batch.len() == 1);
-        let witnesses = Self {
+        Self {
             batch: batch.into(),
             bitmaps: Bitmaps::new(arena, key.shape(), batch.len()),
             tables,
             tail_start,
-            values: outline.map(|_| arena.take(values_read(key, &batch[0], tail_start))),
-        };
-        let outline = outline.map(|outline| DeviceOutline::new(arena, outline));
-        (witnesses.clone(), Box::new(Upload { witnesses, outline, next: 0 }))
+            values: outline.map(|_| vec![arena.take(values_read(key, &batch[0], tail_start))]),
+        }
+    }
+
+    /// Lays out all of every witness, so that the rows can read it too.
+    pub(in crate::batch) fn whole(
+        arena: &mut Arena,
+        key: &LoadedKey,
+        tables: Arc<Tables>,
+        batch: &[Assignment],
+    ) -> Self {
+        Self {
+            batch: batch.into(),
+            bitmaps: Bitmaps::new(arena, key.shape(), batch.len()),
+            tables,
+            tail_start: tail_start(key, batch),
+            values: Some(batch.iter().map(|one| arena.take(Layout::of(one).wide_values())).collect()),
+        }
+    }
+
+    /// The bitmaps and the wide values of one witness, if its values have room.
+    pub(in crate::batch) fn of(&self, index: usize) -> Option<(Bitmaps, Span<Fr>)> {
+        Some((self.bitmaps.of(index), self.values.as_ref()?[index]))
+    }
+
+    /// The phase that brings one witness to the device. An outline passes through `arena`.
+    pub(in crate::batch) fn arrival(
+        &self,
+        mut arena: Arena,
+        key: &LoadedKey,
+        index: usize,
+        stage: Stage,
+    ) -> Box<dyn Phase> {
+        let outline = DeviceOutline::wanted(key, &self.batch[index]).filter(|_| self.values.is_some());
+        let outline = outline.map(|outline| DeviceOutline::new(&mut arena, outline));
+        Box::new(Arrival { witnesses: self.clone(), index, outline, stage })
+    }
+
+    /// Uploads a witness as the host has it.
+    pub(in crate::batch) fn upload(
+        &self,
+        uploader: &mut Uploader,
+        stream: Stream,
+        index: usize,
+    ) -> Result<()> {
+        let assignment = &self.batch[index];
+        self.bitmaps.of(index).upload(uploader, stream, Layout::of(assignment))?;
+        let Some((_, values)) = self.of(index) else { return Ok(()) };
+        uploader.send(
+            stream,
+            values.bytes(),
+            &scalars(&WideValues(assignment.witness()).runs(0..values.len())),
+        )
     }
 }
 
@@ -72,29 +122,35 @@ fn values_read(key: &LoadedKey, assignment: &Assignment, tail_start: Option<usiz
     }
 }
 
-/// One witness a step.
-struct Upload {
+/// Brings one witness to the device, in one step.
+struct Arrival {
     witnesses: Witnesses,
+    index: usize,
     outline: Option<DeviceOutline>,
-    next: usize,
+    /// The stage that waits for it.
+    stage: Stage,
 }
 
-impl Phase for Upload {
+impl Phase for Arrival {
     fn is_done(&self) -> bool {
-        self.next == self.witnesses.batch.len()
+        true
+    }
+
+    fn is_hopeless(&self, gpu: &Gpu) -> Result<bool> {
+        self.outline.as_ref().map_or(Ok(false), |outline| outline.is_broken(gpu))
     }
 
     fn step(&mut self, context: &mut Context) -> Result<Stage> {
-        let assignment = &self.witnesses.batch[self.next];
-        self.witnesses.bitmaps.upload(context.uploader, self.next, Layout::of(assignment))?;
-        self.next += 1;
-        let (Some(device), Some(outline), Some(values)) =
-            (&self.outline, assignment.outline(), self.witnesses.values)
-        else {
-            return Ok(Stage::MsmBits);
-        };
-        device.upload(context.uploader, outline)?;
-        device.compute(context.uploader, outline, 0..values.len(), values)?;
-        Ok(Stage::MsmWide)
+        let assignment = &self.witnesses.batch[self.index];
+        match (&self.outline, assignment.outline(), self.witnesses.of(self.index)) {
+            (Some(device), Some(outline), Some((bitmaps, values))) => {
+                device.upload(context.uploader, outline)?;
+                device.compute(context.uploader, outline, 0..values.len(), values)?;
+                // The host fills the ring with the bitmaps while the programs run.
+                bitmaps.upload(context.uploader, Stream::Compute, Layout::of(assignment))?;
+            }
+            _ => self.witnesses.upload(context.uploader, Stream::Compute, self.index)?,
+        }
+        Ok(self.stage)
     }
 }
