@@ -53,6 +53,9 @@ small_commands() {
     precast demo --kind wpost,winning --params small --keep requests "${on_gpu[@]}"
     precast setup --sector-size 2KiB --kinds wpost,winning --development --params small "${on_gpu[@]}"
     precast params optimize wpost-2k --params small "${on_gpu[@]}"
+    precast params optimize wpost-2k --params small --no-trapdoor --cache-dir derived "${on_gpu[@]}"
+    cmp derived/wpost-2k.*.lagrange "$XDG_CACHE_HOME"/precast/wpost-2k.*.lagrange
+    precast params check wpost-2k --params small "${on_gpu[@]}"
     precast doctor --params small "${on_gpu[@]}" | says "that predicts"
     precast sample wpost-2k --seed 1 --out request.json
     precast prove request.json --out proof.bin --params small "${on_gpu[@]}"
@@ -69,6 +72,7 @@ daemon() {
         ((SECONDS < 600))
         sleep 0.2
     done
+    precast rehearse --addr "$address" --params small
     precast preload wpost-2k --addr "$address"
     precast prove request.json --addr "$address" --out served.bin
     precast verify request.json served.bin --params small
@@ -92,10 +96,9 @@ bench winning-64g --generate
 
 precast params generate wpost-32g --params large "${on_gpu[@]}"
 bench wpost-32g --params large --device-memory 24GiB --count 2 --json
-bench wpost-32g --params large --device-memory 7GiB --count 1
-rm -r large
 precast sample wpost-32g --seed 1 --out window.json
-bench wpost-32g --generate --requests window.json
+bench wpost-32g --params large --device-memory 7GiB --requests window.json
+rm -r large
 bench wpost-64g --generate --count 2
 
 for compiler in "${compilers[@]}"; do wait "$compiler"; done
