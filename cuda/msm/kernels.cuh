@@ -21,7 +21,7 @@ PER_CURVE(merge_carries, MergeCarries, 2)
 PER_CURVE(reduce_buckets, ReduceBuckets, 3)
 PER_CURVE(select_buckets, SelectBuckets, 2)
 
-PER_THREAD(pack_keys, PackKeys, PackKeys::RUN, 6)
+PER_THREAD(pack_keys, PackKeys, PackKeys::RUN, 4)
 PER_BLOCK(sort_tiles, SortTiles, 512, 2)
 PER_BLOCK(count_bins, CountBins, 512, 4)
 PER_THREAD(plan_rounds, PlanRounds, 128, 1)
