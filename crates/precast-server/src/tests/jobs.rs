@@ -163,10 +163,12 @@ async fn results_are_filtered_and_grouped_before_they_are_cut_short() {
 async fn a_clients_text_cannot_add_a_line_or_a_control_character_to_the_list() {
     let rig = Rig::start(Mode::Work);
     rig.caller().await.submit(damaged("a\tb\n\x1b[2J\u{202e}")).await.unwrap_err();
+    until("the request was kept", async || rig.jobs()["failures"][0]["replay_command"].as_str() > Some(""))
+        .await;
     let text =
         with_client(&rig, async |client| client.jobs(&last(10)).await).unwrap().only_failures().to_string();
     let lines: Vec<_> = text.lines().collect();
-    assert_eq!(lines.len(), 4, "{text}");
+    assert_eq!(lines.len(), 5, "{text}");
     assert!(lines[2].ends_with(r#"  "a\tb\n\u{1b}[2J\u{202e}""#), "{text}");
 }
 
