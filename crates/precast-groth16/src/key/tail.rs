@@ -13,7 +13,7 @@ use precast_srs::{Query, Srs};
 use precast_witness::{Bitmap, Outline, Witness};
 use rayon::prelude::*;
 
-/// The blocks whose logarithms are in memory at once while they are summed. It divides [`Tail::STRIDE`].
+/// The blocks whose points or logarithms are in memory at once while they are summed. It divides [`Tail::STRIDE`].
 const BLOCKS_AT_ONCE: usize = 16;
 
 /// The stored sums of a [`LagrangeKey`](crate::LagrangeKey) over a circuit's last blocks.
@@ -94,7 +94,7 @@ impl Tail {
 /// How a circuit's variables, and each query's points, fall into equal blocks.
 #[derive(Clone, Copy)]
 pub(crate) struct Blocks {
-    pub(crate) count: usize,
+    count: usize,
     inputs: usize,
     aux: usize,
     /// For each query, the points of the first block's inputs, and those of its auxiliary variables.
@@ -148,14 +148,22 @@ impl Blocks {
         self.count.div_ceil(Tail::STRIDE) * self.row_len(query)
     }
 
+    /// All blocks, a few at a time and the last ones first. With some comes the row that holds the sums so far.
+    pub(crate) fn backwards(&self) -> impl Iterator<Item = (Range<usize>, Option<usize>)> {
+        (0..self.count).step_by(BLOCKS_AT_ONCE).rev().map(|first| {
+            let row = first.is_multiple_of(Tail::STRIDE).then_some(first / Tail::STRIDE);
+            (first..self.count.min(first + BLOCKS_AT_ONCE), row)
+        })
+    }
+
     /// The logarithms of all rows of a query. `read` gives those of a range of its points.
     pub(crate) fn sum_rows(&self, query: Query, read: impl Fn(Range<usize>) -> Vec<Scalar>) -> Vec<Scalar> {
         let len = self.row_len(query);
         let mut rows = vec![Scalar::ZERO; self.stored_sums(query)];
         let mut running = vec![Scalar::ZERO; len];
-        for first in (0..self.count).step_by(BLOCKS_AT_ONCE).rev() {
+        for (blocks, row) in self.backwards() {
             let (inputs, aux) = running.split_at_mut(self.first_points[query as usize][0].len);
-            let points = self.points(query, first..self.count.min(first + BLOCKS_AT_ONCE));
+            let points = self.points(query, blocks);
             for (sums, points) in [inputs, aux].into_iter().zip(points) {
                 let terms = read(points);
                 let period = sums.len();
@@ -163,8 +171,8 @@ impl Blocks {
                     terms[position..].iter().step_by(period).for_each(|term| *sum += term);
                 });
             }
-            if first.is_multiple_of(Tail::STRIDE) {
-                rows[first / Tail::STRIDE * len..][..len].copy_from_slice(&running);
+            if let Some(row) = row {
+                rows[row * len..][..len].copy_from_slice(&running);
             }
         }
         rows

@@ -1,14 +1,12 @@
-//! Adds up the points of a circuit's last blocks, for a key's [`Tail`].
+//! Adds up the points of a circuit's last blocks, for a key's [`Tail`](crate::Tail).
 
 use precast_srs::Query;
 use rayon::prelude::*;
 
 use super::lists::List;
 use crate::key::Blocks;
-use crate::{PointArithmetic, PointSums, ProverError, Tail};
+use crate::{PointArithmetic, PointSums, ProverError};
 
-/// The blocks whose points are in memory at once. It divides [`Tail::STRIDE`].
-const BLOCKS_AT_ONCE: usize = 16;
 /// The points that one thread reads at a time.
 const CHUNK: usize = 1 << 13;
 
@@ -32,14 +30,14 @@ pub(super) fn tail_sums(
             Query::B2 => arithmetic.g2_sums(len)?,
             _ => arithmetic.g1_vector(len)?,
         };
-        for first in (0..blocks.count).step_by(BLOCKS_AT_ONCE).rev() {
-            let points = blocks.points(query, first..blocks.count.min(first + BLOCKS_AT_ONCE))[part].clone();
+        for (some, row) in blocks.backwards() {
+            let points = blocks.points(query, some)[part].clone();
             bytes.resize(points.len() * size, 0);
             let chunks = bytes.par_chunks_mut(CHUNK * size).enumerate();
             chunks.try_for_each(|(chunk, out)| list.read(points.start + chunk * CHUNK, out))?;
             sums.add(&bytes).map_err(|error| list.explain(error, points))?;
-            if first.is_multiple_of(Tail::STRIDE) {
-                let start = first / Tail::STRIDE * blocks.row_len(query) + offset;
+            if let Some(row) = row {
+                let start = row * blocks.row_len(query) + offset;
                 sums.store(&mut rows[start * size..][..len * size])?;
             }
         }
