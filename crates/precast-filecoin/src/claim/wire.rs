@@ -133,6 +133,11 @@ impl From<Opening> for Nested {
 }
 
 impl Opening {
+    /// Level after level, from the leaf up.
+    pub(crate) fn siblings(&self) -> impl Iterator<Item = Node> {
+        self.levels.iter().flat_map(|level| level.hashes.iter().copied())
+    }
+
     /// Checks that the path has the shape of the sector's tree, and returns the leaf that it opens.
     pub(crate) fn position(&self, hash: Hash, size: SectorSize) -> Result<usize, RequestError> {
         let bits = size.nodes().ilog2();

@@ -73,7 +73,7 @@ impl Path {
             Hash::Sha256 => Tree::Data(size.nodes().ilog2()),
             Hash::Poseidon => Tree::Replica(size.nodes().ilog2()),
         };
-        let siblings = opening.levels.iter().flat_map(|level| level.hashes.iter()).map(|node| node.scalar());
+        let siblings = opening.siblings().map(|node| node.scalar());
         Ok(Self { tree, leaf: opening.leaf.scalar(), index, siblings: siblings.collect() })
     }
 

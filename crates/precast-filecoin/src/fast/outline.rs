@@ -67,10 +67,8 @@ fn seeds(post: &Post) -> Vec<Scalar> {
 
 fn seeds_of(sector: &Challenged) -> impl Iterator<Item = Node> {
     let Openings { paths, comm_c, comm_r_last } = &sector.openings;
-    let of_paths = paths.iter().flat_map(|path| {
-        let siblings = path.levels.iter().flat_map(|level| level.hashes.iter().copied());
-        [path.leaf].into_iter().chain(siblings).chain([*comm_r_last])
-    });
+    let of_paths =
+        paths.iter().flat_map(|path| [path.leaf].into_iter().chain(path.siblings()).chain([*comm_r_last]));
     [*comm_r_last, *comm_c, sector.comm_r].into_iter().chain(of_paths)
 }
 
