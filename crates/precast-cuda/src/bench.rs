@@ -7,13 +7,13 @@ use blstrs::{G1Affine, G1Projective as G1, Scalar};
 use precast_groth16::{Addition, OpenOptions, ProverError};
 
 use crate::Result;
-use crate::batch::pieces;
 use crate::driver;
 use crate::gpu::{Arena, Buffer, Gpu, KERNELS, Span, Stream, Uploader};
 use crate::kernels::{self, Fr, RepeatProducts};
 use crate::msm::{Demand, DenseSum, Folded, Plan, Points};
 use crate::ntt::Ntt;
 use crate::points::{self, Affine, Curve, Xyzz};
+use crate::range::pieces;
 use crate::tuning::Tuning;
 
 /// Montgomery products a second, in registers alone.

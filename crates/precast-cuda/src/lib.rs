@@ -19,6 +19,7 @@ mod point_arithmetic;
 mod points;
 #[cfg(feature = "conformance")]
 mod primitives;
+mod range;
 mod residency;
 mod rows;
 mod tuning;

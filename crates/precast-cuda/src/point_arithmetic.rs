@@ -16,10 +16,9 @@ use precast_groth16::{PointArithmetic, PointSums, PointVector, ProverError};
 
 use self::digits::U;
 use self::vector::Vector;
-use crate::batch::pieces;
 use crate::gpu::{Arena, Buffer, Gpu, KERNELS, Span, Stream, Uploader};
 use crate::kernels::{Decode, ElementFactor, FindOutsideGroup, Fr, TermRange};
-use crate::msm::{Demand, Folded, Msm, Plan, Points};
+use crate::msm::{Demand, Folded, Msm, Plan};
 use crate::points::{self, Affine, Curve, Xyzz};
 use crate::tuning::Tuning;
 use crate::{Result, driver, kernels};
@@ -123,10 +122,7 @@ impl PointArithmetic for CudaPointArithmetic {
         let (gpu, tuning) = (worker.uploader.gpu(), Tuning::default());
         let plan = plan_msm(terms, gpu, &tuning, arena.remaining())?;
         let mut sum = Msm::<G1>::new(arena, plan, gpu, &tuning).sum;
-        sum.clear(gpu)?;
-        for pass in pieces(0..terms, plan.pass) {
-            sum.add(gpu, Points::of::<G1>(bases.slice(pass.clone())), exponents.slice(pass))?;
-        }
+        sum.fill(gpu, bases, exponents, plan.pass)?;
         assert!(sum.reduce(gpu, out.points)?, "the general method adds any terms");
         gpu.drain()?;
         Ok(Folded { windows: Some(plan.windows), ..out }.read(gpu)?[0])

@@ -10,10 +10,9 @@ use precast_groth16::conformance::{Primitives, Transform};
 use precast_pce::{Matrix, Pce};
 use precast_witness::Witness;
 
-use crate::batch::pieces;
 use crate::gpu::{Arena, Buffer, Span};
 use crate::kernels::{Fr, RowCodes};
-use crate::msm::{Demand, Folded, Method, Plan, Points};
+use crate::msm::{Demand, Folded, Method, Plan};
 use crate::ntt::{Finish, Ntt, Pass};
 use crate::points::{Curve, fr, scalar};
 use crate::rows::{Form, RowPlan};
@@ -72,10 +71,7 @@ impl CudaBackend {
         let (mut sum, bases, exponents, out) = lay_out(&mut memory.arena());
         self.uploader.copy(bases, &points.map(|point| point.to_device()).collect::<Vec<_>>())?;
         self.uploader.copy(exponents, &scalars.iter().copied().map(fr).collect::<Vec<_>>())?;
-        sum.clear(&gpu)?;
-        for pass in pieces(0..count, plan.pass.max(1)) {
-            sum.add(&gpu, Points::of::<C>(bases.slice(pass.clone())), exponents.slice(pass))?;
-        }
+        sum.fill(&gpu, bases, exponents, plan.pass.max(1))?;
         if !sum.reduce(&gpu, out.points)? {
             return Ok(None);
         }

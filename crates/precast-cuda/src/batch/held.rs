@@ -15,7 +15,6 @@ use crate::key::{LoadedKey, Tables};
 
 pub(super) struct HeldWitnesses {
     pub(super) witnesses: Witnesses,
-    count: usize,
     /// Those that are on the device, or on their way.
     sent: usize,
     _memory: Buffer,
@@ -28,11 +27,9 @@ impl HeldWitnesses {
         tables: &Arc<Tables>,
         batch: &[Assignment],
     ) -> Result<Option<Self>> {
-        let lay_out = |arena: &mut Arena| Witnesses::whole(arena, &context.key, tables.clone(), batch);
-        let memory = context.residency.spare_room(context.id, Arena::measure(lay_out))?;
+        let memory = context.residency.spare_room(context.id, Witnesses::whole_size(&context.key, batch))?;
         Ok(memory.map(|memory| Self {
-            witnesses: lay_out(&mut memory.arena()),
-            count: batch.len(),
+            witnesses: Witnesses::whole(&mut memory.arena(), &context.key, tables.clone(), batch),
             sent: 0,
             _memory: memory,
         }))
@@ -52,7 +49,7 @@ impl HeldWitnesses {
     /// Uploads the witness after this partition's, beside the kernels that are queued.
     pub(super) fn send_next(&mut self, uploader: &mut Uploader, partition: usize) -> Result<()> {
         let next = partition + 1;
-        if self.sent != next || next == self.count {
+        if self.sent != next || next == self.witnesses.count() {
             return Ok(());
         }
         self.sent += 1;

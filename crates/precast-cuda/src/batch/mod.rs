@@ -18,7 +18,6 @@ mod segment;
 mod witness_sum;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::Range;
 
 use held::HeldWitnesses;
 pub(crate) use needs::memory_needs;
@@ -32,6 +31,7 @@ use section::{Section, Work};
 use crate::Result;
 use crate::gpu::{Buffer, Event, Gpu, Stream};
 use crate::outline::DeviceOutline;
+use crate::range::pieces;
 
 /// The steps that the host may be ahead of the device: enough that the device never waits for the host,
 /// and few enough that urgent work does not wait long behind them.
@@ -194,9 +194,4 @@ impl CudaBatch {
             stages.into_iter().collect(),
         ))
     }
-}
-
-/// Cuts `range` into pieces of at most `size`.
-pub(crate) fn pieces(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
-    range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
 }

@@ -7,13 +7,13 @@ use precast_groth16::residency::Claim;
 use precast_groth16::{KeyId, ProverError};
 use precast_srs::{Point, Query, Srs, read_points_or_infinity};
 
-use super::pieces;
 use super::segment::Segment;
 use crate::Result;
 use crate::gpu::{Buffer, Feed, Gpu, Span, Stream, Uploader};
 use crate::kernels::Decode;
 use crate::key::{Chunk, LoadedKey};
 use crate::points::Curve;
+use crate::range::pieces;
 use crate::residency::Residency;
 
 /// The points that the host decodes at a time, when it checks a chunk.

@@ -15,7 +15,7 @@ use ff::{Field, PrimeField};
 use precast_groth16::{Assignment, Stage};
 use precast_pce::{Matrix, Rows};
 
-use super::{Context, Phase, pieces};
+use super::{Context, Phase};
 use crate::Result;
 use crate::gpu::{Arena, Gpu, HostStack, Span, Stream};
 use crate::kernels::{self, Fr, RowCodes, SubtractDerivative};
@@ -23,6 +23,7 @@ use crate::key::{LoadedKey, Tables};
 use crate::ntt::{Finish, Pass};
 use crate::outline::DeviceOutline;
 use crate::points::scalars;
+use crate::range::pieces;
 use crate::rows::{DeviceWitness, RowTask};
 use crate::variables::{Bitmaps, Layout, WideValues};
 
@@ -131,7 +132,8 @@ impl Quotient {
         mut arena: Arena,
         key: &LoadedKey,
         tables: &Arc<Tables>,
-        (assignment, held): (&Assignment, Option<(Bitmaps, Span<Fr>)>),
+        assignment: &Assignment,
+        held: Option<(Bitmaps, Span<Fr>)>,
         h: Span<Fr>,
     ) -> Self {
         let is_piecewise =

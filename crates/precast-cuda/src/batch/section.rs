@@ -95,7 +95,7 @@ impl CudaBatch {
             Vec::from_iter(self.held.as_mut().and_then(|held| held.arrival(arena, key, partition)));
         let held = self.held.as_ref().and_then(|held| held.witnesses.of(partition));
         let h = arena.take(key.shape().domain());
-        phases.push(Box::new(Quotient::new(arena, key, tables, (&self.assignments[partition], held), h)));
+        phases.push(Box::new(Quotient::new(arena, key, tables, &self.assignments[partition], held, h)));
         phases.push(Box::new(HSum::new(arena, key, &is_resident, h, &mut self.results.h[partition])));
         phases
     }

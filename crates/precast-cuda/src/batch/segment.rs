@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use precast_srs::Query;
 
-use crate::batch::pieces;
 use crate::key::{Chunk, LoadedKey};
+use crate::range::pieces;
 
 /// At most a chunk of consecutive stored points, which stand for consecutive points of a query.
 #[derive(Clone)]

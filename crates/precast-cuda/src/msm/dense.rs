@@ -7,7 +7,8 @@ use super::{Pass, Plan, Points};
 use crate::Result;
 use crate::gpu::{Arena, Gpu, Span};
 use crate::kernels::{self, Fr};
-use crate::points::{Curve, Xyzz};
+use crate::points::{Affine, Curve, Xyzz};
+use crate::range::pieces;
 
 /// One way to add the points to their buckets.
 pub(crate) trait DenseSum<C: Curve>: Send {
@@ -30,6 +31,20 @@ pub(crate) trait DenseSum<C: Curve>: Send {
     fn add(&mut self, gpu: &Arc<Gpu>, points: Points, scalars: Span<Fr>) -> Result<()> {
         self.sort(gpu, scalars)?;
         self.accumulate(gpu, points)
+    }
+
+    /// Starts a new MSM, and adds all its terms in passes of `pass`.
+    fn fill(
+        &mut self,
+        gpu: &Arc<Gpu>,
+        points: Span<Affine<C>>,
+        scalars: Span<Fr>,
+        pass: usize,
+    ) -> Result<()> {
+        self.clear(gpu)?;
+        pieces(0..scalars.len(), pass).try_for_each(|pass| {
+            self.add(gpu, Points::of::<C>(points.slice(pass.clone())), scalars.slice(pass))
+        })
     }
 }
 

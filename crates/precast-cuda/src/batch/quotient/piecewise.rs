@@ -8,11 +8,11 @@ use std::ops::Range;
 use precast_pce::Matrix;
 
 use super::{Op, Quotient};
-use crate::batch::pieces;
 use crate::gpu::Span;
 use crate::kernels::{Fr, RowCodes};
 use crate::key::LoadedKey;
 use crate::ntt::Finish;
+use crate::range::pieces;
 use crate::rows::RowTask;
 
 /// The scalars that one step copies to or from the host. A piece is a whole number of such blocks.

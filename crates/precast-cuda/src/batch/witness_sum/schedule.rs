@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use precast_groth16::Assignment;
 
-use crate::batch::pieces;
 use crate::batch::segment::Segment;
 use crate::key::LoadedKey;
+use crate::range::pieces;
 use crate::variables::Layout;
 
 pub(super) enum Op {

@@ -58,13 +58,23 @@ impl Witnesses {
         tables: Arc<Tables>,
         batch: &[Assignment],
     ) -> Self {
+        let (bitmaps, values) = room_for_whole(arena, key, batch);
         Self {
             batch: batch.into(),
-            bitmaps: Bitmaps::new(arena, key.shape(), batch.len()),
+            bitmaps,
             tables,
             tail_start: tail_start(key, batch),
-            values: Some(batch.iter().map(|one| arena.take(Layout::of(one).wide_values())).collect()),
+            values: Some(values),
         }
+    }
+
+    /// The memory that [`whole`](Self::whole) takes.
+    pub(in crate::batch) fn whole_size(key: &LoadedKey, batch: &[Assignment]) -> usize {
+        Arena::measure(|arena| room_for_whole(arena, key, batch))
+    }
+
+    pub(in crate::batch) fn count(&self) -> usize {
+        self.batch.len()
     }
 
     /// The bitmaps and the wide values of one witness, if its values have room.
@@ -101,6 +111,12 @@ impl Witnesses {
             &scalars(&WideValues(assignment.witness()).runs(0..values.len())),
         )
     }
+}
+
+/// Room for every witness's bitmaps, and for all its wide values.
+fn room_for_whole(arena: &mut Arena, key: &LoadedKey, batch: &[Assignment]) -> (Bitmaps, Vec<Span<Fr>>) {
+    let bitmaps = Bitmaps::new(arena, key.shape(), batch.len());
+    (bitmaps, batch.iter().map(|one| arena.take(Layout::of(one).wide_values())).collect())
 }
 
 /// The first block with a row of tail sums from which on every witness repeats itself. B1 has no such sums.
