@@ -174,13 +174,6 @@ impl WitnessBuilder {
         self.wide_values.push(value);
     }
 
-    /// Appends the inputs and positions of `other`, but not its wide values.
-    pub(crate) fn append_layout(&mut self, other: &Self) {
-        self.inputs.extend_from_slice(&other.inputs);
-        self.bits.append(&other.bits);
-        self.wide.append(&other.wide);
-    }
-
     /// The witness that holds the constant one and then these variables.
     pub fn finish(mut self) -> Witness {
         self.inputs.insert(0, Scalar::ONE);

@@ -3,11 +3,12 @@
 #![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 use blstrs::Scalar;
 use rayon::prelude::*;
 
-use crate::WitnessBuilder;
+use crate::{Bitmap, WitnessBuilder};
 
 /// Runs that were to be of one shape hold different numbers of wide values.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,18 +21,31 @@ pub struct UnevenRuns {
 
 /// Takes consecutive variables of a circuit from a producer that knows which of them are bits.
 pub struct Run<'a> {
-    /// Everything but the wide values that fit in `room`. Its bitmaps lag: see [`Self::mark`].
-    part: WitnessBuilder,
+    /// It lags behind the wide values: see [`Self::mark`].
+    part: Part,
     /// The final home of the wide values. Invariant: the first `pushed` slots, as far as there are any, are
     /// initialized.
     room: &'a mut [MaybeUninit<Scalar>],
     pushed: usize,
     marked: usize,
+    /// The children of each node that was hashed, and which of the wide values that gave.
+    hashed: Vec<([Scalar; 8], Range<usize>)>,
+}
+
+/// What a run leaves outside its room.
+#[derive(Default)]
+struct Part {
+    inputs: Vec<Scalar>,
+    bits: Bitmap,
+    /// The stretches of variables that are wide.
+    wide: Vec<Range<usize>>,
+    /// The wide values for which there was no room.
+    wide_values: Vec<Scalar>,
 }
 
 impl<'a> Run<'a> {
     fn new(room: &'a mut [MaybeUninit<Scalar>]) -> Self {
-        Self { part: WitnessBuilder::default(), room, pushed: 0, marked: 0 }
+        Self { part: Part::default(), room, pushed: 0, marked: 0, hashed: Vec::new() }
     }
 
     /// Appends a public input.
@@ -59,17 +73,42 @@ impl<'a> Run<'a> {
         value
     }
 
-    /// Brings both bitmaps up to date. Bits and wide values come in long stretches, so this happens once a
-    /// stretch rather than once a variable.
+    /// Appends the variables of a tree's node, and returns the last, which is its hash.
+    ///
+    /// Merkle paths share their upper nodes, so a node that the run has had is copied. Hence `hash` must be the
+    /// same function throughout a run, and push only wide values, at least one.
+    pub fn push_node(&mut self, children: [Scalar; 8], hash: impl FnOnce(&mut Self, &[Scalar; 8])) -> Scalar {
+        let known = self.hashed.iter().find(|(earlier, _)| *earlier == children);
+        if let Some((_, values)) = known {
+            values.clone().for_each(|rank| _ = self.push_wide(self.wide_value(rank)));
+        } else {
+            let first = self.pushed;
+            hash(self, &children);
+            self.hashed.push((children, first..self.pushed));
+        }
+        self.wide_value(self.pushed - 1)
+    }
+
+    fn wide_value(&self, rank: usize) -> Scalar {
+        assert!(rank < self.pushed);
+        match self.room.get(rank) {
+            // SAFETY: the slot is one of the first `pushed`.
+            Some(slot) => unsafe { slot.assume_init() },
+            None => self.part.wide_values[rank - self.room.len()],
+        }
+    }
+
+    /// Gives the latest wide values their places. They come in long stretches, so this happens once a stretch
+    /// rather than once a variable.
     fn mark(&mut self) {
-        let WitnessBuilder { bits, wide, .. } = &mut self.part;
-        wide.pad_to(bits.len());
-        wide.push_ones(self.pushed - self.marked);
-        bits.pad_to(wide.len());
+        let first = self.part.bits.len();
+        let stretch = first..first + self.pushed - self.marked;
+        self.part.bits.pad_to(stretch.end);
+        self.part.wide.push(stretch);
         self.marked = self.pushed;
     }
 
-    fn finish(mut self) -> WitnessBuilder {
+    fn finish(mut self) -> Part {
         self.mark();
         self.part
     }
@@ -116,7 +155,6 @@ impl WitnessBuilder {
         let parts = rooms.into_par_iter().with_max_len(1).enumerate().map(|(index, room)| {
             let mut run = Run::new(room);
             run.part.bits.reserve(last.bits.len());
-            run.part.wide.reserve(last.bits.len());
             fill(index, &mut run)?;
             if run.pushed != expected {
                 return Err(UnevenRuns { index, found: run.pushed, expected }.into());
@@ -135,6 +173,18 @@ impl WitnessBuilder {
         parts.into_iter().for_each(|part| self.append_layout(&part));
         (0..=repeats).for_each(|_| self.append_layout(&last));
         Ok(())
+    }
+
+    /// Appends the inputs and positions of `part`, but not its wide values.
+    fn append_layout(&mut self, part: &Part) {
+        let first = self.bits.len();
+        self.inputs.extend_from_slice(&part.inputs);
+        self.bits.append(&part.bits);
+        for stretch in &part.wide {
+            self.wide.pad_to(first + stretch.start);
+            self.wide.push_ones(stretch.len());
+        }
+        self.wide.pad_to(self.bits.len());
     }
 }
 

@@ -1,5 +1,7 @@
 //! Bitmaps, packing and parallel runs against plain vectors.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use bellpepper_core::boolean::AllocatedBit;
 use bellpepper_core::num::AllocatedNum;
 use bellpepper_core::{Circuit, ConstraintSystem, Index, SynthesisError};
@@ -161,6 +163,29 @@ fn uneven_runs_are_refused_and_append_nothing() {
         let witness = builder.finish();
         assert_eq!((decode(&witness), witness.wide_values()), ((vec![Scalar::ONE], vec![]), &[][..]));
     }
+}
+
+#[test]
+fn a_node_that_comes_again_is_copied_and_not_hashed() {
+    let hashes = AtomicUsize::new(0);
+    let mut builder = WitnessBuilder::default();
+    let fill = |_, run: &mut Run| {
+        for last_child in [1, 2, 1, 2, 3] {
+            let children = [0, 0, 0, 0, 0, 0, 0, last_child].map(Scalar::from);
+            let hash = run.push_node(children, |run, children| {
+                hashes.fetch_add(1, Ordering::Relaxed);
+                run.push_wide(children[7]);
+                run.push_wide(children[7].square());
+            });
+            assert_eq!(hash, children[7].square());
+            run.push_bits(1, 1);
+        }
+        Ok::<_, UnevenRuns>(())
+    };
+    // The first run is filled in place, and the last is not.
+    builder.push_runs(2, 0, &fill).unwrap();
+    let run = [1, 1, 1, 2, 4, 1, 1, 1, 1, 2, 4, 1, 3, 9, 1].map(Scalar::from);
+    assert_eq!((decode(&builder.finish()).1, hashes.into_inner()), (run.repeat(2), 6));
 }
 
 #[test]

@@ -31,7 +31,7 @@ impl Tree {
     fn parent(self, run: &mut Run, node: Scalar, position: u64, siblings: &[Scalar]) -> Scalar {
         if let Ok(siblings) = siblings.try_into() {
             let children = insert_among_seven(run, node, position, siblings);
-            return poseidon::ARITY_8.hash(run, &children);
+            return run.push_node(children, |run, children| _ = poseidon::ARITY_8.hash(run, children));
         }
         let pair = if position & 1 == 1 { [siblings[0], node] } else { [node, siblings[0]] };
         let pair = pair.map(|child| run.push_wide(child));
