@@ -30,6 +30,11 @@ impl Bitmap {
         &self.words
     }
 
+    /// The same, for a writer that leaves the bits past the end clear.
+    pub(crate) fn words_mut(&mut self) -> &mut [u64] {
+        &mut self.words
+    }
+
     /// Bit `index`, which must be in range.
     #[inline]
     pub fn get(&self, index: usize) -> bool {

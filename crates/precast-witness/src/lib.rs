@@ -1,5 +1,6 @@
 //! The packed witness of the precast prover, and the constraint system that fills it.
 
+mod bit_writer;
 mod bitmap;
 mod outline;
 mod packed;

@@ -2,27 +2,31 @@
 
 #![allow(unsafe_code)]
 
+use std::iter::repeat_n;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use blstrs::Scalar;
 use rayon::prelude::*;
 
+use crate::bit_writer::BitWriter;
 use crate::{Bitmap, WitnessBuilder};
 
-/// Runs that were to be of one shape hold different numbers of wide values.
+/// Runs that were to be of one shape hold different numbers of variables, or of wide values.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("run {index} holds {found} wide values, but the last run holds {expected}")]
+#[error("run {index} holds {found} {what}, but the last run holds {expected}")]
 pub struct UnevenRuns {
     index: usize,
+    what: &'static str,
     found: usize,
     expected: usize,
 }
 
 /// Takes consecutive variables of a circuit from a producer that knows which of them are bits.
 pub struct Run<'a> {
-    /// It lags behind the wide values: see [`Self::mark`].
     part: Part,
+    /// It lags behind the wide values: see [`Self::mark`].
+    bits: BitWriter<'a>,
     /// The final home of the wide values. Invariant: the first `pushed` slots, as far as there are any, are
     /// initialized.
     room: &'a mut [MaybeUninit<Scalar>],
@@ -32,10 +36,12 @@ pub struct Run<'a> {
     hashed: Vec<([Scalar; 8], Range<usize>)>,
 }
 
-/// What a run leaves outside its room.
+/// What a run leaves outside its rooms.
 #[derive(Default)]
 struct Part {
     inputs: Vec<Scalar>,
+    variables: usize,
+    /// The bits for which there was no room.
     bits: Bitmap,
     /// The stretches of variables that are wide.
     wide: Vec<Range<usize>>,
@@ -44,8 +50,12 @@ struct Part {
 }
 
 impl<'a> Run<'a> {
-    fn new(room: &'a mut [MaybeUninit<Scalar>]) -> Self {
-        Self { part: Part::default(), room, pushed: 0, marked: 0, hashed: Vec::new() }
+    fn new(room: &'a mut [MaybeUninit<Scalar>], bits: BitWriter<'a>) -> Self {
+        Self { part: Part::default(), bits, room, pushed: 0, marked: 0, hashed: Vec::new() }
+    }
+
+    fn without_room() -> Self {
+        Self::new(&mut [], BitWriter::new(&mut [], 0))
     }
 
     /// Appends a public input.
@@ -59,7 +69,7 @@ impl<'a> Run<'a> {
         if self.marked != self.pushed {
             self.mark();
         }
-        self.part.bits.push(bits, count);
+        self.bits.push(bits, count);
     }
 
     /// Appends an auxiliary variable as a field element, whatever its value, and returns it.
@@ -101,25 +111,25 @@ impl<'a> Run<'a> {
     /// Gives the latest wide values their places. They come in long stretches, so this happens once a stretch
     /// rather than once a variable.
     fn mark(&mut self) {
-        let first = self.part.bits.len();
-        let stretch = first..first + self.pushed - self.marked;
-        self.part.bits.pad_to(stretch.end);
-        self.part.wide.push(stretch);
+        let first = self.bits.len();
+        self.bits.push_zeros(self.pushed - self.marked);
+        self.part.wide.push(first..self.bits.len());
         self.marked = self.pushed;
     }
 
     fn finish(mut self) -> Part {
         self.mark();
-        self.part
+        Part { variables: self.bits.len(), bits: self.bits.finish(), ..self.part }
     }
 }
 
 impl WitnessBuilder {
     /// Appends the variables that `fill` pushes, and returns what it returns.
     pub fn push_run<T>(&mut self, fill: impl FnOnce(&mut Run) -> T) -> T {
-        let mut run = Run::new(&mut []);
+        let mut run = Run::without_room();
         let result = fill(&mut run);
         let part = run.finish();
+        self.bits.append(&part.bits);
         self.append_layout(&part);
         self.wide_values.extend(part.wide_values);
         result
@@ -128,9 +138,9 @@ impl WitnessBuilder {
     /// Appends the runs that `fill` pushes for the indices below `count`, then `repeats` more copies of the
     /// last one, if there is one.
     ///
-    /// All runs must hold as many wide values as the last, which is filled first to learn that number. The
-    /// others are filled in parallel and in place, so each page is first touched by the thread that fills
-    /// it. On an error nothing is appended; which run's error is returned does not depend on timing.
+    /// All runs must hold as many variables and wide values as the last, which is filled first to learn those
+    /// numbers. The others are filled in parallel and in place. On an error nothing is appended; which run's
+    /// error is returned does not depend on timing.
     pub fn push_runs<E: From<UnevenRuns> + Send>(
         &mut self,
         count: usize,
@@ -138,7 +148,7 @@ impl WitnessBuilder {
         fill: &(dyn Fn(usize, &mut Run) -> Result<(), E> + Sync),
     ) -> Result<(), E> {
         let Some(others) = count.checked_sub(1) else { return Ok(()) };
-        let mut last = Run::new(&mut []);
+        let mut last = Run::without_room();
         fill(others, &mut last)?;
         let last = last.finish();
         let runs = count + repeats;
@@ -152,14 +162,26 @@ impl WitnessBuilder {
             (0..runs).map(|_| free.split_off_mut(..expected).expect("a room for each run")).collect();
 
         let copies = rooms.split_off(others);
-        let parts = rooms.into_par_iter().with_max_len(1).enumerate().map(|(index, room)| {
-            let mut run = Run::new(room);
-            run.part.bits.reserve(last.bits.len());
+        let mut bits = self.bits.clone();
+        let first_bit = |index: usize| self.bits.len() + index * last.variables;
+        bits.reserve(runs * last.variables);
+        bits.pad_to(first_bit(others));
+        let mut free_words = &mut bits.words_mut()[first_bit(0) / 64..];
+        let in_place = rooms.into_iter().enumerate().map(|(index, room)| {
+            let words = free_words.split_off_mut(..first_bit(index + 1) / 64 - first_bit(index) / 64);
+            (room, BitWriter::new(words.expect("words for each run"), first_bit(index) % 64))
+        });
+        let in_place: Vec<_> = in_place.collect();
+        let parts = in_place.into_par_iter().with_max_len(1).enumerate().map(|(index, (room, bits))| {
+            let mut run = Run::new(room, bits);
             fill(index, &mut run)?;
-            if run.pushed != expected {
-                return Err(UnevenRuns { index, found: run.pushed, expected }.into());
-            }
-            Ok(run.finish())
+            let require = |what, found, expected| {
+                if found == expected { Ok(()) } else { Err(UnevenRuns { index, what, found, expected }) }
+            };
+            require("wide values", run.pushed, expected)?;
+            let part = run.finish();
+            require("variables", part.variables, last.variables)?;
+            Ok(part)
         });
         let parts = parts.collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>, E>>()?;
         copies.into_par_iter().for_each(|room| _ = room.write_copy_of_slice(&last.wide_values));
@@ -168,23 +190,26 @@ impl WitnessBuilder {
         // another: each has a lifetime of its own, and there is no public constructor.
         unsafe { self.wide_values.set_len(self.wide_values.len() + total) };
 
-        self.bits.reserve(runs * last.bits.len());
-        self.wide.reserve(runs * last.bits.len());
-        parts.into_iter().for_each(|part| self.append_layout(&part));
-        (0..=repeats).for_each(|_| self.append_layout(&last));
+        // The word in which a run ends was the next one's to write.
+        for (index, part) in parts.iter().enumerate() {
+            part.bits.words().iter().for_each(|end| bits.words_mut()[first_bit(index + 1) / 64] |= end);
+        }
+        (0..=repeats).for_each(|_| bits.append(&last.bits));
+        self.bits = bits;
+        self.wide.reserve(runs * last.variables);
+        parts.iter().chain(repeat_n(&last, 1 + repeats)).for_each(|part| self.append_layout(part));
         Ok(())
     }
 
-    /// Appends the inputs and positions of `part`, but not its wide values.
+    /// Appends the inputs of `part`, and the positions of its wide values.
     fn append_layout(&mut self, part: &Part) {
-        let first = self.bits.len();
+        let first = self.wide.len();
         self.inputs.extend_from_slice(&part.inputs);
-        self.bits.append(&part.bits);
         for stretch in &part.wide {
             self.wide.pad_to(first + stretch.start);
             self.wide.push_ones(stretch.len());
         }
-        self.wide.pad_to(self.bits.len());
+        self.wide.pad_to(first + part.variables);
     }
 }
 

@@ -152,13 +152,18 @@ proptest! {
 
 #[test]
 fn uneven_runs_are_refused_and_append_nothing() {
-    for found in [2, 4] {
+    for (wide, bits, message) in [
+        (2, 2, "run 1 holds 2 wide values, but the last run holds 3"),
+        (4, 0, "run 1 holds 4 wide values, but the last run holds 3"),
+        (3, 0, "run 1 holds 3 variables, but the last run holds 4"),
+        (3, 64, "run 1 holds 67 variables, but the last run holds 4"),
+    ] {
         let mut builder = WitnessBuilder::default();
         let error = builder.push_runs::<UnevenRuns>(4, 1, &|i, run| {
-            play(run, &[Push::Input(1), Push::Wide(0, if i == 1 || i == 2 { found } else { 3 })], 0);
+            let (wide, bits) = if i == 1 || i == 2 { (wide, bits) } else { (3, 1) };
+            play(run, &[Push::Input(1), Push::Wide(0, wide), Push::Bits(!0, bits)], 0);
             Ok(())
         });
-        let message = format!("run 1 holds {found} wide values, but the last run holds 3");
         assert_eq!(error.unwrap_err().to_string(), message);
         let witness = builder.finish();
         assert_eq!((decode(&witness), witness.wide_values()), ((vec![Scalar::ONE], vec![]), &[][..]));

@@ -158,8 +158,8 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn string(self) -> Result<Cow<'a, str>, RequestError> {
-        let value = self.value.unwrap_or("\"\"");
-        match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        let Some(value) = self.value else { return Ok("".into()) };
+        match self.unquoted() {
             Some(plain) if !plain.contains('\\') => Ok(plain.into()),
             _ => serde_json::from_str::<String>(value).map(Cow::from).map_err(|_| self.is_not("a string")),
         }
@@ -195,10 +195,10 @@ impl<'a> Field<'a> {
 
     /// Base64 in either alphabet, with or without padding and line breaks.
     pub(crate) fn bytes(self) -> Result<Vec<u8>, RequestError> {
-        let text = self.string()?;
-        if let Some(bytes) = decode_in_parallel(text.as_bytes()) {
+        if let Some(bytes) = self.unquoted().and_then(|text| decode_in_parallel(text.as_bytes())) {
             return Ok(bytes);
         }
+        let text = self.string()?;
         let decoded = GeneralPurpose::new(&STANDARD, CONFIG).decode(&*text).or_else(|_| {
             let alphabet = if text.contains(['-', '_']) { &URL_SAFE } else { &STANDARD };
             GeneralPurpose::new(alphabet, CONFIG).decode(text.split_ascii_whitespace().collect::<String>())
@@ -214,6 +214,11 @@ impl<'a> Field<'a> {
             item.bytes().map_err(|error| error.within(format_args!("{}[{i}]", self.name)))
         };
         items.into_iter().enumerate().map(decode).collect()
+    }
+
+    /// A string as it is written, with its escapes.
+    fn unquoted(self) -> Option<&'a str> {
+        self.value?.strip_prefix('"')?.strip_suffix('"')
     }
 
     fn scalar(self) -> &'a str {
