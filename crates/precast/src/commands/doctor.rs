@@ -210,6 +210,7 @@ fn judge(
         }
     };
     let mut facts = vec![format!("{provenance} parameters"), fit];
+    facts.retain(|fact| !warnings.iter().any(|warning| warning.contains(fact)));
     match key {
         _ if choice.is_some_and(|choice| !choice.uses_lagrange()) => {
             facts.push("this backend uses no Lagrange key".into());

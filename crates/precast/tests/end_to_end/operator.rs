@@ -139,9 +139,9 @@ fn the_doctor_says_what_to_fix() {
     let rig = Rig::window_post();
     let findings = [
         ("device", "passed the known-answer test"),
-        ("wpost-2k", "warning: development parameters; it fits"),
+        ("wpost-2k", "warning: it fits"),
         ("wpost-2k", "it has no Lagrange key"),
-        ("wpost-2k", "the network rejects its proofs"),
+        ("wpost-2k", "development parameters: the network rejects its proofs"),
         ("winning-2k", "broken: there are no winning-2k parameters, which would cost a block"),
     ];
     assert_doctor(&rig, "--backend cpu", 1, &findings);
