@@ -90,7 +90,7 @@ enum Part {
     Small,
     /// The 2 KiB PoRep on the CPU: precast, the stock prover and bellperson. Needs neither a GPU nor nvcc
     Cpu,
-    /// PoRep from stock parameters, and with the Lagrange key: with data, empty, and as on a 24 GiB card
+    /// PoRep from stock parameters, and with the Lagrange key: with data, empty, and as on smaller cards
     Porep,
     /// A PoRep partition on supraseal-c2
     Supraseal,

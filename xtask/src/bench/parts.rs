@@ -18,7 +18,7 @@ const FIGURES: [(Part, &[&str]); 9] = [
     (Part::Kernels, &["rates", "msm", "ntt"]),
     (Part::Small, &["small_gpu", "small_supraseal", "small_cuda"]),
     (Part::Cpu, &["small_cpu", "small_stock", "small_bellperson"]),
-    (Part::Porep, &["porep_plain", "porep_key", "porep", "porep_empty", "porep_capped", "porep_xyzz"]),
+    (Part::Porep, &["porep_plain", "porep_key", "porep", "porep_empty", "porep_xyzz", "porep_small"]),
     (Part::Supraseal, &["porep_supraseal"]),
     (Part::Cuda, &["porep_cuda"]),
     (Part::Bellperson, &["porep_bellperson"]),
@@ -30,12 +30,12 @@ const GPU: [&str; 4] = ["--backend", "cuda-supraseal", "--devices", "0"];
 /// The name of a step, and the options that it gives `precast bench`.
 type Variant<'a> = (&'a str, &'a [&'a str]);
 
-/// The last is how a consumer card proves.
+/// The last two are what a 24 GiB card has by default, and an 8 GB card.
 const POREP_WITH_KEY: [Variant; 4] = [
     ("porep", &[]),
     ("porep_empty", &["--empty"]),
-    ("porep_capped", &["--device-memory", "24GiB"]),
-    ("porep_xyzz", &["--device-memory", "24GiB", "--addition", "xyzz"]),
+    ("porep_xyzz", &["--device-memory", "17.3GiB", "--addition", "xyzz"]),
+    ("porep_small", &["--device-memory", "7GiB"]),
 ];
 
 pub(super) fn run(args: &Args, programs: &Path, results: &mut Results) -> Result<()> {

@@ -62,11 +62,10 @@ impl Row {
 /// A row for every target, measured or not, and for every other figure that there is.
 pub(super) fn rows(results: &Value) -> Vec<Row> {
     let mut rows = vec![
-        sector(&results["porep"], "porep-32g", "steady state", 4.5),
-        sector(&results["porep_empty"], "porep-32g", "an empty sector", 4.0),
-        sector(&results["porep_capped"], "porep-32g", "under a 24 GiB cap", 5.3),
-        // This is 1.3 times the speed of commit 215e439 on that path, on an H200.
-        sector(&results["porep_xyzz"], "porep-32g", "under that cap, with XYZZ additions", 6.07),
+        sector(&results["porep"], "porep-32g", "steady state", 3.9),
+        sector(&results["porep_empty"], "porep-32g", "an empty sector", 3.45),
+        sector(&results["porep_xyzz"], "porep-32g", "in 17.3 GiB, with XYZZ additions", 5.3),
+        sector(&results["porep_small"], "porep-32g", "in 7 GiB", 11.0),
         sector(&results["porep_plain"], "porep-32g", "from stock parameters alone", 9.0),
     ];
     rows.extend(partition(results));
@@ -75,10 +74,10 @@ pub(super) fn rows(results: &Value) -> Vec<Row> {
     let size = results["msm"]["xyzz"]["size"].as_u64().unwrap_or(27);
     let accumulation = Row::new(format!("XYZZ accumulation, 2^{size}"), limit::accumulation_share(results));
     rows.push(accumulation.needs(Target::Share(0.85), true));
-    rows.push(sector(&results["snap"], "snap-32g", "steady state", 5.3));
-    rows.push(sector(&results["wpost_full"], "wpost-32g", "steady state", 2.0));
+    rows.push(sector(&results["snap"], "snap-32g", "steady state", 4.6));
+    rows.push(sector(&results["wpost_full"], "wpost-32g", "steady state", 1.5));
     rows.push(sector(&results["wpost"], "wpost-32g", "from stock parameters alone", 2.6));
-    rows.push(sector(&results["wpost_short"], "wpost-32g", "10 sectors", 1.0));
+    rows.push(sector(&results["wpost_short"], "wpost-32g", "10 sectors", 0.6));
     rows.extend(small(results));
     rows.retain(|row| row.target.is_some() || row.theirs.is_some() || row.peer.is_empty());
     rows

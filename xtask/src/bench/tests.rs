@@ -20,9 +20,9 @@ fn no_target_is_met_without_a_checked_figure_of_its_size() {
         let bench = json!({ "circuit": circuit, "steady_state_seconds": seconds, "accepted_by_stock_verifier": accepted });
         verdicts(&json!({ "snap": bench }), "snap")
     };
-    assert_eq!(snap("snap-32g", 5.2, Some(4)), ["met"]);
-    assert_eq!(snap("snap-32g", 5.4, Some(4)), ["missed"]);
-    assert_eq!(snap("snap-32g", 5.2, None), ["not measured"]);
+    assert_eq!(snap("snap-32g", 4.5, Some(4)), ["met"]);
+    assert_eq!(snap("snap-32g", 4.7, Some(4)), ["missed"]);
+    assert_eq!(snap("snap-32g", 4.5, None), ["not measured"]);
     assert_eq!(snap("snap-2k", 0.1, Some(4)), [""]);
 }
 
