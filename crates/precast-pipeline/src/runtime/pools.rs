@@ -46,7 +46,7 @@ impl Pools {
             witnesses: pool("witness", threads)?,
             // Parsing takes memory beyond the request's own, so few run at once.
             urgent_checks: pool("urgent-check", threads.min(8))?,
-            bulk_checks: pool("check", threads.min(8))?,
+            bulk_checks: pool("check", threads.min(12))?,
         })
     }
 
