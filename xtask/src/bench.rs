@@ -45,6 +45,10 @@ pub(crate) struct Args {
     #[arg(long, help_heading = "Building", value_name = "FILE", conflicts_with = "programs")]
     precast: Option<PathBuf>,
 
+    /// An earlier release's `precast`, which also runs each benchmark that has a Lagrange key
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["build_only", "report_only"])]
+    earlier: Option<PathBuf>,
+
     /// The sector size of every part but small and cpu. The targets are for 32g
     #[arg(long, help_heading = "Sizes", default_value = "32g", value_parser = ["2k", "8m", "512m", "32g", "64g"])]
     sector: String,

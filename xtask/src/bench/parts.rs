@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::results::Results;
+use super::results::{EARLIER, Results};
 use super::{Args, Part};
 
 /// The parts that share the large PoRep's parameters.
@@ -40,10 +40,15 @@ const POREP_WITH_KEY: [Variant; 4] = [
 
 pub(super) fn run(args: &Args, programs: &Path, results: &mut Results) -> Result<()> {
     ensure!(programs.join("precast").is_file(), "{programs:?} lacks the programs; make it with --build-only");
+    let earlier = args.earlier.as_deref().map(Build::earlier).transpose()?;
     let chosen = FIGURES.iter().filter(|(part, _)| args.parts.contains(part));
-    chosen.flat_map(|(_, steps)| *steps).for_each(|step| results.forget(step));
+    for step in chosen.flat_map(|(_, steps)| *steps) {
+        results.forget(step);
+        results.forget(&format!("{EARLIER}{step}"));
+    }
 
-    let mut run = Run { args, programs, results };
+    let today = Build { program: programs.join("precast"), prefix: "" };
+    let mut run = Run { args, programs, today: &today, earlier: earlier.as_ref(), results };
     if run.wants(&[Part::Kernels]) {
         run.kernels()?;
     }
@@ -59,7 +64,35 @@ pub(super) fn run(args: &Args, programs: &Path, results: &mut Results) -> Result
 struct Run<'a> {
     args: &'a Args,
     programs: &'a Path,
+    today: &'a Build,
+    earlier: Option<&'a Build>,
     results: &'a mut Results,
+}
+
+/// A `precast` to measure.
+struct Build {
+    program: PathBuf,
+    /// What stands before the names of its steps.
+    prefix: &'static str,
+}
+
+impl Build {
+    fn earlier(program: &Path) -> Result<Self> {
+        let program = program.canonicalize().with_context(|| format!("cannot find {program:?}"))?;
+        Ok(Self { program, prefix: EARLIER })
+    }
+
+    /// The stock crates take settings from the working directory, and their folder from the environment.
+    fn command(&self, files: &Files, cache: &Path) -> Command {
+        let mut command = Command::new(&self.program);
+        command.current_dir(&files.folder).env("FIL_PROOFS_PARAMETER_CACHE", &files.params);
+        command.arg("--json").arg("--cache-dir").arg(cache);
+        command
+    }
+
+    fn step(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix)
+    }
 }
 
 /// One circuit's files.
@@ -105,14 +138,6 @@ impl Run<'_> {
         command
     }
 
-    /// The stock crates take settings from the working directory, and their folder from the environment.
-    fn precast(&self, files: &Files, cache: &Path) -> Command {
-        let mut command = self.program("precast");
-        command.current_dir(&files.folder).env("FIL_PROOFS_PARAMETER_CACHE", &files.params);
-        command.arg("--json").arg("--cache-dir").arg(cache);
-        command
-    }
-
     fn kernels(&mut self) -> Result<()> {
         let sizes = [self.args.least, self.args.most, self.args.repeats].map(|number| number.to_string());
         for step in ["rates", "msm", "ntt"] {
@@ -150,14 +175,14 @@ impl Run<'_> {
         if self.args.params.is_some() || has("params") && has("vk") {
             return Ok(true);
         }
-        let mut generate = self.precast(files, &files.cache());
+        let mut generate = self.today.command(files, &files.cache());
         generate.args(["params", "generate", &files.circuit, "--params"]).arg(&files.params);
         self.record(&files.step("parameters"), &mut generate)
     }
 
     /// Writes the request that `precast bench` proves alone, and its first partition for the peers.
     fn inputs(&mut self, files: &Files) -> Result<bool> {
-        let [mut sample, mut partition] = [(); 2].map(|()| self.precast(files, &files.cache()));
+        let [mut sample, mut partition] = [(); 2].map(|()| self.today.command(files, &files.cache()));
         let seed = (self.args.count + 1).to_string();
         sample.args(["sample", &files.circuit, "--seed", &seed, "--out"]).arg(files.request());
         partition.args(["peers", "partition"]).arg(files.request()).arg("--out").arg(files.partition());
@@ -170,12 +195,12 @@ impl Run<'_> {
             return Ok(());
         }
         if self.wants(&[Part::Small]) {
-            self.bench(("small_gpu", &[]), files, &files.cache())?;
+            self.bench(self.today, ("small_gpu", &[]), files, &files.cache())?;
             self.supraseal(files)?;
             self.bellperson("small_cuda", "bellperson-cuda", files, self.args.repeats + 1)?;
         }
         if self.wants(&[Part::Cpu]) {
-            let [mut ours, mut stock] = [(); 2].map(|()| self.precast(files, &files.cache()));
+            let [mut ours, mut stock] = [(); 2].map(|()| self.today.command(files, &files.cache()));
             ours.args(["bench", &files.circuit, "--backend", "cpu", "--requests"]).arg(files.request());
             self.record("small_cpu", &mut ours)?;
             self.record("small_stock", stock.args(["peers", "stock-porep"]).arg(files.request()))?;
@@ -187,7 +212,7 @@ impl Run<'_> {
     fn porep(&mut self, files: &Files) -> Result<()> {
         let has_inputs = self.inputs(files)?;
         if self.wants(&[Part::Porep]) {
-            self.bench(("porep_plain", &[]), files, &files.cache())?;
+            self.bench(self.today, ("porep_plain", &[]), files, &files.cache())?;
             self.with_key(files, &POREP_WITH_KEY)?;
         }
         if has_inputs && self.wants(&[Part::Supraseal]) {
@@ -203,31 +228,36 @@ impl Run<'_> {
     }
 
     fn wpost(&mut self, files: &Files) -> Result<()> {
-        self.bench(("wpost", &[]), files, &files.cache())?;
+        self.bench(self.today, ("wpost", &[]), files, &files.cache())?;
         // A partition of small sectors has only two.
         let sectors = if self.args.sector.ends_with('g') { "10" } else { "1" };
         self.with_key(files, &[("wpost_full", &[]), ("wpost_short", &["--sectors", sectors])])
     }
 
-    /// The key is never kept: with it, a peer's copy of the parameters would not fit in 128 GiB.
     fn with_key(&mut self, files: &Files, variants: &[Variant]) -> Result<()> {
         let cache = files.folder.join("cache-with-key");
         link(self.args.cache_dir.as_deref(), &cache, |_| true)?;
-        link(Some(&files.cache()), &cache, |_| true)?;
-        let mut optimize = self.precast(files, &cache);
-        if self.record(&files.step("key"), optimize.args(["params", "optimize", &files.circuit]))? {
-            variants.iter().try_for_each(|&variant| self.bench(variant, files, &cache))?;
+        // Each build makes its own key, since the earlier one may not read today's.
+        for build in [self.today].into_iter().chain(self.earlier) {
+            link(Some(&files.cache()), &cache, |_| true)?;
+            let mut optimize = build.command(files, &cache);
+            optimize.args(["params", "optimize", &files.circuit]);
+            if self.record(&build.step(&files.step("key")), &mut optimize)? {
+                variants.iter().try_for_each(|&variant| self.bench(build, variant, files, &cache))?;
+            }
+            // With the key, a peer's copy of the parameters would not fit in 128 GiB.
+            remove(&cache)?;
         }
-        remove(&cache)
+        Ok(())
     }
 
-    fn bench(&mut self, (step, options): Variant, files: &Files, cache: &Path) -> Result<()> {
-        let mut command = self.precast(files, cache);
+    fn bench(&mut self, build: &Build, (step, options): Variant, files: &Files, cache: &Path) -> Result<()> {
+        let mut command = build.command(files, cache);
         command
             .args(["bench", &files.circuit, "--count", &self.args.count.to_string()])
             .args(GPU)
             .args(options);
-        self.record(step, &mut command).map(drop)
+        self.record(&build.step(step), &mut command).map(drop)
     }
 
     fn supraseal(&mut self, files: &Files) -> Result<()> {

@@ -11,6 +11,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 const VERSION: u64 = 1;
+/// What stands before the name of a step that an earlier release ran.
+pub(super) const EARLIER: &str = "earlier_";
 
 pub(super) struct Results {
     path: PathBuf,
@@ -90,9 +92,12 @@ impl Results {
     }
 
     /// Every step that failed, and every size at which sppark's result was not ours.
+    ///
+    /// An earlier release's steps do not count, since it may refuse what today's can do.
     pub(super) fn failures(&self) -> Vec<String> {
         let mut failures = Vec::new();
-        for (step, figures) in self.json.as_object().into_iter().flatten() {
+        let steps = self.json.as_object().into_iter().flatten();
+        for (step, figures) in steps.filter(|(step, _)| !step.starts_with(EARLIER)) {
             failures.extend(figures["error"].as_str().map(|error| format!("{step}: {error}")));
             let differing = figures.as_object().into_iter().flatten().filter(|(_, at)| at["equal"] == false);
             failures.extend(differing.map(|(size, _)| format!("{step}: the results differ at 2^{size}")));

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::figures::{percent, time};
 use super::limit;
+use super::results::EARLIER;
 
 /// What a figure must reach.
 #[derive(Clone, Copy)]
@@ -62,11 +63,11 @@ impl Row {
 /// A row for every target, measured or not, and for every other figure that there is.
 pub(super) fn rows(results: &Value) -> Vec<Row> {
     let mut rows = vec![
-        sector(&results["porep"], "porep-32g", "steady state", 3.9),
-        sector(&results["porep_empty"], "porep-32g", "an empty sector", 3.45),
-        sector(&results["porep_xyzz"], "porep-32g", "in 17.3 GiB, with XYZZ additions", 5.3),
-        sector(&results["porep_small"], "porep-32g", "in 7 GiB", 11.0),
-        sector(&results["porep_plain"], "porep-32g", "from stock parameters alone", 9.0),
+        sector(results, "porep", "porep-32g", "steady state", 3.9),
+        sector(results, "porep_empty", "porep-32g", "an empty sector", 3.45),
+        sector(results, "porep_xyzz", "porep-32g", "in 17.3 GiB, with XYZZ additions", 5.3),
+        sector(results, "porep_small", "porep-32g", "in 7 GiB", 11.0),
+        sector(results, "porep_plain", "porep-32g", "from stock parameters alone", 9.0),
     ];
     rows.extend(partition(results));
     rows.extend(kernel(&results["msm"], "G1 MSM", |size| if size >= 24 { 1.4 } else { 1.0 }));
@@ -74,18 +75,21 @@ pub(super) fn rows(results: &Value) -> Vec<Row> {
     let size = results["msm"]["xyzz"]["size"].as_u64().unwrap_or(27);
     let accumulation = Row::new(format!("XYZZ accumulation, 2^{size}"), limit::accumulation_share(results));
     rows.push(accumulation.needs(Target::Share(0.85), true));
-    rows.push(sector(&results["snap"], "snap-32g", "steady state", 4.6));
-    rows.push(sector(&results["wpost_full"], "wpost-32g", "steady state", 1.5));
-    rows.push(sector(&results["wpost"], "wpost-32g", "from stock parameters alone", 2.6));
-    rows.push(sector(&results["wpost_short"], "wpost-32g", "10 sectors", 0.6));
+    rows.push(sector(results, "snap", "snap-32g", "steady state", 4.6));
+    rows.push(sector(results, "wpost_full", "wpost-32g", "steady state", 1.5));
+    rows.push(sector(results, "wpost", "wpost-32g", "from stock parameters alone", 2.6));
+    rows.push(sector(results, "wpost_short", "wpost-32g", "10 sectors", 0.6));
     rows.extend(small(results));
     rows.retain(|row| row.target.is_some() || row.theirs.is_some() || row.peer.is_empty());
     rows
 }
 
-fn sector(bench: &Value, circuit: &str, what: &str, most: f64) -> Row {
-    let measured = bench["circuit"].as_str().unwrap_or(circuit);
-    Row::new(format!("{measured}, {what}"), accepted(bench, "/steady_state_seconds"))
+fn sector(results: &Value, step: &str, circuit: &str, what: &str, most: f64) -> Row {
+    let steady_state = |step: &str| accepted(&results[step], "/steady_state_seconds");
+    let measured = results[step]["circuit"].as_str().unwrap_or(circuit);
+    let earlier = steady_state(&format!("{EARLIER}{step}"));
+    Row::new(format!("{measured}, {what}"), steady_state(step))
+        .beside(earlier.map_or("", |_| "the earlier release"), earlier)
         .needs(Target::Seconds(most), measured == circuit)
 }
 

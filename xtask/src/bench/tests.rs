@@ -27,6 +27,24 @@ fn no_target_is_met_without_a_checked_figure_of_its_size() {
 }
 
 #[test]
+fn an_earlier_release_stands_beside_the_rows_that_it_proved() {
+    let bench = |seconds: f64| json!({ "steady_state_seconds": seconds, "accepted_by_stock_verifier": 4 });
+    let results = json!({
+        "snap": bench(4.0),
+        "earlier_snap": bench(5.0),
+        "porep_small": bench(10.0),
+        "earlier_porep_small": { "error": "it ended with exit status: 1" },
+    });
+    let rows = table::rows(&results);
+    let beside = |label: &str| {
+        let row = rows.iter().find(|row| row.label == label).unwrap();
+        (row.peer, row.speedup(), row.verdict())
+    };
+    assert_eq!(beside("snap-32g, steady state"), ("the earlier release", Some(1.25), "met"));
+    assert_eq!(beside("porep-32g, in 7 GiB"), ("", None, "met"));
+}
+
+#[test]
 fn a_kernel_is_judged_by_its_size_and_only_on_equal_results() {
     let at = |equal: bool| json!({ "seconds": 1.0, "sppark_seconds": 1.2, "equal": equal });
     let results =
@@ -70,6 +88,7 @@ fn a_program_that_fails_or_hangs_keeps_its_figures_and_the_others() {
     };
     assert!(record("good", r#"echo '{"22":{"a":1}}'; echo chatter; echo '{"22":{"equal":false}}'"#, 60_000));
     assert!(!record("bad", r#"echo '{"b":2}'; exit 3"#, 60_000));
+    assert!(!record("earlier_bad", "exit 3", 60_000));
     assert!(!record("hung", "exec sleep 600", 50));
 
     let saved = Results::open(folder.path()).unwrap();
