@@ -102,7 +102,7 @@ enum Part {
     Cuda,
     /// A PoRep partition on bellperson's CPU prover
     Bellperson,
-    /// SnapDeals, with the Lagrange key
+    /// SnapDeals with the Lagrange key, also as on a small card
     Snap,
     /// WindowPoSt from stock parameters, and with the Lagrange key: a full partition and a short one
     Wpost,

@@ -34,7 +34,7 @@ pub(super) fn svg(rows: &[Row]) -> String {
     for (line, &(row, speedup)) in bars.iter().enumerate() {
         let y = TOP + LINE * line as f64;
         let (middle, baseline, (start, end)) = (y + 9.0, y + 13.0, (x(1.0), x(speedup)));
-        let colour = if row.verdict() == "missed" { "#d55e00" } else { "#0072b2" };
+        let colour = if row.falls_short() { "#d55e00" } else { "#0072b2" };
         let label = format!("{}: {}", row.label, row.peer).replace('&', "&amp;").replace('<', "&lt;");
         let _ = writeln!(svg, "<text x='{}' y='{baseline}' text-anchor='end'>{label}</text>", LEFT - 8.0);
         let _ =

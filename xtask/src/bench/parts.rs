@@ -22,20 +22,22 @@ const FIGURES: [(Part, &[&str]); 9] = [
     (Part::Supraseal, &["porep_supraseal"]),
     (Part::Cuda, &["porep_cuda"]),
     (Part::Bellperson, &["porep_bellperson"]),
-    (Part::Snap, &["snap_key", "snap"]),
+    (Part::Snap, &["snap_key", "snap", "snap_small"]),
     (Part::Wpost, &["wpost", "wpost_key", "wpost_full", "wpost_short"]),
 ];
 const GPU: [&str; 4] = ["--backend", "cuda-supraseal", "--devices", "0"];
+/// What an 8 GB card has for a proof.
+const SMALL_CARD: &[&str] = &["--device-memory", "7GiB"];
 
 /// The name of a step, and the options that it gives `precast bench`.
 type Variant<'a> = (&'a str, &'a [&'a str]);
 
-/// The last two are what a 24 GiB card has by default, and an 8 GB card.
+/// 17.3 GiB is what a 24 GiB card has by default.
 const POREP_WITH_KEY: [Variant; 4] = [
     ("porep", &[]),
     ("porep_empty", &["--empty"]),
     ("porep_xyzz", &["--device-memory", "17.3GiB", "--addition", "xyzz"]),
-    ("porep_small", &["--device-memory", "7GiB"]),
+    ("porep_small", SMALL_CARD),
 ];
 
 pub(super) fn run(args: &Args, programs: &Path, results: &mut Results) -> Result<()> {
@@ -56,7 +58,7 @@ pub(super) fn run(args: &Args, programs: &Path, results: &mut Results) -> Result
     run.with_circuit(&[Part::Small, Part::Cpu], "small", "porep-2k".into(), Run::small)?;
     run.with_circuit(&POREP, "porep", sized("porep"), Run::porep)?;
     run.with_circuit(&[Part::Snap], "snap", sized("snap"), |run, files| {
-        run.with_key(files, &[("snap", &[])])
+        run.with_key(files, &[("snap", &[]), ("snap_small", SMALL_CARD)])
     })?;
     run.with_circuit(&[Part::Wpost], "wpost", sized("wpost"), Run::wpost)
 }

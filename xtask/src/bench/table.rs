@@ -4,9 +4,17 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
-use super::figures::{percent, time};
+use super::figures::{GIB, percent, size, time};
 use super::limit;
 use super::results::EARLIER;
+
+/// The target for a PoRep in the steady state.
+const POREP_SECONDS: f64 = 3.9;
+/// The bytes of host memory that every proof must stay under.
+const HOST_LIMIT: f64 = 4.0 * GIB;
+
+const MISSED: &str = "missed";
+const OVER_HOST_LIMIT: &str = "too much host memory";
 
 /// What a figure must reach.
 #[derive(Clone, Copy)]
@@ -27,6 +35,7 @@ pub(super) struct Row {
     pub(super) peer: &'static str,
     theirs: Option<f64>,
     pub(super) target: Option<Target>,
+    host_bytes: Option<f64>,
     /// The two results were not equal, so the times mean nothing.
     differs: bool,
 }
@@ -48,26 +57,35 @@ impl Row {
         Some(self.theirs? / self.ours?).filter(|_| !self.differs)
     }
 
+    pub(super) fn falls_short(&self) -> bool {
+        [MISSED, OVER_HOST_LIMIT].contains(&self.verdict())
+    }
+
     pub(super) fn verdict(&self) -> &'static str {
         let met = match self.target {
             _ if self.differs => return "results differ",
+            _ if self.host_bytes.is_some_and(|bytes| bytes >= HOST_LIMIT) => return OVER_HOST_LIMIT,
             None => return "",
             Some(Target::Seconds(most)) => self.ours.map(|seconds| seconds <= most),
             Some(Target::Speedup(least)) => self.speedup().map(|speedup| speedup >= least),
             Some(Target::Share(least)) => self.ours.map(|share| share >= least),
         };
-        met.map_or("not measured", |met| if met { "met" } else { "missed" })
+        met.map_or("not measured", |met| if met { "met" } else { MISSED })
     }
 }
 
 /// A row for every target, measured or not, and for every other figure that there is.
 pub(super) fn rows(results: &Value) -> Vec<Row> {
+    let [porep, snap, wpost] =
+        ["porep-32g", "snap-32g", "wpost-32g"].map(|circuit| Proofs { results, circuit });
+    let steady_porep = steady_state(&results["porep"]).unwrap_or(POREP_SECONDS);
     let mut rows = vec![
-        sector(results, "porep", "porep-32g", "steady state", 3.9),
-        sector(results, "porep_empty", "porep-32g", "an empty sector", 3.45),
-        sector(results, "porep_xyzz", "porep-32g", "in 17.3 GiB, with XYZZ additions", 5.3),
-        sector(results, "porep_small", "porep-32g", "in 7 GiB", 11.0),
-        sector(results, "porep_plain", "porep-32g", "from stock parameters alone", 9.0),
+        porep.row("porep", "steady state", steady_state, Some(POREP_SECONDS)),
+        porep.row("porep", "one request", one_request, Some(steady_porep + 0.3)),
+        porep.row("porep_empty", "an empty sector", steady_state, Some(3.45)),
+        porep.row("porep_xyzz", "in 17.3 GiB, with XYZZ additions", steady_state, Some(5.3)),
+        porep.row("porep_small", "in 7 GiB", steady_state, Some(11.0)),
+        porep.row("porep_plain", "from stock parameters alone", steady_state, Some(9.0)),
     ];
     rows.extend(partition(results));
     rows.extend(kernel(&results["msm"], "G1 MSM", |size| if size >= 24 { 1.4 } else { 1.0 }));
@@ -75,27 +93,54 @@ pub(super) fn rows(results: &Value) -> Vec<Row> {
     let size = results["msm"]["xyzz"]["size"].as_u64().unwrap_or(27);
     let accumulation = Row::new(format!("XYZZ accumulation, 2^{size}"), limit::accumulation_share(results));
     rows.push(accumulation.needs(Target::Share(0.85), true));
-    rows.push(sector(results, "snap", "snap-32g", "steady state", 4.6));
-    rows.push(sector(results, "wpost_full", "wpost-32g", "steady state", 1.5));
-    rows.push(sector(results, "wpost", "wpost-32g", "from stock parameters alone", 2.6));
-    rows.push(sector(results, "wpost_short", "wpost-32g", "10 sectors", 0.6));
+    rows.extend([
+        snap.row("snap", "steady state", steady_state, Some(4.6)),
+        snap.row("snap_small", "in 7 GiB", steady_state, None),
+        wpost.row("wpost_full", "steady state", steady_state, Some(1.5)),
+        wpost.row("wpost_full", "one request", one_request, Some(1.7)),
+        wpost.row("wpost", "from stock parameters alone", steady_state, Some(2.6)),
+        wpost.row("wpost_short", "10 sectors", steady_state, Some(0.6)),
+    ]);
     rows.extend(small(results));
-    rows.retain(|row| row.target.is_some() || row.theirs.is_some() || row.peer.is_empty());
+    rows.retain(|row| {
+        row.target.is_some() || row.theirs.is_some() || row.peer.is_empty() && row.ours.is_some()
+    });
     rows
 }
 
-fn sector(results: &Value, step: &str, circuit: &str, what: &str, most: f64) -> Row {
-    let steady_state = |step: &str| accepted(&results[step], "/steady_state_seconds");
-    let measured = results[step]["circuit"].as_str().unwrap_or(circuit);
-    let earlier = steady_state(&format!("{EARLIER}{step}"));
-    Row::new(format!("{measured}, {what}"), steady_state(step))
-        .beside(earlier.map_or("", |_| "the earlier release"), earlier)
-        .needs(Target::Seconds(most), measured == circuit)
+/// The runs of `precast bench` for one kind of proof.
+struct Proofs<'a> {
+    results: &'a Value,
+    /// The circuit that the targets are for.
+    circuit: &'a str,
+}
+
+impl Proofs<'_> {
+    /// One `figure` of a step, which may take `most` seconds.
+    fn row(&self, step: &str, what: &str, figure: fn(&Value) -> Option<f64>, most: Option<f64>) -> Row {
+        let bench = &self.results[step];
+        let measured = bench["circuit"].as_str().unwrap_or(self.circuit);
+        let earlier = figure(&self.results[format!("{EARLIER}{step}")]);
+        let row = Row {
+            target: most.filter(|_| measured == self.circuit).map(Target::Seconds),
+            host_bytes: accepted(bench, "/host_peak_bytes"),
+            ..Row::new(format!("{measured}, {what}"), figure(bench))
+        };
+        row.beside(earlier.map_or("", |_| "the earlier release"), earlier)
+    }
 }
 
 /// A figure of `precast bench`, if the stock verifier accepted its proofs.
 fn accepted(bench: &Value, pointer: &str) -> Option<f64> {
     bench["accepted_by_stock_verifier"].as_u64().and(bench.pointer(pointer)?.as_f64())
+}
+
+fn steady_state(bench: &Value) -> Option<f64> {
+    accepted(bench, "/steady_state_seconds")
+}
+
+fn one_request(bench: &Value) -> Option<f64> {
+    accepted(bench, "/latency_seconds")
 }
 
 fn device_seconds(bench: &Value) -> Option<f64> {
@@ -158,20 +203,25 @@ fn small(results: &Value) -> [Row; 5] {
 }
 
 pub(super) fn markdown(rows: &[Row]) -> String {
-    let mut text = "| | precast | Peer | Peer's time | Speed-up | Target | Verdict |\n".to_owned();
-    text += "|---|---|---|---|---|---|---|\n";
+    let mut text =
+        "| | precast | Host memory | Peer | Peer's time | Speed-up | Target | Verdict |\n".to_owned();
+    text += "|---|---|---|---|---|---|---|---|\n";
     for row in rows {
         let ours = row.ours.map(if matches!(row.target, Some(Target::Share(_))) { percent } else { time });
         let target = row.target.map(|target| match target {
-            Target::Seconds(most) => format!("at most {most} s"),
+            Target::Seconds(most) => format!("at most {}", time(most)),
             Target::Speedup(least) => format!("at least {least}×"),
             Target::Share(least) => format!("at least {:.0}% of the product rate", 100.0 * least),
         });
-        let [ours, theirs, speedup, target] =
-            [ours, row.theirs.map(time), row.speedup().map(|times| format!("{times:.2}×")), target]
+        let speedup = row.speedup().map(|times| format!("{times:.2}×"));
+        let [ours, host, theirs, speedup, target] =
+            [ours, row.host_bytes.map(size), row.theirs.map(time), speedup, target]
                 .map(Option::unwrap_or_default);
         let (label, peer, verdict) = (&row.label, row.peer, row.verdict());
-        let _ = writeln!(text, "| {label} | {ours} | {peer} | {theirs} | {speedup} | {target} | {verdict} |");
+        let _ = writeln!(
+            text,
+            "| {label} | {ours} | {host} | {peer} | {theirs} | {speedup} | {target} | {verdict} |"
+        );
     }
     text
 }

@@ -13,7 +13,7 @@ fn verdicts(results: &Value, label: &str) -> Vec<&'static str> {
 #[test]
 fn no_target_is_met_without_a_checked_figure_of_its_size() {
     let rows = table::rows(&json!({}));
-    assert_eq!(rows.len(), 25);
+    assert_eq!(rows.len(), 27);
     assert!(rows.iter().all(|row| row.verdict() == "not measured"));
 
     let snap = |circuit: &str, seconds: f64, accepted: Option<u32>| {
@@ -42,6 +42,28 @@ fn an_earlier_release_stands_beside_the_rows_that_it_proved() {
     };
     assert_eq!(beside("snap-32g, steady state"), ("the earlier release", Some(1.25), "met"));
     assert_eq!(beside("porep-32g, in 7 GiB"), ("", None, "met"));
+}
+
+#[test]
+fn one_porep_is_held_to_the_steady_state_of_its_own_run() {
+    let one_request = |steady: f64, latency: f64| {
+        let bench = json!({ "steady_state_seconds": steady, "latency_seconds": latency, "accepted_by_stock_verifier": 4 });
+        verdicts(&json!({ "porep": bench }), "porep-32g, one request")
+    };
+    assert_eq!(one_request(3.5, 3.75), ["met"]);
+    assert_eq!(one_request(3.5, 3.85), ["missed"]);
+}
+
+#[test]
+fn a_fast_proof_misses_by_its_host_memory() {
+    let results = |mib: u64| {
+        let bench = json!({ "steady_state_seconds": 10.0, "host_peak_bytes": mib << 20, "accepted_by_stock_verifier": 4 });
+        json!({ "porep_small": bench, "snap_small": bench })
+    };
+    assert_eq!(verdicts(&results(4095), "in 7 GiB"), ["met", ""]);
+    assert_eq!(verdicts(&results(4096), "in 7 GiB"), ["too much host memory"; 2]);
+    let text = table::markdown(&table::rows(&results(4608)));
+    assert!(text.contains("| porep-32g, in 7 GiB | 10.0 s | 4.5 GiB |"), "{text}");
 }
 
 #[test]
