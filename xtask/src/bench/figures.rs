@@ -7,12 +7,6 @@ pub(super) fn time(seconds: f64) -> String {
     format!("{value:.decimals$} {unit}")
 }
 
-pub(super) const GIB: f64 = (1 << 30) as f64;
-
-pub(super) fn size(bytes: f64) -> String {
-    format!("{:.1} GiB", bytes / GIB)
-}
-
 pub(super) fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }

@@ -2,16 +2,17 @@
 
 use std::fmt::Write;
 
+use precast_io::Size;
 use serde_json::Value;
 
-use super::figures::{GIB, percent, size, time};
+use super::figures::{percent, time};
 use super::limit;
 use super::results::EARLIER;
 
 /// The target for a PoRep in the steady state.
 const POREP_SECONDS: f64 = 3.9;
 /// The bytes of host memory that every proof must stay under.
-const HOST_LIMIT: f64 = 4.0 * GIB;
+const HOST_LIMIT: u64 = 4 << 30;
 
 const MISSED: &str = "missed";
 const OVER_HOST_LIMIT: &str = "too much host memory";
@@ -35,7 +36,7 @@ pub(super) struct Row {
     pub(super) peer: &'static str,
     theirs: Option<f64>,
     pub(super) target: Option<Target>,
-    host_bytes: Option<f64>,
+    host_bytes: Option<u64>,
     /// The two results were not equal, so the times mean nothing.
     differs: bool,
 }
@@ -123,7 +124,7 @@ impl Proofs<'_> {
         let earlier = figure(&self.results[format!("{EARLIER}{step}")]);
         let row = Row {
             target: most.filter(|_| measured == self.circuit).map(Target::Seconds),
-            host_bytes: accepted(bench, "/host_peak_bytes"),
+            host_bytes: accepted(bench, "/host_peak_bytes").map(|bytes| bytes as u64),
             ..Row::new(format!("{measured}, {what}"), figure(bench))
         };
         row.beside(earlier.map_or("", |_| "the earlier release"), earlier)
@@ -214,9 +215,9 @@ pub(super) fn markdown(rows: &[Row]) -> String {
             Target::Share(least) => format!("at least {:.0}% of the product rate", 100.0 * least),
         });
         let speedup = row.speedup().map(|times| format!("{times:.2}×"));
+        let host = row.host_bytes.map(|bytes| Size(bytes).to_string());
         let [ours, host, theirs, speedup, target] =
-            [ours, row.host_bytes.map(size), row.theirs.map(time), speedup, target]
-                .map(Option::unwrap_or_default);
+            [ours, host, row.theirs.map(time), speedup, target].map(Option::unwrap_or_default);
         let (label, peer, verdict) = (&row.label, row.peer, row.verdict());
         let _ = writeln!(
             text,

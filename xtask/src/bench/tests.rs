@@ -63,7 +63,7 @@ fn a_fast_proof_misses_by_its_host_memory() {
     assert_eq!(verdicts(&results(4095), "in 7 GiB"), ["met", ""]);
     assert_eq!(verdicts(&results(4096), "in 7 GiB"), ["too much host memory"; 2]);
     let text = table::markdown(&table::rows(&results(4608)));
-    assert!(text.contains("| porep-32g, in 7 GiB | 10.0 s | 4.5 GiB |"), "{text}");
+    assert!(text.contains("| porep-32g, in 7 GiB | 10.0 s | 4.50 GiB |"), "{text}");
 }
 
 #[test]
